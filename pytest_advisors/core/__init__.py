@@ -1,0 +1,1 @@
+"""Values, interfaces, the engine and its trace. Private: import from pytest_advisors."""

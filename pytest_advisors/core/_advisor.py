@@ -1,0 +1,70 @@
+"""The classes that users subclass to write an advisor."""
+
+from collections.abc import Collection
+from typing import Literal
+
+AdvisorRole = Literal["observer", "guard", "memory", "retrieval", "tools", "judge", "validator"]
+
+
+class Advisor:
+    """A layer around a model. Write any of these hooks, and it runs in all four modes:
+
+    - `before(self, request) -> Request`, plain or async
+    - `after(self, response) -> Response`, plain or async
+    - `async advise(self, request, chain) -> Response`, for full control
+    """
+
+    name: str = "Advisor"
+    """What traces and checks call it. The default is the class's name."""
+    order: int = 0
+    """Lower is further out. Ties keep their listed order."""
+    buffered: bool = True
+    """Whether chunks wait for `after`. Set it to False if `after` only observes."""
+    role: AdvisorRole | None = None
+    provides: Collection[str] = ()
+    requires: Collection[str] = ()
+    """`role`, and the context keys that it `provides` and `requires`, are for `lint_chain`."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" not in vars(cls) and "name" not in cls.__annotations__:
+            cls.name = cls.__name__
+
+    def __init__(self, *, order: int | None = None, name: str | None = None) -> None:
+        if order is not None:
+            self.order = order
+        if name is not None:
+            self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class CallAdvisor(Advisor):
+    """Blocking code for `call` and `acall`; streams skip it, with a warning.
+
+    Write `advise_call(self, request, chain) -> Response`, using `chain.next_call(request)`.
+    """
+
+
+class StreamAdvisor(Advisor):
+    """Blocking code for `stream` and `astream`; calls skip it, with a warning.
+
+    Write a generator `advise_stream(self, request, chain)`, using `chain.next_stream(request)`.
+    """
+
+
+class Wrapper(Advisor):
+    """Stands in for another advisor, under its name, order and role."""
+
+    def __init__(self, advisor: Advisor, *, order: int | None, name: str | None) -> None:
+        self.advisor = advisor
+        self.name, self.order, self.role = advisor.name, advisor.order, advisor.role
+        self.provides, self.requires = advisor.provides, advisor.requires
+        super().__init__(order=order, name=name)
+
+
+def unwrapped(advisor: Advisor) -> Advisor:
+    while isinstance(advisor, Wrapper):
+        advisor = advisor.advisor
+    return advisor

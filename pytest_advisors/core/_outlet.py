@@ -1,0 +1,54 @@
+"""Where a stream's chunks go, and what has gone there."""
+
+from collections.abc import Awaitable, Callable
+
+from pytest_advisors.core._chunks import Chunk
+from pytest_advisors.core._streams import Deliver
+
+__tracebackhide__ = True
+
+
+async def _discard(chunk: Chunk) -> None:
+    pass
+
+
+class Outlet:
+    """Leads to the caller, or to an advisor that asked to see the chunks.
+
+    Advisors that only pass chunks on share one outlet, so a chunk costs them nothing. Each notes
+    how much had been sent when it began, and compares the rest with the text that it returns.
+    """
+
+    def __init__(
+        self, deliver: Deliver = _discard, after_preamble: Callable[[], None] | None = None
+    ) -> None:
+        self._deliver = deliver
+        self._after_preamble = after_preamble
+        self._parts: list[str] = []
+        self.answer_start = 0
+        """Text before this place came with a tool request, or was superseded."""
+
+    @property
+    def text(self) -> str:
+        """All that was sent."""
+        self._parts = ["".join(self._parts)]
+        return self._parts[0]
+
+    def answer_since(self, start: int) -> str:
+        return self.text[max(start, self.answer_start) :]
+
+    def send(self, chunk: Chunk) -> Awaitable[None]:
+        self._parts.append(chunk.text)
+        return self._deliver(chunk)
+
+    def ends_with_answer(self, answer: str) -> None:
+        self.answer_start = len(self.text) - len(answer)
+
+    async def end_preamble(self) -> None:
+        """What was sent so far came with a tool request; the answer is yet to come."""
+        if len(self.text) > self.answer_start:
+            self.ends_with_answer("")
+            if self._after_preamble:
+                # The advisor may be keeping back the end of a word. This lets it flush.
+                await self._deliver(Chunk(finish_reason="tool_calls"))
+                self._after_preamble()

@@ -1,0 +1,70 @@
+"""The base of the frozen values."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, NoReturn, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+T = TypeVar("T")
+_set = object.__setattr__
+
+
+class FrozenDict(dict[str, Any]):
+    """A read-only mapping that, unlike MappingProxyType, can be copied, pickled and hashed."""
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        __tracebackhide__ = True
+        raise TypeError(
+            "This mapping is read-only. Make a changed copy of its owner, "
+            "for example request.with_context(key=value)."
+        )
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self))
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return FrozenDict, (dict(self),)
+
+
+EMPTY = FrozenDict()
+ReadOnly = Annotated[dict[str, Any], AfterValidator(FrozenDict)]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with trusted changes. It is on every request's path; model_copy is slower."""
+        copy = object.__new__(type(self))
+        _set(copy, "__dict__", self.__dict__ | changes)
+        _set(copy, "__pydantic_fields_set__", {*self.__pydantic_fields_set__, *changes})
+        _set(copy, "__pydantic_extra__", None)
+        _set(copy, "__pydantic_private__", None)
+        return copy
+
+    def _compared(self) -> tuple[object, ...]:
+        return tuple(self.__dict__.values())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Value) or type(other) is not type(self):
+            return NotImplemented
+        return self._compared() == other._compared()
+
+    def __hash__(self) -> int:
+        return hash(self._compared())
+
+
+class Record(Value):
+    """A value whose fields may also be given by position."""
+
+    def __init__(self, *values: Any, **fields: Any) -> None:
+        names = list(type(self).model_fields)[: len(values)] if values else ()
+        super().__init__(**dict(zip(names, values, strict=True)), **fields)
+
+
+def one_or_many(items: T | Iterable[T], kind: type[T]) -> tuple[T, ...]:
+    """Keeps a lone string or value from being taken apart as if it were a list."""
+    return (items,) if isinstance(items, kind) else tuple(items)  # type: ignore[arg-type]
