@@ -1,0 +1,1 @@
+"""The reference advisors, one a file. Private: import from pytest_advisors."""

@@ -1,0 +1,36 @@
+from collections.abc import Iterable
+
+from pytest_advisors.core._advisor import Advisor
+from pytest_advisors.core._chain import Chain
+from pytest_advisors.core._exchange import Request, Response
+from pytest_advisors.core._words import WordList
+
+__tracebackhide__ = True
+
+REFUSAL = "I can't help with that request."
+
+
+class SafeGuardAdvisor(Advisor):
+    """Refuses, without calling the model, if the caller's user messages hold one of the words.
+
+    History, documents and feedback that other advisors add never block a turn.
+    """
+
+    role = "guard"
+
+    def __init__(
+        self,
+        words: Iterable[str],
+        refusal: str = REFUSAL,
+        *,
+        order: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(order=order, name=name)
+        self._words = WordList(words)
+        self.refusal = refusal
+
+    async def advise(self, request: Request, chain: Chain) -> Response:
+        if self._words.in_user_text(chain.original.prompt.messages):
+            return request.reply(self.refusal)
+        return await chain.next(request)

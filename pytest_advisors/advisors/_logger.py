@@ -1,0 +1,40 @@
+import logging
+from collections.abc import Callable
+
+from pytest_advisors.core._advisor import Advisor
+from pytest_advisors.core._chain import Chain
+from pytest_advisors.core._exchange import Request, Response
+from pytest_advisors.core._logging import Log, prompt_entry, response_entry
+
+__tracebackhide__ = True
+
+
+def _request_entry(request: Request) -> str:
+    return f"context {request.context}{prompt_entry(request.prompt)}"
+
+
+class SimpleLoggerAdvisor(Advisor):
+    """Logs the request and the whole response, as they are at its place in the chain."""
+
+    role = "observer"
+
+    def __init__(
+        self,
+        logger: logging.Logger | None = None,
+        level: int = logging.INFO,
+        *,
+        format_request: Callable[[Request], str] = _request_entry,
+        format_response: Callable[[Response], str] = response_entry,
+        order: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(order=order, name=name)
+        self._log = Log(logger, level)
+        self._format_request = format_request
+        self._format_response = format_response
+
+    async def advise(self, request: Request, chain: Chain) -> Response:
+        with self._log.step(chain._span.name, lambda: self._format_request(request)) as report:
+            response = await chain.next(request)
+            report(lambda: self._format_response(response))
+        return response

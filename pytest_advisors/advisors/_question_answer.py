@@ -1,0 +1,67 @@
+from typing import Literal
+
+from pytest_advisors.core._advisor import Advisor
+from pytest_advisors.core._chain import Chain
+from pytest_advisors.core._errors import require_at_least
+from pytest_advisors.core._exchange import Request, Response, added_to_system
+from pytest_advisors.core._search import VectorStore
+from pytest_advisors.core._templates import Template
+from pytest_advisors.retrieval._augmenting import (
+    DOCUMENTS_TEMPLATE,
+    QUESTION_TEMPLATE,
+    documents_text,
+)
+from pytest_advisors.retrieval._retriever import (
+    FilterSource,
+    Query,
+    VectorStoreDocumentRetriever,
+    retrieve,
+)
+
+__tracebackhide__ = True
+
+
+class QuestionAnswerAdvisor(Advisor):
+    """Searches with the question, and `history` earlier user messages, and adds the hits.
+
+    `template` becomes the user message or, with `into="system"`, is added to the system message.
+    """
+
+    role = "retrieval"
+    provides = ("qa_retrieved_documents",)
+
+    def __init__(
+        self,
+        store: VectorStore,
+        top_k: int = 4,
+        threshold: float = 0.0,
+        filter: FilterSource = None,
+        into: Literal["user", "system"] = "user",
+        history: int = 0,
+        *,
+        template: str | None = None,
+        order: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(order=order, name=name)
+        require_at_least(0, history=history)
+        if into == "user":
+            self._template = Template(template or QUESTION_TEMPLATE, "question", "documents")
+        elif into == "system":
+            template = template or DOCUMENTS_TEMPLATE
+            self._template = Template(template, "documents", optional=("question",))
+        else:
+            raise ValueError(f"into must be 'user' or 'system'; got {into!r}.")
+        self._retriever = VectorStoreDocumentRetriever(store, top_k, threshold, filter)
+        self._into = into
+        self._history = history
+
+    async def advise(self, request: Request, chain: Chain) -> Response:
+        questions = [each.text for each in request.prompt.messages if each.role == "user"]
+        query = Query(text="\n".join(questions[-self._history - 1 :]), request=request)
+        hits = await retrieve(chain, self._retriever, query)
+        text = self._template(question=request.user_text, documents=documents_text(hits))
+        request = request.with_context(qa_retrieved_documents=hits)
+        if self._into == "system":
+            return await chain.next(added_to_system(request, text))
+        return await chain.next(request.with_user_text(text))

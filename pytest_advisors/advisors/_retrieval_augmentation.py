@@ -1,0 +1,78 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pytest_advisors.core._advisor import Advisor
+from pytest_advisors.core._chain import Chain
+from pytest_advisors.core._exchange import Request, Response
+from pytest_advisors.core._search import Document, as_documents
+from pytest_advisors.core._value import one_or_many
+from pytest_advisors.retrieval._augmenting import ContextualQueryAugmenter, join_by_score
+from pytest_advisors.retrieval._query_stages import ModelTransformer, MultiQueryExpander
+from pytest_advisors.retrieval._retriever import Query, RetrieverSource, as_retriever, retrieve
+
+__tracebackhide__ = True
+
+
+class RetrievalAugmentationAdvisor(Advisor):
+    """Modular RAG. Any stage may be a function, plain or async:
+
+    - transformers, in turn: `(query) -> text`
+    - expander: `(query) -> texts`
+    - retriever, for each text: `(text) -> documents`; or a DocumentRetriever, or a VectorStore
+    - joiner: `(lists of documents) -> documents`
+    - post_processors, in turn: `(query, documents) -> documents`
+    - augmenter: `(query, documents) -> the new user text`
+
+    The last two get the question as it was asked.
+    """
+
+    role = "retrieval"
+    provides = ("rag_document_context",)
+
+    def __init__(
+        self,
+        retriever: RetrieverSource,
+        *,
+        transformers: Iterable[ModelTransformer | Callable[[Query], Any]] = (),
+        expander: MultiQueryExpander | Callable[[Query], Any] | None = None,
+        joiner: Callable[[list[list[Document]]], Any] = join_by_score,
+        post_processors: Iterable[Callable[[Query, list[Document]], Any]] = (),
+        augmenter: Callable[[Query, list[Document]], Any] | None = None,
+        order: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(order=order, name=name)
+        self._retriever = as_retriever(retriever)
+        self._transformers = tuple(transformers)
+        self._expander = expander
+        self._joiner = joiner
+        self._post_processors = tuple(post_processors)
+        self._augmenter = augmenter or ContextualQueryAugmenter()
+
+    async def advise(self, request: Request, chain: Chain) -> Response:
+        question = Query(text=request.user_text, request=request)
+        queries = await self._expanded(chain, await self._transformed(chain, question))
+        results = [await retrieve(chain, self._retriever, query) for query in queries]
+        documents = as_documents(await chain.run(self._joiner, results))
+        for process in self._post_processors:
+            documents = as_documents(await chain.run(process, question, documents))
+        text: str = await chain.run(self._augmenter, question, documents)
+        request = request.with_user_text(text).with_context(rag_document_context=documents)
+        return await chain.next(request)
+
+    async def _transformed(self, chain: Chain, query: Query) -> Query:
+        for stage in self._transformers:
+            if isinstance(stage, ModelTransformer):
+                text = await stage._transform(chain, query)
+            else:
+                text = await chain.run(stage, query)
+            query = query.with_text(text or query.text)
+        return query
+
+    async def _expanded(self, chain: Chain, query: Query) -> list[Query]:
+        texts: Iterable[str] = ()
+        if isinstance(self._expander, MultiQueryExpander):
+            texts = await self._expander._expand(chain, query)
+        elif self._expander:
+            texts = one_or_many(await chain.run(self._expander, query), str)
+        return [query.with_text(text) for text in dict.fromkeys(texts)] or [query]

@@ -1,0 +1,54 @@
+from pytest_advisors.core._advisor import Advisor
+from pytest_advisors.core._chain import Chain
+from pytest_advisors.core._errors import ToolLoopLimit, require_at_least
+from pytest_advisors.core._exchange import Request, Response, next_round
+from pytest_advisors.core._messages import Message
+from pytest_advisors.core._tool import ToolContext, Tools, as_tools
+from pytest_advisors.core._transcript import brief
+from pytest_advisors.tools._running import run_tool
+
+__tracebackhide__ = True
+
+
+class ToolCallingAdvisor(Advisor):
+    """Runs the tools that the model asks for, its own and the request's, until an answer."""
+
+    role = "tools"
+
+    def __init__(
+        self,
+        tools: Tools = (),
+        max_rounds: int = 25,
+        *,
+        order: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(order=order, name=name)
+        require_at_least(1, max_rounds=max_rounds)
+        self.tools = as_tools(tools)
+        self.max_rounds = max_rounds
+
+    async def advise(self, request: Request, chain: Chain) -> Response:
+        request = request.with_tools((*request.prompt.tools, *self.tools))
+        for rounds_left in reversed(range(self.max_rounds)):
+            response = await chain.next(request)
+            calls = response.tool_calls
+            # An inner advisor may have changed the tools. Only those that were offered can run.
+            tools = {tool.name: tool for tool in (response.request or request).prompt.tools}
+            asked = [tools.get(call.name) for call in calls]
+            if not calls or any(tool and tool.function is None for tool in asked):
+                return response
+            direct = all(tool and tool.return_direct for tool in asked)
+            if not rounds_left and not direct:
+                break  # No model call would read the results, so spare their side effects.
+            request = next_round(request, response)
+            context = ToolContext(request.context)
+            results = [await run_tool(chain, tools, call, context) for call in calls]
+            if direct and all(result.succeeded for result in results):
+                return request.reply("\n".join(result.text for result in results))
+            answers = [Message.tool(c.id, r.text) for c, r in zip(calls, results, strict=True)]
+            request = request.with_messages([*request.prompt.messages, response.message, *answers])
+        raise ToolLoopLimit(
+            f"{self.name} got no answer in {self.max_rounds} model calls; the last asked for "
+            f"{brief(response.message)}. Raise max_rounds if the task needs more."
+        )

@@ -1,0 +1,55 @@
+from pydantic import BaseModel, ValidationError
+
+from pytest_advisors.core._advisor import Advisor
+from pytest_advisors.core._chain import Chain
+from pytest_advisors.core._errors import OutputError, require_at_least
+from pytest_advisors.core._exchange import Request, Response, added_to_user, next_round
+from pytest_advisors.core._output import (
+    asking_for,
+    checked_shape,
+    problems,
+    read_output,
+    unreadable,
+)
+from pytest_advisors.core._templates import Template
+
+__tracebackhide__ = True
+
+TEMPLATE = "An earlier reply was not valid. Reply again without these errors: {errors}"
+
+
+class StructuredOutputValidationAdvisor(Advisor):
+    """Retries a reply that is not a valid `output`, with the errors, then raises OutputError."""
+
+    role = "validator"
+
+    def __init__(
+        self,
+        output: type[BaseModel],
+        max_retries: int = 3,
+        *,
+        template: str = TEMPLATE,
+        order: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(order=order, name=name)
+        require_at_least(0, max_retries=max_retries)
+        self.output = checked_shape(output)
+        self.max_retries = max_retries
+        self._template = Template(template, "errors")
+
+    async def advise(self, request: Request, chain: Chain) -> Response:
+        attempt = request
+        for _ in range(self.max_retries + 1):
+            response = await chain.next(attempt, hold=True)
+            try:
+                return response._with(output=read_output(response, self.output))
+            except ValidationError as error:
+                failure = unreadable(response, self.output, error)
+                errors = self._template(errors=problems(error))
+            attempt = added_to_user(next_round(request, response), errors)
+            if chain._run.output is None:
+                attempt = asking_for(self.output, attempt)
+        raise OutputError(
+            f"{self.name} gave up after {self.max_retries} retries. {failure}", failure.text
+        )

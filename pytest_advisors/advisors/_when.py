@@ -1,0 +1,31 @@
+from collections.abc import Callable
+
+from pytest_advisors.core._advisor import Advisor, Wrapper
+from pytest_advisors.core._chain import Chain
+from pytest_advisors.core._exchange import Request, Response
+from pytest_advisors.core._hooks import advise_of, checked_advisor
+from pytest_advisors.core._stepping import resolved
+
+__tracebackhide__ = True
+
+
+class When(Wrapper):
+    """Runs the advisor only for requests that the predicate, plain or async, accepts."""
+
+    def __init__(
+        self,
+        predicate: Callable[[Request], object],
+        advisor: Advisor,
+        *,
+        order: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(checked_advisor(advisor), order=order, name=name)
+        self._predicate = predicate
+        self._advise = advise_of(advisor)
+
+    async def advise(self, request: Request, chain: Chain) -> Response:
+        if await resolved(self._predicate(request)):
+            return await self._advise(request, chain)
+        chain._span.skipped = "its condition did not hold"
+        return await chain.next(request)

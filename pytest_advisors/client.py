@@ -1,0 +1,136 @@
+"""ChatClient: a model, its advisors and the defaults for its requests."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self, TypedDict, Unpack
+
+from pydantic import BaseModel
+
+from pytest_advisors.advisors._arranging import arranged, listed
+from pytest_advisors.core._advisor import Advisor, unwrapped
+from pytest_advisors.core._chain import Layers, Mode, Run
+from pytest_advisors.core._errors import did_you_mean
+from pytest_advisors.core._exchange import CONVERSATION_ID, Response
+from pytest_advisors.core._hooks import advise_of, renamed
+from pytest_advisors.core._model import ChatModel, checked_model
+from pytest_advisors.core._output import checked_shape
+from pytest_advisors.core._requests import Input, build_request
+from pytest_advisors.core._stepping import finish
+from pytest_advisors.core._streams import AsyncStream, Stream
+from pytest_advisors.core._tool import Tools, as_tools
+
+__all__ = ["CallArguments", "ChatClient"]
+__tracebackhide__ = True
+
+
+class CallArguments(TypedDict, total=False):
+    """What all four modes take. `system` replaces the client's; the rest add to its defaults."""
+
+    conversation_id: object
+    context: Mapping[str, Any] | None
+    advisors: Iterable[Advisor]
+    tools: Tools
+    system: str | None
+    options: Mapping[str, Any] | None
+    params: Mapping[str, object] | None
+    output: type[BaseModel] | None
+
+
+class ChatClient:
+    """Sends requests through advisors to a model. Threads and tasks may share it."""
+
+    def __init__(
+        self,
+        model: ChatModel,
+        advisors: Iterable[Advisor] = (),
+        *,
+        system: str | None = None,
+        tools: Tools = (),
+        options: Mapping[str, Any] | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._model = checked_model(model)
+        self._listed = [advisor for _, advisor in listed(advisors)]
+        self._system = system
+        self._tools = as_tools(tools)
+        self._options = dict(options or {})
+        self._context = dict(context or {})
+        self._chain = arranged(self._listed, bool(self._tools))
+        self._layers = _layers(self._chain)
+
+    @property
+    def model(self) -> ChatModel:
+        return self._model
+
+    @property
+    def advisors(self) -> list[Advisor]:
+        """The chain as it runs, outermost first."""
+        return [renamed(advisor, name) for name, advisor in self._chain]
+
+    def call(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Response:
+        return finish(self._plan("call", text_or_messages, **arguments).execute())
+
+    async def acall(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Response:
+        return await self._plan("acall", text_or_messages, **arguments).execute()
+
+    def stream(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Stream:
+        return Stream(self._plan("stream", text_or_messages, **arguments).execute)
+
+    def astream(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> AsyncStream:
+        return AsyncStream(self._plan("astream", text_or_messages, **arguments).execute)
+
+    @contextmanager
+    def override(self, *, model: ChatModel) -> Iterator[Self]:
+        """Swaps the model, for all threads, until the block ends."""
+        previous, self._model = self._model, checked_model(model)
+        try:
+            yield self
+        finally:
+            self._model = previous
+
+    def forget(self, conversation_id: object, *, context: Mapping[str, Any] | None = None) -> None:
+        """Deletes a conversation from every advisor that has a `forget(context)` method."""
+        identity = {**self._context, **(context or {}), CONVERSATION_ID: conversation_id}
+        for advisor in map(unwrapped, self._listed):
+            if hasattr(advisor, "forget"):
+                advisor.forget(identity)
+
+    def _plan(
+        self,
+        mode: Mode,
+        text_or_messages: Input,
+        /,
+        *,
+        conversation_id: object = None,
+        context: Mapping[str, Any] | None = None,
+        advisors: Iterable[Advisor] = (),
+        tools: Tools = (),
+        system: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        params: Mapping[str, object] | None = None,
+        output: type[BaseModel] | None = None,
+        **unknown: object,
+    ) -> Run:
+        for name in unknown:
+            hint = did_you_mean(name, CallArguments.__annotations__)
+            raise TypeError(
+                f"{mode}() has no argument {name!r}." + (hint or " Model settings go in options=.")
+            )
+        request = build_request(
+            text_or_messages,
+            conversation_id,
+            {**self._context, **context} if context else self._context,
+            as_tools(tools, after=self._tools) if tools else self._tools,
+            self._system if system is None else system,
+            {**self._options, **options} if options else self._options,
+            params,
+        )
+        layers = self._layers
+        if advisors or tools:
+            added = [advisor for _, advisor in listed(advisors)]
+            layers = _layers(arranged(self._listed + added, bool(request.prompt.tools)))
+        return Run(self._model, layers, mode, request, output and checked_shape(output))
+
+
+def _layers(chain: list[tuple[str, Advisor]]) -> Layers:
+    return Layers(tuple(name for name, _ in chain), tuple(advise_of(each) for _, each in chain))

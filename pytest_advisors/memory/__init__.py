@@ -1,0 +1,1 @@
+"""Chat memories and repositories. Private: import from pytest_advisors."""

@@ -1,0 +1,85 @@
+"""Logging wrappers for a vector store and a retriever."""
+
+import logging
+from collections.abc import Iterable
+
+from pytest_advisors.core._filter import Filter
+from pytest_advisors.core._logging import Log
+from pytest_advisors.core._search import Document, VectorStore, as_documents, checked_deletion
+from pytest_advisors.retrieval._retriever import (
+    DocumentRetriever,
+    Hits,
+    Query,
+    RetrieverSource,
+    as_retriever,
+    name_of,
+)
+
+__tracebackhide__ = True
+
+_EXCERPT = 200
+
+
+def _hits_entry(hits: list[Document]) -> str:
+    lines = (f"\n  id={hit.id!r} score={hit.score} {hit.text[:_EXCERPT]!r}" for hit in hits)
+    return f"{len(hits)} hits{''.join(lines)}"
+
+
+class LoggedVectorStore(VectorStore):
+    """Logs what a store is given and asked, what it finds, and how long it takes."""
+
+    def __init__(
+        self, store: VectorStore, *, logger: logging.Logger | None = None, level: int = logging.INFO
+    ) -> None:
+        self._store = store
+        self._name = type(store).__name__
+        self._log = Log(logger, level)
+
+    def add(self, documents: Iterable[Document]) -> None:
+        added = as_documents(documents)
+        with self._log.step(f"{self._name}.add", lambda: f"{len(added)} documents") as report:
+            self._store.add(added)
+            report(lambda: f"added {len(added)}")
+
+    def delete(
+        self, *, ids: Iterable[str] | None = None, filter: Filter | str | None = None
+    ) -> int | None:
+        listed, _ = checked_deletion(ids, filter)
+        asked = f"{'any' if listed is None else len(listed)} ids, filter={filter!r}"
+        with self._log.step(f"{self._name}.delete", lambda: asked) as report:
+            deleted = self._store.delete(ids=listed, filter=filter)
+            report(lambda: f"deleted {'an unknown number' if deleted is None else deleted}")
+            return deleted
+
+    def search(
+        self, query: str, top_k: int = 4, threshold: float = 0.0, filter: Filter | str | None = None
+    ) -> list[Document]:
+        asked = f"{query!r}, top_k={top_k}, threshold={threshold}, filter={filter!r}"
+        with self._log.step(f"{self._name}.search", lambda: asked) as report:
+            hits = self._store.search(query, top_k, threshold, filter)
+            report(lambda: _hits_entry(hits))
+            return hits
+
+
+class LoggedRetriever(DocumentRetriever):
+    """Logs each query, as rewritten, with its hits. It is async if its retriever is."""
+
+    def __init__(
+        self,
+        retriever: RetrieverSource,
+        *,
+        logger: logging.Logger | None = None,
+        level: int = logging.INFO,
+    ) -> None:
+        self._retriever = as_retriever(retriever)
+        self._log = Log(logger, level)
+
+    def retrieve(self, query: Query) -> Hits:
+        hits: Hits = self._log.call(
+            f"Retriever {name_of(self._retriever)}",
+            lambda: repr(query.text),
+            lambda: self._retriever.retrieve(query),
+            _hits_entry,
+            as_documents,
+        )
+        return hits

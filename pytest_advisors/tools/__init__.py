@@ -1,0 +1,1 @@
+"""Running tools for a model. Private: import from pytest_advisors."""

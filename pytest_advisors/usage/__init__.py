@@ -1,0 +1,1 @@
+"""Token usage stores. Private: import from pytest_advisors."""
