@@ -1,0 +1,262 @@
+"""The scripted chat model."""
+
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from os import PathLike
+from re import Pattern
+from textwrap import indent
+from typing import Generic, NoReturn, Self, TypeVar
+
+from pytest_advisors.core import _clock
+from pytest_advisors.core._chunks import Chunk
+from pytest_advisors.core._conversation import broken_tool_pair, count_tokens, prompt_tokens
+from pytest_advisors.core._drawing import count
+from pytest_advisors.core._errors import InvalidPrompt, ScriptExhausted, require_at_least
+from pytest_advisors.core._exchange import Prompt, Response
+from pytest_advisors.core._messages import Message, Usage
+from pytest_advisors.core._model import ChatModel
+from pytest_advisors.core._span import enclosing_spans
+from pytest_advisors.core._stepping import finish, resolved
+from pytest_advisors.core._transcript import excerpt
+from pytest_advisors.fakes._performance import Performance
+from pytest_advisors.fakes._replies import Reply, Step, as_step
+from pytest_advisors.fakes._script import Condition, Rule, Script, describe
+
+__tracebackhide__ = True
+
+Model = TypeVar("Model", bound="FakeChatModel")
+
+_LISTED = 10
+_RESPONSE = Response(message=Message.assistant())
+_USAGE = Usage()
+
+
+class FakeChatModel(ChatModel):
+    """Answers from a script, in all four modes, and is as strict as a provider.
+
+    A call takes the first matching rule, else the next scripted reply, else `default`.
+    """
+
+    _label = "FakeChatModel"
+
+    def __init__(
+        self, *replies: object, default: object = None, context_window: int | None = None
+    ) -> None:
+        self.prompts: list[Prompt] = []
+        """Every prompt received, those of failed calls too."""
+        self._script = Script()
+        self._violations: list[AssertionError] = []
+        self._tool_calls_made = 0
+        self._lock = threading.RLock()
+        self.script(*replies)
+        self.default = default
+        self.context_window = context_window
+
+    def __repr__(self) -> str:
+        left = len(self._script.steps) - self._script.used
+        return f"<{self._label}: {count(len(self.prompts), 'call')}, {left} scripted left>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A framework that copies its model must not restart the script."""
+        return self
+
+    @property
+    def default(self) -> object:
+        """The reply when nothing else is left."""
+        return self._script.default
+
+    @default.setter
+    def default(self, reply: object) -> None:
+        self._script.default = None if reply is None else as_step(reply)
+
+    @property
+    def context_window(self) -> int | None:
+        """A prompt with more tokens than this raises InvalidPrompt."""
+        return self._script.context_window
+
+    @context_window.setter
+    def context_window(self, tokens: int | None) -> None:
+        require_at_least(1, context_window=tokens)
+        self._script.context_window = tokens
+
+    def script(self, *replies: object) -> Self:
+        """Adds replies, each for one call."""
+        self._script.steps += [as_step(reply) for reply in replies]
+        return self
+
+    def when(self, condition: Condition) -> "_RuleBuilder[Self]":
+        """Starts a rule: text or a pattern in the last user message, or a test of the Prompt."""
+        if not (isinstance(condition, str | Pattern) or callable(condition)):
+            raise TypeError(f"when takes text, a re.Pattern or a function; got {condition!r}.")
+        return _RuleBuilder(self, condition)
+
+    def load(self, path: str | PathLike[str]) -> Self:
+        """Adds the script in a YAML or JSON file."""
+        from pytest_advisors.fakes._script_file import read_script
+
+        loaded = read_script(path)
+        self._script.steps += loaded.steps
+        self._script.rules += loaded.rules
+        self.default = loaded.default or self.default
+        self.context_window = loaded.context_window or self.context_window
+        return self
+
+    def verify(self) -> None:
+        """Fails for a violation, even one that was caught, and for unused scripted replies."""
+        if problems := self._problems():
+            raise AssertionError("\n\n".join(problems))
+
+    def call(self, prompt: Prompt) -> Response:
+        return self._start(prompt).whole()
+
+    async def acall(self, prompt: Prompt) -> Response:
+        return (await self._astart(prompt)).whole()
+
+    def stream(self, prompt: Prompt) -> Iterator[Chunk]:
+        yield from self._start(prompt).chunks()
+
+    async def astream(self, prompt: Prompt) -> AsyncIterator[Chunk]:
+        for chunk in (await self._astart(prompt)).chunks():
+            yield chunk
+
+    def _start(self, prompt: Prompt) -> Performance:
+        step, tokens = self._take(prompt)
+        return self._perform(
+            step if isinstance(step, Reply) else finish(_run(step, prompt)), tokens
+        )
+
+    async def _astart(self, prompt: Prompt) -> Performance:
+        step, tokens = self._take(prompt)
+        return self._perform(step if isinstance(step, Reply) else await _run(step, prompt), tokens)
+
+    def _take(self, prompt: Prompt) -> tuple[Step, int]:
+        if not isinstance(prompt, Prompt):
+            raise TypeError(
+                f"A model takes a Prompt, not {type(prompt).__name__}. "
+                "To send text, use ChatClient(model).call(text)."
+            )
+        tokens, limit = prompt_tokens(prompt), self._script.context_window
+        fault = broken_tool_pair(prompt.messages)
+        if limit and tokens > limit:
+            fault = f"it has {tokens} tokens, and the context window is {limit}"
+        with self._lock:
+            if fault:
+                self._reject(prompt, fault)
+            self.prompts.append(prompt)
+            step = self._script.take(prompt)
+            if step is None:
+                self._violate(ScriptExhausted(self._exhausted(prompt)))
+        return step, tokens
+
+    def _perform(self, reply: Reply, tokens: int) -> Performance:
+        if reply.delay and _clock.advance:
+            _clock.advance(reply.delay)
+        message, usage = reply.message, reply.usage
+        if message.tool_calls:
+            calls = [call._with(id=call.id or self._new_id()) for call in message.tool_calls]
+            message = message._with(tool_calls=tuple(calls))
+        if isinstance(usage, str):
+            made = count_tokens((message,))
+            usage = _USAGE._with(
+                prompt_tokens=tokens, completion_tokens=made, total_tokens=tokens + made
+            )
+        reason = reply.finish_reason or ("tool_calls" if message.tool_calls else "stop")
+        return Performance(
+            reply, _RESPONSE._with(message=message, usage=usage, finish_reason=reason)
+        )
+
+    def _new_id(self) -> str:
+        with self._lock:
+            self._tool_calls_made += 1
+            return f"call_{self._tool_calls_made}"
+
+    def _reject(self, prompt: Prompt, fault: str) -> NoReturn:
+        self.prompts.append(prompt)
+        self._violate(
+            InvalidPrompt(
+                f"{self._label} rejects call {len(self.prompts)}{_sender()}, as a provider would: "
+                f"{fault}.\n{_section('Prompt', excerpt(prompt))}"
+            )
+        )
+
+    def _violate(self, violation: AssertionError) -> NoReturn:
+        self._violations.append(violation)
+        raise violation
+
+    def _exhausted(self, prompt: Prompt) -> str:
+        scripted = len(self._script.steps)
+        missed = [rule.explain_miss(prompt) for rule in self._script.rules]
+        parts = [
+            f"{self._label} has no reply for call {len(self.prompts)}{_sender()}.",
+            f"Scripted replies: {scripted} given, 0 left." if scripted else "",
+            _section("Rules that did not match", _listing(missed)) if missed else "",
+            _section("Prompt", excerpt(prompt)),
+            "Add a reply with .script(...), a rule with .when(...).reply(...), or a default.",
+        ]
+        return "\n".join(part for part in parts if part)
+
+    def _problems(self, failure: BaseException | None = None) -> list[str]:
+        """After a failure, only what it may hide: replies are bound to be left over."""
+        violations = [each for each in self._violations if each is not failure]
+        problems = [
+            f"{type(each).__name__} was raised, and something caught it: {each}"
+            for each in violations[:1]
+        ]
+        if violations[1:]:
+            problems.append(f"{count(len(violations) - 1, 'more call')} failed in such a way.")
+        left = self._script.steps[self._script.used :]
+        if left and not failure:
+            last = _section("Last prompt", excerpt(self.prompts[-1])) if self.prompts else ""
+            problems.append(
+                f"{self._label} got {count(len(self.prompts), 'call')}, and left {len(left)} of "
+                f"{len(self._script.steps)} scripted replies unused.\n"
+                f"{_section('Unused', _listing([describe(each) for each in left]))}\n{last}".strip()
+            )
+        return problems
+
+    def _checkpoint(self) -> Callable[[], None]:
+        script, made = self._script.copy(), self._tool_calls_made
+        prompts, violations = list(self.prompts), list(self._violations)
+
+        def restore() -> None:
+            self._script, self._tool_calls_made = script.copy(), made
+            self.prompts[:], self._violations[:] = prompts, violations
+
+        return restore
+
+
+class _RuleBuilder(Generic[Model]):
+    def __init__(self, model: Model, condition: Condition) -> None:
+        self._model = model
+        self._condition = condition
+
+    def reply(self, first: object, /, *later: object) -> Model:
+        """The rule's replies, one for each matching call. The last one repeats."""
+        steps = tuple(as_step(reply) for reply in (first, *later))
+        self._model._script.rules.append(Rule(self._condition, steps))
+        return self._model
+
+
+async def _run(step: Step, prompt: Prompt) -> Reply:
+    while not isinstance(step, Reply):
+        if isinstance(step, BaseException):
+            raise step
+        step = as_step(await resolved(step(prompt)))
+    return step
+
+
+def _sender() -> str:
+    names = [span.name for span in enclosing_spans() if span.kind == "advisor" and not span.skipped]
+    if not names:
+        return ""
+    path = f" ({' > '.join(reversed(names))})" if names[1:] else ""
+    return f", made by {names[0]}{path}"
+
+
+def _section(title: str, body: str) -> str:
+    return f"{title}:\n{indent(body, '  ')}"
+
+
+def _listing(lines: list[str]) -> str:
+    more = [f"… and {len(lines) - _LISTED} more"] if lines[_LISTED:] else []
+    return "\n".join(lines[:_LISTED] + more)

@@ -1,0 +1,114 @@
+"""The things that a script can hold."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from pytest_advisors.core._errors import require_at_least
+from pytest_advisors.core._exchange import Prompt, Response
+from pytest_advisors.core._messages import Message, ToolCall, Usage
+from pytest_advisors.core._transcript import brief
+from pytest_advisors.core._value import one_or_many
+
+__tracebackhide__ = True
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One scripted reply. `reply` and `failure` make it."""
+
+    message: Message
+    chunks: tuple[str, ...] | None = None
+    usage: Usage | Literal["counted"] | None = "counted"
+    delay: float = 0.0
+    fail_after: int | None = None
+    finish_reason: str | None = None
+    status: int | None = None
+    """If it is set, the call fails with this status, and the message's text says why."""
+
+    def __repr__(self) -> str:
+        return f"failure({self.status})" if self.status else brief(self.message)
+
+
+Step: TypeAlias = Reply | BaseException | Callable[[Prompt], Any]
+_EMPTY = Message.assistant()
+
+
+def tool_call(name: str, /, **arguments: Any) -> ToolCall:
+    """A request for a tool, as a reply or in `reply(tool_calls=...)`. The model gives it an id."""
+    return ToolCall(id="", name=name, arguments=to_jsonable_python(arguments))
+
+
+def failure(status: int = 500, message: str = "", *, delay: float = 0.0) -> Reply:
+    """A call that raises ModelError with this HTTP status."""
+    if not isinstance(status, int) or not 400 <= status <= 599:
+        raise ValueError(f"A failure's status is from 400 to 599, such as 429; got {status!r}.")
+    text = message or f"Scripted failure with status {status}."
+    return Reply(Message.assistant(text), delay=_checked_delay(delay), status=status)
+
+
+def reply(
+    text: str | Mapping[str, Any] | list[Any] | BaseModel | None = None,
+    *,
+    tool_calls: Iterable[ToolCall] | ToolCall = (),
+    chunks: Iterable[str] | None = None,
+    usage: Usage | tuple[int, int] | Literal["counted"] | None = "counted",
+    delay: float = 0.0,
+    fail_after: int | None = None,
+    finish_reason: str | None = None,
+) -> Reply:
+    """A reply in full. `usage=None` reports none; `fail_after` chunks come before a ModelError."""
+    require_at_least(0, fail_after=fail_after)
+    pieces = None if chunks is None else one_or_many(chunks, str)
+    whole = "".join(pieces or ()) if text is None else _as_text(text)
+    if pieces is not None and "".join(pieces) != whole:
+        raise ValueError(
+            f"The chunks join to {brief(''.join(pieces))}, not to the text {brief(whole)}. "
+            "Give only the chunks, or make the two agree."
+        )
+    if not (usage is None or usage == "counted" or isinstance(usage, Usage)):
+        if not isinstance(usage, tuple | list) or len(usage) != 2:
+            raise ValueError(f"usage is (prompt tokens, completion tokens); got {usage!r}.")
+        usage = Usage(prompt_tokens=usage[0], completion_tokens=usage[1])
+    message = Message.assistant(whole, one_or_many(tool_calls, ToolCall))
+    return Reply(message, pieces, usage, _checked_delay(delay), fail_after, finish_reason)
+
+
+def as_step(given: object) -> Step:
+    if isinstance(given, str):
+        return Reply(_EMPTY.with_text(given))
+    if isinstance(given, ToolCall):
+        return reply(tool_calls=given)
+    if isinstance(given, Message):
+        return reply(given.text, tool_calls=given.tool_calls)
+    if isinstance(given, Response):
+        return Reply(given.message, usage=given.usage, finish_reason=given.finish_reason)
+    if isinstance(given, Reply | BaseException) or callable(given):
+        return given
+    if isinstance(given, list) and any(isinstance(each, ToolCall | Reply) for each in given):
+        raise TypeError(
+            "A list is one JSON reply. For several replies, write script(a, b); "
+            "for several tool calls in one, reply(tool_calls=[a, b])."
+        )
+    return as_step(_as_text(given))
+
+
+def _as_text(given: object) -> str:
+    if isinstance(given, str):
+        return given
+    if isinstance(given, Mapping | list | BaseModel):
+        return json.dumps(to_jsonable_python(given), ensure_ascii=False)
+    raise TypeError(
+        f"{given!r} is not a reply. Use text, a dict or list (sent as JSON), tool_call(...), "
+        "reply(...), failure(...), an exception, or a function of the prompt that returns one."
+    )
+
+
+def _checked_delay(delay: float) -> float:
+    if not 0 <= delay <= 1e9:
+        raise ValueError(f"delay is in seconds, from 0 to 1e9; got {delay!r}.")
+    return delay

@@ -1,0 +1,60 @@
+"""Decides which reply a call gets: the first matching rule, the next in line, or the default."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from pytest_advisors.core._exchange import Prompt
+from pytest_advisors.fakes._replies import Step
+
+__tracebackhide__ = True
+
+Condition: TypeAlias = str | re.Pattern[str] | Callable[[Prompt], object]
+
+
+@dataclass
+class Rule:
+    condition: Condition
+    steps: tuple[Step, ...]
+    matched: int = 0
+
+    def matches(self, prompt: Prompt) -> bool:
+        if isinstance(self.condition, str):
+            return self.condition in prompt.user_text
+        if isinstance(self.condition, re.Pattern):
+            return self.condition.search(prompt.user_text) is not None
+        return bool(self.condition(prompt))
+
+    def explain_miss(self, prompt: Prompt) -> str:
+        condition = self.condition
+        if isinstance(condition, str) and condition.casefold() in prompt.user_text.casefold():
+            return f"when({condition!r}): only the letter case differs"
+        return f"when({describe(condition)})"
+
+
+@dataclass
+class Script:
+    steps: list[Step] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    default: Step | None = None
+    context_window: int | None = None
+    used: int = 0
+
+    def take(self, prompt: Prompt) -> Step | None:
+        for rule in self.rules:
+            if rule.matches(prompt):
+                rule.matched += 1
+                return rule.steps[min(rule.matched, len(rule.steps)) - 1]
+        if self.used < len(self.steps):
+            self.used += 1
+            return self.steps[self.used - 1]
+        return self.default
+
+    def copy(self) -> "Script":
+        return replace(self, steps=list(self.steps), rules=[replace(each) for each in self.rules])
+
+
+def describe(step: object) -> str:
+    code = getattr(step, "__code__", None)
+    return f"{code.co_name} on line {code.co_firstlineno}" if code else repr(step)

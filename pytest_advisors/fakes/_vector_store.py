@@ -1,0 +1,105 @@
+"""The fake vector store."""
+
+import heapq
+import threading
+from collections.abc import Callable, Iterable
+from os import PathLike
+from typing import Self
+
+from pytest_advisors.core._filter import Filter
+from pytest_advisors.core._search import (
+    Document,
+    Search,
+    VectorStore,
+    as_documents,
+    checked_deletion,
+    checked_search,
+)
+from pytest_advisors.core._span import step
+from pytest_advisors.fakes._similarity import similarity, terms
+
+__tracebackhide__ = True
+
+
+class FakeVectorStore(VectorStore):
+    """Ranks by shared words; equal scores keep the order in which they were added.
+
+    Like a real store, it fills `top_k` with unrelated documents unless a threshold stops it.
+    """
+
+    def __init__(self, texts_or_documents: Iterable[Document | str] = ()) -> None:
+        self.searches: list[Search] = []
+        """Each search's `query`, `top_k`, `threshold` and `filter`."""
+        self._entries: dict[str, tuple[Document, frozenset[str]]] = {}
+        self._pinned: dict[str, list[Document]] = {}
+        self._lock = threading.Lock()
+        self.add(texts_or_documents)
+
+    def __repr__(self) -> str:
+        return f"<FakeVectorStore: {len(self._entries)} documents>"
+
+    @property
+    def documents(self) -> list[Document]:
+        with self._lock:
+            return [document for document, _ in self._entries.values()]
+
+    def add(self, documents: Iterable[Document | str]) -> None:
+        entries = {each.id: (each, terms(each.text)) for each in as_documents(documents)}
+        with self._lock:
+            self._entries |= entries
+
+    def load(self, path: str | PathLike[str]) -> Self:
+        """Adds a folder of .md and .txt files, or a JSON Lines, JSON or YAML file."""
+        from pytest_advisors.fakes._document_file import read_documents
+
+        self.add(read_documents(path))
+        return self
+
+    def pin(self, query: str, documents: Iterable[Document | str]) -> Self:
+        """Fixes the result of exactly this query."""
+        self._pinned[query] = as_documents(documents)
+        return self
+
+    def delete(
+        self, *, ids: Iterable[str] | None = None, filter: Filter | str | None = None
+    ) -> int:
+        listed, condition = checked_deletion(ids, filter)
+        with self._lock:
+            known = self._entries.keys() if listed is None else self._entries.keys() & listed
+            doomed = [
+                i for i in known if not condition or condition.matches(self._entries[i][0].metadata)
+            ]
+            for each in doomed:
+                del self._entries[each]
+        return len(doomed)
+
+    def search(
+        self, query: str, top_k: int = 4, threshold: float = 0.0, filter: Filter | str | None = None
+    ) -> list[Document]:
+        search = checked_search(query, top_k, threshold, filter)
+        self.searches.append(search)
+        with step("search", type(self).__name__, search) as span:
+            pinned = self._pinned.get(query)
+            span.output = hits = self._ranked(search, top_k) if pinned is None else list(pinned)
+        return hits
+
+    def _ranked(self, search: Search, top_k: int) -> list[Document]:
+        wanted = terms(search.query)
+        with self._lock:
+            scored = (
+                (similarity(wanted, held), document)
+                for document, held in self._entries.values()
+                if not search.filter or search.filter.matches(document.metadata)
+            )
+            best = heapq.nlargest(top_k, scored, key=lambda hit: hit[0])
+        return [
+            document._with(score=score) for score, document in best if score >= search.threshold
+        ]
+
+    def _checkpoint(self) -> Callable[[], None]:
+        entries, pinned, searches = dict(self._entries), dict(self._pinned), list(self.searches)
+
+        def restore() -> None:
+            self._entries, self._pinned, self.searches[:] = dict(entries), dict(pinned), searches
+
+        return restore
