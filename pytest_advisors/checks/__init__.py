@@ -1,0 +1,1 @@
+"""Checks on orders, streams, windows and chains. Private: import from pytest_advisors."""

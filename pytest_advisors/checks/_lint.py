@@ -1,0 +1,141 @@
+"""Finds faults in a chain from what its advisors declare, without running it."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+from typing import Any, TypeAlias, get_args
+
+from pytest_advisors.advisors._arranging import arranged, listed
+from pytest_advisors.checks._bridges import Finding, bridge_of
+from pytest_advisors.core._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
+from pytest_advisors.core._errors import did_you_mean
+from pytest_advisors.core._exchange import CONVERSATION_ID
+from pytest_advisors.core._hooks import HOOKS, near_misses, unique_names
+from pytest_advisors.core._value import one_or_many
+
+__tracebackhide__ = True
+
+Named: TypeAlias = list[tuple[str, Advisor]]
+
+# What follows when the first role stands inside the second. A validator retries as a judge does.
+_MISPLACED = {
+    ("observer", "memory"): "it sees the prompt with history added, not as the caller sent it",
+    ("observer", "retrieval"): "it sees the prompt with documents added, not as the caller sent it",
+    ("observer", "tools"): "it sees each model round as a request of its own",
+    ("observer", "judge"): "it sees each draft as a request of its own, and no side calls",
+    ("guard", "memory"): "a refused message is stored, and goes to the model with the next turn",
+    ("guard", "retrieval"): "a message is sent to the search before it is refused",
+    ("guard", "tools"): "it runs again for each model round, and never sees a direct tool result",
+    (
+        "guard",
+        "judge",
+    ): "its refusal is checked like an answer, so a judge is sent the refused text",
+    ("memory", "retrieval"): "the documents are stored as history, and sent again with every turn",
+    ("memory", "tools"): "tool traffic fills the history, and a turn with a direct result is lost",
+    ("memory", "judge"): "rejected drafts and their feedback are stored as history",
+    ("retrieval", "tools"): "the same search runs again for each model round",
+    ("retrieval", "judge"): "a retry searches for the feedback as well as the question",
+    ("tools", "judge"): "a retry runs the tools, and their side effects, again",
+}
+
+
+def lint_chain(advisors: Iterable[Any], *, context: Iterable[str] = ()) -> list[Finding]:
+    """Lints advisors, LangChain middleware or pydantic-ai capabilities.
+
+    `context` names the keys that the caller passes, besides "conversation_id".
+    """
+    layers = list(advisors)
+    if layers and (bridge := bridge_of(layers[0])):
+        names = unique_names(map(bridge.name_of, layers))
+        return list(bridge.lint(list(zip(names, layers, strict=True))))
+    chain = arranged(layers)
+    return [
+        *_overriding_orders(listed(layers)),
+        *_misplaced(chain),
+        *_missing_context(chain, set(one_or_many(context, str))),
+        *(finding for name, advisor in chain for finding in _faults_of(name, advisor)),
+    ]
+
+
+def misspelled_hooks(name: str, layer: object, hooks: Iterable[str]) -> Iterator[Finding]:
+    for method, hint in near_misses(layer, list(hooks), likeness=0.8):
+        yield Finding(
+            "misspelled-hook",
+            (name,),
+            f"{name}.{method} is no hook, so it never runs.",
+            hint.strip(),
+        )
+
+
+def _overriding_orders(as_listed: Named) -> Iterator[Finding]:
+    for index, (name, advisor) in enumerate(as_listed):
+        passed = [(other, each) for other, each in as_listed[index:] if each.order < advisor.order]
+        for other, outer in passed[:1]:
+            yield Finding(
+                "order-overrides-position",
+                (name, other),
+                f"{name} (order={advisor.order}) is listed before {other} (order={outer.order}) "
+                "but runs inside it: the lower number is further out, and the highest, Spring's "
+                "LOWEST_PRECEDENCE, is next to the model.",
+                "Drop the numbers, so that the list runs as written.",
+            )
+
+
+def _misplaced(chain: Named) -> Iterator[Finding]:
+    outermost: dict[type, str] = {}
+    for name, advisor in chain:
+        outermost.setdefault(type(unwrapped(advisor)), name)
+    for (outer_name, outer), (name, inner) in combinations(chain, 2):
+        roles = str(inner.role), "judge" if outer.role == "validator" else str(outer.role)
+        # A second logger, or a conditional search in the tool loop, is there by intent.
+        twin = inner.role == "observer" and outermost[type(unwrapped(inner))] != name
+        conditional = roles == ("retrieval", "tools") and isinstance(inner, Wrapper)
+        if roles in _MISPLACED and not twin and not conditional:
+            yield Finding(
+                f"{inner.role}-inside-{outer.role}",
+                (name, outer_name),
+                f"{name} is inside {outer_name}: {_MISPLACED[roles]}.",
+                f"List {name} before {outer_name}.",
+            )
+
+
+def _missing_context(chain: Named, provided: set[str]) -> Iterator[Finding]:
+    for index, (name, advisor) in enumerate(chain):
+        for key in one_or_many(advisor.requires, str):
+            late = [
+                other
+                for other, each in chain[index + 1 :]
+                if key in one_or_many(each.provides, str)
+            ]
+            if key not in provided and (late or key != CONVERSATION_ID):
+                yield Finding(
+                    "missing-context",
+                    (name, *late[:1]),
+                    f"{name} requires context key {key!r}, and no advisor outside it provides it.",
+                    f"List {late[0]} before {name}."
+                    if late
+                    else f"Add one or, if the caller passes it, use lint_chain(context=[{key!r}]).",
+                )
+        provided.update(one_or_many(advisor.provides, str))
+
+
+def _faults_of(name: str, advisor: Advisor) -> Iterator[Finding]:
+    advisor = unwrapped(advisor)
+    written = {hook for hook in HOOKS if hasattr(advisor, hook)}
+    halves = written & {"advise", "advise_call", "advise_stream"}
+    if halves in ({"advise_call"}, {"advise_stream"}):
+        missing = "stream" if "advise_call" in halves else "call"
+        yield Finding(
+            f"missing-{missing}-half",
+            (name,),
+            f"{name} has no advise_{missing}, so {missing}() and a{missing}() skip it.",
+            "Add that hook, or write `async def advise`, which runs in all four modes.",
+        )
+    if advisor.role not in (None, *get_args(AdvisorRole)):
+        yield Finding(
+            "unknown-role",
+            (name,),
+            f"{name} has the unknown role {advisor.role!r}, so its place is not checked.",
+            did_you_mean(str(advisor.role), get_args(AdvisorRole)).strip()
+            or f"Use one of: {', '.join(get_args(AdvisorRole))}.",
+        )
+    yield from misspelled_hooks(name, advisor, HOOKS)

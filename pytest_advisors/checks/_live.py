@@ -1,0 +1,43 @@
+"""Checks that chunks reach the caller while the model is still writing."""
+
+from typing import Unpack
+
+from pytest_advisors.client import CallArguments, ChatClient
+from pytest_advisors.core._exchange import Response
+from pytest_advisors.core._observers import observing
+from pytest_advisors.core._requests import Input
+from pytest_advisors.core._span import Span, walk
+from pytest_advisors.core._trace import Trace
+
+__tracebackhide__ = True
+
+
+def assert_streams_live(
+    client: ChatClient, text_or_messages: Input, **arguments: Unpack[CallArguments]
+) -> Response:
+    """Streams one request, and fails, naming the advisor, if its answer was held back."""
+    traces: list[Trace] = []
+    heard_live: set[Span] = set()
+    with observing(traces.append), client.stream(text_or_messages, **arguments) as stream:
+        for _ in stream:
+            heard_live.update(call for call in _model_calls(traces[0]) if call.ended is None)
+    trace = stream.response.trace
+    calls = _model_calls(trace)
+    if calls and calls[-1] in heard_live:
+        return stream.response
+    holders = [span.name for span in walk(trace.root, side_calls=False) if span.held]
+    if holders:
+        cause = (
+            f"{' and '.join(dict.fromkeys(holders))} held the chunks until the model had finished. "
+            "An `after` hook that only observes can set buffered = False; one that rewrites can "
+            "use chain.next(request, on_chunk=...)."
+        )
+    elif calls:
+        cause = "the model's last reply had no text."
+    else:
+        cause = f"{trace.order[-1]} answered without the model."
+    raise AssertionError(f"The answer did not stream live: {cause}\n\n{trace}")
+
+
+def _model_calls(trace: Trace) -> list[Span]:
+    return [span for span in walk(trace.root, side_calls=False) if span.kind == "model"]

@@ -1,0 +1,48 @@
+"""Checks that a prompt keeps to its budget and is well formed."""
+
+from textwrap import indent
+
+from pytest_advisors.core._conversation import (
+    TokenCounter,
+    broken_tool_pair,
+    estimate_tokens,
+    prompt_tokens,
+)
+from pytest_advisors.core._exchange import Prompt, last_user_index
+from pytest_advisors.core._transcript import excerpt
+
+__tracebackhide__ = True
+
+
+def assert_window(
+    prompt: Prompt,
+    max_history: int | None = None,
+    max_tokens: int | None = None,
+    *,
+    counter: TokenCounter = estimate_tokens,
+) -> None:
+    """The budget is kept, system messages come first, and tool pairs are whole.
+
+    `max_history` counts the non-system messages before the last user message.
+    """
+    if not isinstance(prompt, Prompt):
+        raise TypeError(
+            "assert_window takes one Prompt, such as model.prompts[-1]; "
+            f"got {type(prompt).__name__}."
+        )
+    roles = [message.role for message in prompt.messages]
+    faults = []
+    history = sum(role != "system" for role in roles[: last_user_index(prompt.messages)])
+    if max_history is not None and history > max_history:
+        faults.append(f"the history has {history} messages, over max_history={max_history}")
+    if max_tokens is not None and (tokens := prompt_tokens(prompt, counter)) > max_tokens:
+        faults.append(f"the prompt has {tokens} tokens, over max_tokens={max_tokens}")
+    late = [n for n in range(1, len(roles)) if roles[n] == "system" != roles[n - 1]]
+    if late:
+        faults.append(f"message {late[0] + 1} is a system message, and those must come first")
+    if broken := broken_tool_pair(prompt.messages):
+        faults.append(broken)
+    if faults:
+        raise AssertionError(
+            f"The window is wrong: {'; '.join(faults)}.\nPrompt:\n{indent(excerpt(prompt), '  ')}"
+        )

@@ -1,0 +1,116 @@
+"""The fixtures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+import pytest_advisors
+from pytest_advisors.plugin._recorder import KIT, RECORDER
+
+if TYPE_CHECKING:
+    from syrupy.assertion import SnapshotAssertion
+
+    from pytest_advisors.plugin._kit import Kit
+
+__all__ = [
+    "_advisors_kit",
+    "advisor_traces",
+    "chat_memory",
+    "each_mode",
+    "fake_clock",
+    "fake_judge",
+    "fake_model",
+    "fake_tools",
+    "fake_vector_store",
+    "prompt_snapshot",
+]
+
+
+@pytest.fixture
+def _advisors_kit(request: pytest.FixtureRequest) -> Iterator[Kit]:
+    from pytest_advisors.plugin._kit import Kit
+
+    with Kit(request.node) as kit:
+        request.node.stash[KIT] = kit
+        yield kit
+    del request.node.stash[KIT]
+
+
+@pytest.fixture
+def fake_model(_advisors_kit: Kit) -> pytest_advisors.FakeChatModel:
+    """A FakeChatModel that is verified when the test ends. It keeps the test off the network."""
+    return _advisors_kit.model("fake_model")
+
+
+@pytest.fixture
+def fake_judge(_advisors_kit: Kit) -> pytest_advisors.FakeChatModel:
+    """A second FakeChatModel, with a script of its own."""
+    return _advisors_kit.model("fake_judge")
+
+
+@pytest.fixture
+def fake_vector_store(_advisors_kit: Kit) -> pytest_advisors.FakeVectorStore:
+    """An empty FakeVectorStore."""
+    return _advisors_kit.add(pytest_advisors.FakeVectorStore())
+
+
+@pytest.fixture
+def fake_tools(_advisors_kit: Kit) -> pytest_advisors.FakeTools:
+    """An empty FakeTools."""
+    return _advisors_kit.add(pytest_advisors.FakeTools())
+
+
+@pytest.fixture
+def fake_clock(_advisors_kit: Kit) -> pytest_advisors.FakeClock:
+    """The clock that stores and traces read, stopped at 2026-01-01 00:00 UTC."""
+    _advisors_kit.clock.now = pytest_advisors.FakeClock().now
+    return _advisors_kit.clock
+
+
+@pytest.fixture
+def chat_memory(_advisors_kit: Kit) -> pytest_advisors.MessageWindowChatMemory:
+    """An empty MessageWindowChatMemory of 20 messages."""
+    repository = _advisors_kit.add(pytest_advisors.InMemoryChatMemoryRepository())
+    return pytest_advisors.MessageWindowChatMemory(repository=repository)
+
+
+@pytest.fixture(params=["call", "stream", "acall", "astream"])
+def each_mode(
+    request: pytest.FixtureRequest, _advisors_kit: Kit
+) -> Iterator[pytest_advisors.ModeCaller]:
+    """Runs the test in each mode: `each_mode(client, "Hi")` returns the Response."""
+    from pytest_advisors.checks._playing import OwnLoop
+
+    with OwnLoop() as loop:
+        yield pytest_advisors.ModeCaller(request.param, loop)
+
+
+@pytest.fixture
+def advisor_traces(
+    request: pytest.FixtureRequest, _advisors_kit: Kit
+) -> list[pytest_advisors.Trace]:
+    """The trace of every run in this test, whoever built the client, on any thread."""
+    recorder = request.node.stash[RECORDER]
+    recorder.keep_all = True
+    traces: list[pytest_advisors.Trace] = recorder.traces
+    return traces
+
+
+@pytest.fixture
+def prompt_snapshot(request: pytest.FixtureRequest) -> SnapshotAssertion:
+    """Compare it with a Prompt or a list of them. `pytest --snapshot-update` writes it."""
+    from syrupy.assertion import SnapshotAssertion
+
+    from pytest_advisors.plugin._snapshot import PromptSnapshotExtension
+
+    snapshot = request.getfixturevalue("snapshot") if hasattr(request.config, "_syrupy") else None
+    if not isinstance(snapshot, SnapshotAssertion):
+        pytest.fail(
+            "prompt_snapshot needs syrupy's plugin and its `snapshot` fixture. Take out "
+            "`-p no:syrupy`, and disable any other `snapshot`, as with `-p no:snapshot`.",
+            pytrace=False,
+        )
+    return snapshot.use_extension(PromptSnapshotExtension)

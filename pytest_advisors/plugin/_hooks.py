@@ -1,0 +1,111 @@
+"""Options, verification, and traces in failure reports."""
+
+import sys
+from collections.abc import Generator
+from contextlib import AbstractContextManager, nullcontext
+
+import pytest
+
+from pytest_advisors.core._observers import observing, progress_displays
+from pytest_advisors.plugin._recorder import KIT, RECORDER, Recorder
+
+__all__ = [
+    "pytest_addoption",
+    "pytest_configure",
+    "pytest_runtest_call",
+    "pytest_runtest_makereport",
+    "pytest_runtest_protocol",
+]
+__tracebackhide__ = True
+
+_REPORTS = "advisors-reports"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    option = parser.getgroup("advisors", "advisor chains").addoption
+    option("--advisors-cov", action="store_true", help="Show which advisors ran in which modes.")
+    option("--advisors-cov-json", metavar="FILE", help="Write that table as JSON too.")
+    option(
+        "--advisors-cov-fail-under",
+        metavar="N",
+        type=float,
+        help="Fail if under N percent of advisor and mode pairs ran.",
+    )
+    option("--advisors-html", metavar="FILE", help="Write the traces and coverage as one page.")
+    parser.addini(
+        "advisors_allow_hosts",
+        "Hosts that a test with a fake model may reach: names, addresses, ranges or 'loopback'.",
+        type="args",
+        default=["loopback"],
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "advisors(verify=True, allow_hosts=['loopback']): whether the fakes are verified and "
+        "the chain's warnings are errors; which hosts the test may reach.",
+    )
+    option = config.option
+    files = option.advisors_cov_json or option.advisors_html
+    if option.advisors_cov or files or option.advisors_cov_fail_under is not None:
+        from pytest_advisors.plugin._reports import Reports
+
+        config.pluginmanager.register(Reports(config), _REPORTS)
+
+    def show_progress(line: str) -> None:
+        terminal = config.pluginmanager.get_plugin("terminalreporter")
+        capture = config.pluginmanager.get_plugin("capturemanager")
+        if terminal and terminal.isatty:
+            with capture.global_and_fixture_disabled() if capture else nullcontext():
+                # After pytest's own text on the line, with wrapping off and the cursor put back.
+                print(f"\x1b7\x1b[?7l\x1b[K {line}\x1b[?7h\x1b8", end="", flush=True)
+
+    progress_displays.append(show_progress)
+    config.add_cleanup(lambda: progress_displays.remove(show_progress))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    reports = item.config.pluginmanager.get_plugin(_REPORTS)
+    keep_all = "advisor_traces" in getattr(item, "fixturenames", ())
+    recorder = item.stash[RECORDER] = Recorder(keep_all, reports and reports.new_coverage())
+    try:
+        with observing(recorder.record):
+            return (yield)
+    finally:
+        del item.stash[RECORDER]
+
+
+# First, so that Hypothesis's own wrapper finds the test already prepared.
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    examples: AbstractContextManager[None] | None = None
+    in_use = "pytest_advisors.client" in sys.modules or KIT in item.stash
+    if in_use and isinstance(item, pytest.Function) and hasattr(item.obj, "hypothesis"):
+        from pytest_advisors.plugin._given import fresh_examples
+
+        examples = fresh_examples(item)
+    with examples or nullcontext():
+        yield
+    if not examples and KIT in item.stash and (problems := item.stash[KIT].problems()):
+        pytest.fail("\n\n".join(problems), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and call.excinfo and RECORDER in item.stash:
+        # What the failure's own message says is not said again.
+        message = str(call.excinfo.value)
+        hidden = item.stash[KIT].problems(call.excinfo.value) if KIT in item.stash else []
+        if hidden := [problem for problem in hidden if problem not in message]:
+            report.sections.append(("Advisor fakes", "\n\n".join(hidden)))
+        traces, earlier = item.stash[RECORDER].latest()
+        drawn = [text for trace in traces if (text := str(trace)) not in message]
+        if drawn:
+            title = f"Advisor traces (after {earlier} more)" if earlier else "Advisor traces"
+            report.sections.append((title, "\n\n".join(drawn)))
+    return report

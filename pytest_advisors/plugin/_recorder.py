@@ -1,0 +1,52 @@
+"""Keeps the traces of one test's runs."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_advisors.checks._coverage import Coverage
+    from pytest_advisors.core._trace import Trace
+    from pytest_advisors.plugin._kit import Kit
+
+SHOWN = 5
+
+
+class Recorder:
+    """With nobody to read them all, only the traces that a failure report would show are kept."""
+
+    def __init__(self, keep_all: bool, coverage: "Coverage | None") -> None:
+        self.traces: list[Trace] = []
+        self.keep_all = keep_all or coverage is not None
+        self.coverage = coverage
+        self._dropped = 0
+
+    def record(self, trace: "Trace") -> None:
+        self.traces.append(trace)
+        if not self.keep_all and len(self.traces) > SHOWN:
+            del self.traces[0]
+            self._dropped += 1
+
+    def latest(self, number: int = SHOWN) -> "tuple[list[Trace], int]":
+        """The last few traces, and how many came before them."""
+        shown = self.traces[-number:]
+        return shown, self._dropped + len(self.traces) - len(shown)
+
+    def count_coverage(self) -> None:
+        if self.coverage:
+            for trace in self.traces:
+                self.coverage.add(trace)
+
+    def _checkpoint(self) -> Callable[[], None]:
+        traces, dropped = list(self.traces), self._dropped
+
+        def restore() -> None:
+            self.count_coverage()
+            self.traces[:], self._dropped = traces, dropped
+
+        return restore
+
+
+RECORDER = pytest.StashKey[Recorder]()
+KIT: "pytest.StashKey[Kit]" = pytest.StashKey()

@@ -1,0 +1,101 @@
+"""--advisors-cov and --advisors-html. Results travel in test reports, so xdist changes nothing."""
+
+import json
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_advisors.checks._coverage import Coverage
+from pytest_advisors.checks._page import Entry, page, traces_html
+from pytest_advisors.plugin._recorder import RECORDER
+
+_TRACES_ON_PAGE = 20
+
+
+class Reports:
+    def __init__(self, config: pytest.Config) -> None:
+        self._is_worker = hasattr(config, "workerinput")
+        self._json = _target(config, "--advisors-cov-json")
+        self._html = _target(config, "--advisors-html")
+        self._minimum: float | None = config.option.advisors_cov_fail_under
+        if self._minimum is not None and not 0 <= self._minimum <= 100:
+            raise pytest.UsageError("--advisors-cov-fail-under takes a percentage, from 0 to 100.")
+        self._show_table = config.option.advisors_cov or self._json or self._minimum is not None
+        self._coverage = Coverage()
+        self._entries: list[Entry] = []
+        self._verdicts: dict[str, tuple[str, str]] = {}
+
+    def new_coverage(self) -> Coverage:
+        return Coverage()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        report = yield
+        recorder = item.stash.get(RECORDER, None)
+        if report.when == "teardown" and recorder and recorder.coverage:
+            recorder.count_coverage()
+            report.advisors_coverage = recorder.coverage.cells
+            if self._html and recorder.traces:
+                report.advisors_html = traces_html(*recorder.latest(_TRACES_ON_PAGE))
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._is_worker:
+            return
+        if not report.passed:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            error = crash.message if crash else report.longreprtext
+            self._verdicts.setdefault(
+                report.nodeid, (report.outcome, error if report.failed else "")
+            )
+        if report.when == "teardown":
+            verdict = self._verdicts.pop(report.nodeid, ("passed", ""))
+            self._coverage.merge(getattr(report, "advisors_coverage", {}))
+            if traces := getattr(report, "advisors_html", None):
+                self._entries.append(Entry(report.nodeid, *verdict, traces))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._is_worker or session.config.option.collectonly:
+            return
+        if self._json:
+            _write(self._json, json.dumps(self._coverage.as_json(), indent=2) + "\n")
+        if self._html:
+            _write(self._html, page(self._entries, self._coverage))
+        if self._too_low() and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        if self._is_worker or config.option.collectonly:
+            return
+        if self._show_table:
+            terminalreporter.section("advisor coverage")
+            for line in (*self._coverage.table(), self._coverage.summary()):
+                terminalreporter.line(line)
+        if self._too_low():
+            terminalreporter.line(
+                f"FAIL: advisor coverage is under {self._minimum:g}%. "
+                "The each_mode fixture runs a test in all four modes.",
+                red=True,
+            )
+        if self._html:
+            terminalreporter.line(f"Advisor report: {self._html}")
+
+    def _too_low(self) -> bool:
+        return self._minimum is not None and self._coverage.percent < self._minimum
+
+
+def _target(config: pytest.Config, option: str) -> Path | None:
+    if not (name := config.getoption(option)):
+        return None
+    path: Path = config.invocation_params.dir / Path(name).expanduser()
+    # A forgotten file name would otherwise overwrite the test file that follows the option.
+    if path.is_dir() or path.suffix == ".py":
+        raise pytest.UsageError(f"{option} takes the name of a file to write, not {name!r}.")
+    return path
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""Provider protocols, their interception and server. Private: use the fixtures."""
