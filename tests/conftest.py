@@ -1,0 +1,46 @@
+import pytest
+import yaml  # noqa: F401  An inner pytest run must not be the first to load a C extension.
+from hypothesis import HealthCheck, settings
+
+from pytest_advisors import ModeCaller
+from pytest_advisors.checks._playing import OwnLoop
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=3000)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["stream", "astream"])
+def each_stream(request):
+    with OwnLoop() as loop:
+        yield ModeCaller(request.param, loop)
+
+
+@pytest.fixture
+def run(pytester):
+    """Runs a generated test file in an inner pytest."""
+
+    def run(source, *args, apart=False):
+        pytester.makepyfile(test_it=source)
+        runner = pytester.runpytest_subprocess if apart else pytester.runpytest_inprocess
+        loop_scope = "asyncio_default_fixture_loop_scope=function"
+        return runner("-p", "no:randomly", "-o", loop_scope, *args)
+
+    return run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail if any test is skipped.")
+
+
+def pytest_sessionfinish(session):
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and terminal and terminal.stats.get("skipped"):
+        terminal.line("\nFAIL: tests were skipped, and --no-skips is set.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,89 @@
+import copy
+import pickle
+
+import pytest
+from pydantic import ValidationError
+
+from pytest_advisors import (
+    ChatClient,
+    Document,
+    FakeChatModel,
+    Media,
+    Message,
+    Prompt,
+    Request,
+    ToolCall,
+    Usage,
+)
+
+REQUEST = Request(
+    prompt=Prompt(
+        messages=[Message.system("s"), Message.user("a"), Message.assistant("b"), Message.user("c")]
+    ),
+    context={"k": 1},
+)
+
+
+def test_with_methods_return_changed_copies():
+    changed = REQUEST.with_user_text("C").with_system_text("S").with_context(j=2, self=3)
+    assert [m.text for m in changed.prompt.messages] == ["S", "a", "b", "C"]
+    assert changed.without_context("k", "absent").context == {"j": 2, "self": 3}
+    assert changed.with_options(temperature=0).prompt.options == {"temperature": 0}
+    assert (REQUEST.user_text, REQUEST.system_text, REQUEST.context) == ("c", "s", {"k": 1})
+
+
+def test_absent_messages_read_as_empty_and_are_added_in_their_place():
+    empty = Request(prompt=Prompt())
+    assert (empty.user_text, empty.system_text) == ("", "")
+    filled = empty.with_user_text("u").with_system_text("s")
+    assert filled.prompt.messages == (Message.system("s"), Message.user("u"))
+
+
+def test_values_are_frozen_and_the_context_is_read_only():
+    with pytest.raises(ValidationError):
+        REQUEST.context = {}
+    with pytest.raises(TypeError, match="with_context"):
+        REQUEST.context["k"] = 2
+    with pytest.raises(TypeError, match="read-only"):
+        REQUEST.reply("x").with_context(a=1).context.update(a=2)
+
+
+def test_values_compare_hash_copy_and_pickle_by_value():
+    twins = [copy.deepcopy(REQUEST), pickle.loads(pickle.dumps(REQUEST)), REQUEST.with_context(k=1)]
+    assert {REQUEST, *twins} == {REQUEST}
+    assert REQUEST.with_context(k=2) != REQUEST
+    assert Request.model_validate_json(REQUEST.model_dump_json()) == REQUEST
+
+
+def test_request_and_trace_are_left_out_of_a_comparison():
+    client = ChatClient(FakeChatModel(default="ok"))
+    one, other = client.call("ab"), client.call("cd")
+    assert one.request != other.request
+    assert one == other
+    assert one != other.with_text("no")
+
+
+def test_usage_totals_and_adds():
+    assert Usage(10, 2) + Usage(prompt_tokens=20, completion_tokens=5) == Usage(30, 7, 37)
+    assert Usage(1, 1, 5).total_tokens == 5
+    with pytest.raises(TypeError):
+        Usage() + 1
+
+
+def test_a_document_id_follows_from_its_content():
+    assert Document(text="a").id == Document("a").id != Document(text="a", metadata={"k": 1}).id
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: REQUEST.with_user_text(None), "must be a str"),
+        (lambda: REQUEST.with_messages(["hi"]), "Expected a Message"),
+        (lambda: REQUEST.reply("x").with_usage((1, 2)), "takes a Usage"),
+        (lambda: Media(mime_type="image/png"), "either data= or url="),
+        (lambda: ToolCall(id="1", name="a", args={}), "args"),
+    ],
+)
+def test_misuse_is_named(misuse, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        misuse()
