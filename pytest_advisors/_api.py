@@ -58,6 +58,7 @@ from pytest_advisors.core._tool import Tool, ToolContext, tool
 from pytest_advisors.core._trace import Trace
 from pytest_advisors.fakes._clock import FakeClock
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._recording import RecordingChatModel
 from pytest_advisors.fakes._replies import failure, reply, tool_call
 from pytest_advisors.fakes._similarity import FakeEmbedding
 from pytest_advisors.fakes._tools import FakeTools
@@ -81,6 +82,8 @@ from pytest_advisors.retrieval._retriever import (
 )
 from pytest_advisors.tools._logged import logged_tool
 from pytest_advisors.usage._store import InMemoryUsageStore, UsageStore, UsageTotals
+from pytest_advisors.wire._interception import FakeLlmApi
+from pytest_advisors.wire._server import FakeLlmServer
 
 __all__ = [
     "Advisor",
@@ -104,6 +107,8 @@ __all__ = [
     "FakeChatModel",
     "FakeClock",
     "FakeEmbedding",
+    "FakeLlmApi",
+    "FakeLlmServer",
     "FakeTools",
     "FakeVectorStore",
     "Filter",
@@ -133,6 +138,7 @@ __all__ = [
     "PromptChatMemoryAdvisor",
     "Query",
     "QuestionAnswerAdvisor",
+    "RecordingChatModel",
     "Request",
     "Response",
     "RetrievalAugmentationAdvisor",

@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 
 from pytest_advisors import ModeCaller
 from pytest_advisors.checks._playing import OwnLoop
+from tests.support import idle_port
 
 settings.register_profile(
     "seeded",
@@ -20,6 +21,12 @@ settings.load_profile("seeded")
 def each_stream(request):
     with OwnLoop() as loop:
         yield ModeCaller(request.param, loop)
+
+
+@pytest.fixture(scope="session")
+def idle_url():
+    with idle_port() as port:
+        yield f"http://127.0.0.1:{port}"
 
 
 @pytest.fixture

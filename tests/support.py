@@ -1,5 +1,7 @@
 """Small advisors and models that many tests share."""
 
+import socket
+from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_advisors import (
@@ -124,3 +126,17 @@ class Chunked(ChatModel):
                 yield chunk
         finally:
             chunks.close()
+
+
+@contextmanager
+def idle_port():
+    """A loopback port of our own on which nothing listens, so a request that escapes is refused."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@contextmanager
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server.getsockname()[1]

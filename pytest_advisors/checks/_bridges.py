@@ -42,7 +42,7 @@ class Bridge(Protocol):
     def as_run(self, layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
         """The layers' indexes in the order that they run. `ranks` breaks ties that mean nothing."""
 
-    def lint(self, layers: Sequence[tuple[str, Any]]) -> Iterable[Finding]: ...
+    def lint(self, layers: Sequence[tuple[str, Any]], context: set[str]) -> Iterable[Finding]: ...
 
     def callers(self, loop: OwnLoop) -> dict[str, Caller]:
         """A new caller for each way to run an agent, by the name that its users know."""

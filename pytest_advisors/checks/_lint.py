@@ -41,17 +41,18 @@ _MISPLACED = {
 def lint_chain(advisors: Iterable[Any], *, context: Iterable[str] = ()) -> list[Finding]:
     """Lints advisors, LangChain middleware or pydantic-ai capabilities.
 
-    `context` names the keys that the caller passes, besides "conversation_id".
+    `context` names the keys that the caller passes, besides "conversation_id"; for LangChain,
+    those in the agent's own state schema.
     """
-    layers = list(advisors)
+    layers, given = list(advisors), set(one_or_many(context, str))
     if layers and (bridge := bridge_of(layers[0])):
         names = unique_names(map(bridge.name_of, layers))
-        return list(bridge.lint(list(zip(names, layers, strict=True))))
+        return list(bridge.lint(list(zip(names, layers, strict=True)), given))
     chain = arranged(layers)
     return [
         *_overriding_orders(listed(layers)),
         *_misplaced(chain),
-        *_missing_context(chain, set(one_or_many(context, str))),
+        *_missing_context(chain, given),
         *(finding for name, advisor in chain for finding in _faults_of(name, advisor)),
     ]
 

@@ -36,7 +36,7 @@ class OrderSpace:
             )
         self._build = build
         self._sample = list(build())
-        self._kinds = list(map(type, self._sample))
+        self._kinds = _kinds(self._sample)
         self.bridge = bridge_of(self._sample[0]) if self._sample else None
         if self.bridge:
             self.names = unique_names(map(self.bridge.name_of, self._sample))
@@ -57,10 +57,10 @@ class OrderSpace:
 
     def fresh(self, order: Order) -> Arrangement[Any]:
         layers = list(self._build())
-        if list(map(type, layers)) != self._kinds:
+        if _kinds(layers) != self._kinds:
             raise ValueError(
                 f"build() must return the same advisors each time; it gave {self.names}, "
-                f"then {[type(each).__name__ for each in layers]}."
+                f"then {_kinds(layers)}."
             )
         if not self.bridge:
             layers = list(map(_unordered, layers, self.names))
@@ -81,6 +81,11 @@ class OrderSpace:
         if outer == inner or self.before.holds(inner, outer):
             raise ValueError(f"before has a cycle: no order has {pair[0]} outside {pair[1]} too.")
         self.before.add(outer, inner)
+
+
+def _kinds(layers: list[Any]) -> list[str]:
+    """By name: LangChain's decorators make a new class each time."""
+    return [type(layer).__name__ for layer in layers]
 
 
 def _unordered(advisor: Any, name: str) -> Any:

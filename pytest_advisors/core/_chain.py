@@ -21,7 +21,7 @@ from pytest_advisors.core._requests import Input, build_request
 from pytest_advisors.core._span import Span, open_spans, step
 from pytest_advisors.core._stepping import raise_if_loop_needed, resolved
 from pytest_advisors.core._streams import Deliver
-from pytest_advisors.core._trace import start_trace
+from pytest_advisors.core._trace import Trace, announced
 from pytest_advisors.core._transcript import brief
 
 __tracebackhide__ = True
@@ -61,7 +61,7 @@ class Run:
 
     async def execute(self, deliver: Deliver | None = None) -> Response:
         root = Span("run", self.mode, self.request)
-        trace = start_trace(root, self.mode, self.names)
+        trace = announced(Trace(root, self.names))
         try:
             outlet = Outlet(deliver) if deliver else None
             response = await Chain(self, 0, root, outlet)._descend(self.request, outlet)

@@ -19,11 +19,14 @@ class Trace:
     _sync_is_async = False
     """Whether the framework runs the same hooks either way, so that one mode covers two."""
 
-    def __init__(self, root: Span, mode: str, advisors: tuple[str, ...]) -> None:
+    def __init__(self, root: Span, advisors: tuple[str, ...]) -> None:
         self.root = root
-        self.mode = mode
         self.advisors = advisors
         """The names in the chain, outermost first, whether or not the request reached them."""
+
+    @property
+    def mode(self) -> str:
+        return self.root.name
 
     @property
     def spans(self) -> list[Span]:
@@ -112,8 +115,7 @@ class Trace:
         raise AssertionError(f"{message}\n\n{self}")
 
 
-def start_trace(root: Span, mode: str, advisors: tuple[str, ...]) -> Trace:
-    trace = Trace(root, mode, advisors)
+def announced(trace: Trace) -> Trace:
     for observer in observers:
         observer(trace)
     return trace

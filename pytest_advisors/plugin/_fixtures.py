@@ -22,6 +22,8 @@ __all__ = [
     "each_mode",
     "fake_clock",
     "fake_judge",
+    "fake_llm_api",
+    "fake_llm_server",
     "fake_model",
     "fake_tools",
     "fake_vector_store",
@@ -49,6 +51,26 @@ def fake_model(_advisors_kit: Kit) -> pytest_advisors.FakeChatModel:
 def fake_judge(_advisors_kit: Kit) -> pytest_advisors.FakeChatModel:
     """A second FakeChatModel, with a script of its own."""
     return _advisors_kit.model("fake_judge")
+
+
+@pytest.fixture
+def fake_llm_api(
+    _advisors_kit: Kit, fake_model: pytest_advisors.FakeChatModel
+) -> pytest_advisors.FakeLlmApi:
+    """Answers the OpenAI and Anthropic SDKs from `fake_model`, in process, at any base URL."""
+    api = _advisors_kit.provider(pytest_advisors.FakeLlmApi, fake_model)
+    api._spared = _advisors_kit.guard.own_servers
+    return api
+
+
+@pytest.fixture
+def fake_llm_server(
+    _advisors_kit: Kit, fake_model: pytest_advisors.FakeChatModel
+) -> pytest_advisors.FakeLlmServer:
+    """Answers the OpenAI and Anthropic APIs from `fake_model`, at a loopback `url`."""
+    server = _advisors_kit.provider(pytest_advisors.FakeLlmServer, fake_model)
+    _advisors_kit.guard.own_servers.add(server._address)
+    return server
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -57,6 +57,18 @@ class Kit(ExitStack):
         model = FakeChatModel()
         model._label = label
         return self.add(model)
+
+    def provider(
+        self, kind: Callable[[FakeChatModel], AbstractContextManager[Fake]], model: object
+    ) -> Fake:
+        if not isinstance(model, FakeChatModel):
+            # The project has a fixture of its own by that name.
+            pytest.fail(
+                f"fake_llm_api and fake_llm_server answer from the fixture fake_model, which here "
+                f"gives {type(model).__name__}. Rename that fixture, or return a FakeChatModel.",
+                pytrace=False,
+            )
+        return self.add(self.enter_context(kind(model)))
 
     def problems(self, failure: BaseException | None = None) -> list[str]:
         return [

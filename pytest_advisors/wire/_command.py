@@ -1,0 +1,44 @@
+"""The `pytest-advisors` command."""
+
+import argparse
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from pytest_advisors.core._errors import LoadError
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.wire._server import FakeLlmServer
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="pytest-advisors")
+    serve = parser.add_subparsers(dest="command", required=True).add_parser(
+        "serve",
+        help="Answer the OpenAI and Anthropic APIs from a script file, on loopback.",
+        epilog="Stop it with Ctrl-C or SIGTERM. It exits with 1 if a request broke the script.",
+    )
+    serve.add_argument("script", help="a YAML or JSON script file")
+    serve.add_argument("--port", type=int, default=0, help="default: any free port")
+    arguments = parser.parse_args()
+    model = FakeChatModel()
+    model._label = arguments.script
+    try:
+        _serve(server := FakeLlmServer(model.load(arguments.script), arguments.port))
+    except LoadError as error:
+        serve.error(str(error))
+    except (OSError, OverflowError) as error:
+        serve.error(f"cannot listen on port {arguments.port} ({error}); choose another --port")
+    for problem in (*server._problems(), *model._problems()):
+        print(problem, end="\n\n", file=sys.stderr)
+    return int(bool(server._violations or model._violations))
+
+
+def _serve(server: FakeLlmServer) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with server, suppress(KeyboardInterrupt):
+        print(f"Serving on {server.url}")
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+            print(f"  {name}={server.env[name]}", flush=True)
+        while True:
+            time.sleep(3600)

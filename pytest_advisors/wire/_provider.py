@@ -1,0 +1,153 @@
+"""Answers the providers' endpoints from fake models, however the request got here."""
+
+import re
+from collections.abc import Callable
+from itertools import count
+from typing import Self
+
+from pydantic import ValidationError
+
+from pytest_advisors.core._conversation import prompt_tokens
+from pytest_advisors.core._errors import InvalidPrompt, ModelError
+from pytest_advisors.core._output import problems
+from pytest_advisors.core._transcript import brief, clip
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.wire._anthropic_messages import MessagesRequest
+from pytest_advisors.wire._chat_completions import ChatCompletion
+from pytest_advisors.wire._embeddings import EmbeddingsRequest
+from pytest_advisors.wire._http import (
+    MAX_BODY,
+    Answer,
+    Json,
+    RawRequest,
+    error_answer,
+    event_answer,
+    json_answer,
+)
+from pytest_advisors.wire._protocol import Conversation, Remembered
+from pytest_advisors.wire._responses import ResponsesRequest
+
+__tracebackhide__ = True
+
+_CONVERSATIONS: dict[str, type[Conversation]] = {
+    "chat/completions": ChatCompletion,
+    "responses": ResponsesRequest,
+    "messages": MessagesRequest,
+    "messages/count_tokens": MessagesRequest,
+}
+_ENDPOINTS = (*_CONVERSATIONS, "embeddings")
+ENDPOINT = re.compile(rf"(?:/deployments/([^/]+))?/({'|'.join(_ENDPOINTS)})/?$")
+
+
+class Dropped(Exception):
+    """The connection closes with no answer."""
+
+
+class FakeProvider:
+    def __init__(self, model: FakeChatModel) -> None:
+        self.requests: list[RawRequest] = []
+        """Every request, as it was sent: its `method`, `url`, `headers` and `json()`."""
+        self._model = model
+        self._routes: dict[str, FakeChatModel] = {}
+        self._remembered: Remembered = {}
+        self._violations: list[str] = []
+        self._numbers = count(1)
+
+    def route(self, model_name: str, fake: FakeChatModel) -> Self:
+        """Sends the calls for one model name to another fake."""
+        if not isinstance(fake, FakeChatModel):
+            raise TypeError(f"route takes a model's name and a FakeChatModel; got {fake!r}.")
+        self._routes[model_name] = fake
+        return self
+
+    async def _answer(self, request: RawRequest, timeout: float | None) -> Answer:
+        self.requests.append(request)
+        found = ENDPOINT.search(request.path) if request.method == "POST" else None
+        if not found:
+            return self._violated(
+                request,
+                404,
+                f"{request.method} {request.path} is not an endpoint that pytest-advisors fakes. "
+                f"It answers POST to: {', '.join(_ENDPOINTS)}. Mock that call in the test.",
+            )
+        if len(request.content) > MAX_BODY:
+            return too_large(request)
+        try:
+            body = request.json()
+            if not isinstance(body, dict):
+                raise ValueError("it must be an object")
+        except ValueError as error:
+            return error_answer(request, 400, f"The body is not valid JSON: {error}.")
+        if deployment := found[1]:
+            body.setdefault("model", deployment)
+        return await self._understood(request, found[2], body, timeout)
+
+    async def _understood(
+        self, request: RawRequest, endpoint: str, body: Json, timeout: float | None
+    ) -> Answer:
+        try:
+            if endpoint == "embeddings":
+                return json_answer(EmbeddingsRequest.model_validate(body).answer())
+            asked = _CONVERSATIONS[endpoint].model_validate(body)
+            prompt = asked.prompt(self._remembered)
+        except ValueError as error:
+            why = clip(problems(error) if isinstance(error, ValidationError) else str(error), 600)
+            return self._violated(
+                request, 400, f"A provider rejects this {endpoint} request: {why}."
+            )
+        if endpoint == "messages/count_tokens":
+            return json_answer({"input_tokens": prompt_tokens(prompt)})
+        model = self._routes.get(asked.model, self._model)
+        try:
+            for fault in asked.faults(prompt):
+                model._reject(prompt, fault)
+            performance = await model._astart(prompt)
+            if timeout is not None and performance.reply.delay > timeout:
+                raise TimeoutError
+            performance.raise_if_refused()
+            response = performance.response if asked.stream else performance.whole()
+        except Exception as error:
+            return self._failed(request, model, error)
+        number = next(self._numbers)
+        self._remembered |= asked.to_remember(number, prompt, response)
+        if asked.stream:
+            return event_answer(asked.frames(number, response, performance.chunks()))
+        return json_answer(asked.whole(number, response))
+
+    def _failed(self, request: RawRequest, model: FakeChatModel, error: Exception) -> Answer:
+        if isinstance(error, ModelError) and error.status:
+            return error_answer(request, error.status, str(error))
+        if isinstance(error, TimeoutError):
+            answer = error_answer(request, 408, "The reply's delay is past the client's timeout.")
+            return answer._replace(timed_out=True)
+        if isinstance(error, ModelError | ConnectionError):
+            raise Dropped(str(error))
+        if error not in model._violations:
+            return self._violated(request, 400, f"The script raised {brief(error, 300)}")
+        # The fake keeps it for verification. No SDK retries a 400.
+        overflow = isinstance(error, InvalidPrompt) and "the context window is" in str(error)
+        return error_answer(
+            request, 400, str(error), "context_length_exceeded" if overflow else None
+        )
+
+    def _violated(self, request: RawRequest, status: int, message: str) -> Answer:
+        self._violations.append(message)
+        return error_answer(request, status, message)
+
+    def _problems(self, failure: BaseException | None = None) -> list[str]:
+        return list(dict.fromkeys(self._violations))
+
+    def _checkpoint(self) -> Callable[[], None]:
+        requests, violations = list(self.requests), list(self._violations)
+        routes, remembered = dict(self._routes), dict(self._remembered)
+
+        def restore() -> None:
+            self.requests[:], self._violations[:] = requests, violations
+            self._routes, self._remembered = dict(routes), dict(remembered)
+            self._numbers = count(len(requests) + 1)
+
+        return restore
+
+
+def too_large(request: RawRequest) -> Answer:
+    return error_answer(request, 413, f"The body is over the limit of {MAX_BODY // 2**20} MB.")
