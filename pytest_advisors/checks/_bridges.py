@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from pytest_advisors.checks._playing import OwnLoop
 from pytest_advisors.core._advisor import Advisor
@@ -37,6 +37,8 @@ class Caller(Protocol):
 
 
 class Bridge(Protocol):
+    """What an integration's `_bridge` module has."""
+
     def name_of(self, layer: Any) -> str: ...
 
     def as_run(self, layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
@@ -52,6 +54,5 @@ def bridge_of(layer: object) -> Bridge | None:
     if not isinstance(layer, Advisor):
         for base in type(layer).__mro__:
             if module := _FRAMEWORKS.get(base.__module__.partition(".")[0]):
-                bridge: Bridge = import_module(f"pytest_advisors.integrations.{module}")._BRIDGE
-                return bridge
+                return cast(Bridge, import_module(f"pytest_advisors.integrations.{module}._bridge"))
     return None

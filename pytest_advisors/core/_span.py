@@ -20,6 +20,8 @@ class Span:
     ended: float | None = None
     hook: str | None = None
     """Which hook it was, for a framework's layer."""
+    handler_calls: int = 0
+    """How often that hook ran the rest, if it is one that wraps."""
     skipped: str | None = None
     """Why the advisor did not run, if it did not."""
     held: bool = False
@@ -36,6 +38,10 @@ class Span:
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
+
+    @property
+    def attempts(self) -> int:
+        return self.handler_calls if self.hook else len(inner_runs(self))
 
     @property
     def seconds(self) -> float:

@@ -8,7 +8,7 @@ from pytest_advisors.core import _drawing
 from pytest_advisors.core._context_flow import context_fault
 from pytest_advisors.core._errors import did_you_mean
 from pytest_advisors.core._observers import observers
-from pytest_advisors.core._span import Span, inner_runs, walk
+from pytest_advisors.core._span import Span, walk
 
 __tracebackhide__ = True
 
@@ -61,7 +61,7 @@ class Trace:
     def assert_attempts(self, name: str, n: int) -> None:
         """That advisor ran the inner chain n times in all."""
         self._require_ran(name)
-        attempts = sum(len(inner_runs(span)) for span in self._advisors() if span.name == name)
+        attempts = sum(span.attempts for span in self._advisors() if span.name == name)
         if attempts != n:
             self._fail(f"{name} ran the inner chain {_drawing.count(attempts, 'time')}, not {n}.")
 

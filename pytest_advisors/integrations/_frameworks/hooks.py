@@ -1,0 +1,68 @@
+"""What can be told of a layer's hooks without running them."""
+
+import ast
+import inspect
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import combinations
+from textwrap import dedent
+from typing import Any
+
+from pytest_advisors.checks._bridges import Finding
+from pytest_advisors.checks._precedence import Precedence
+
+
+def overridden(kind: type, base: type, names: Iterable[str]) -> list[str]:
+    return [name for name in names if getattr(kind, name, None) is not getattr(base, name, None)]
+
+
+def running_order(stages: Sequence[Collection[int]], ranks: Sequence[int]) -> list[int]:
+    """The layers' indexes as they run, given the stages of a run in which each takes part.
+
+    A list orders only layers that share a stage. So all lists that run alike give one result.
+    """
+    pairs = combinations(range(len(stages)), 2)
+    listed = Precedence(len(stages), [(a, b) for a, b in pairs if set(stages[a]) & set(stages[b])])
+    return list(listed.order(lambda free: min(free, key=lambda n: (min(stages[n]), ranks[n]))))
+
+
+def returned_values(function: Callable[..., Any]) -> list[ast.expr] | None:
+    """What the function's `return` statements say, or None if there is no source to read."""
+    try:
+        [definition] = ast.parse(dedent(inspect.getsource(function))).body
+    except (OSError, TypeError, SyntaxError, ValueError):
+        return None
+    if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
+        return None
+    if isinstance(definition.body[-1], ast.Raise):
+        definition.body.append(ast.Return(ast.Constant("It does not come back.")))
+    return list(_returned_in(definition))
+
+
+def _returned_in(node: ast.AST) -> Iterator[ast.expr]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return) and child.value:
+            value = child.value
+            yield from (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
+        elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield from _returned_in(child)
+
+
+def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
+    if returned_values(function) == []:
+        yield Finding(
+            "missing-return",
+            (name,),
+            f"{name}.{hook} returns nothing, and the error that follows will not name it.",
+            "Return the value, changed or not.",
+        )
+
+
+def wrong_kind(name: str, hook: str, function: object, is_async: bool) -> Iterator[Finding]:
+    if inspect.iscoroutinefunction(function) != is_async:
+        yield Finding(
+            "wrong-kind-of-hook",
+            (name,),
+            f"{name}.{hook} is {'plain' if is_async else 'async'}, so the run fails with an error "
+            "that will not name it.",
+            "Make it `async def`." if is_async else f"Name it a{hook}, or make it a plain `def`.",
+        )

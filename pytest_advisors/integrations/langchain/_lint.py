@@ -1,0 +1,108 @@
+"""The mistakes in LangChain middleware that can be seen without running it."""
+
+import ast
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pytest_advisors.checks._bridges import Finding
+from pytest_advisors.checks._lint import misspelled_hooks
+from pytest_advisors.core._errors import did_you_mean
+from pytest_advisors.integrations._frameworks.hooks import (
+    missing_return,
+    returned_values,
+    wrong_kind,
+)
+from pytest_advisors.integrations.langchain._hooks import HOOKS, STAGES, hooks_of, stage_of
+
+
+def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
+    keys = given_keys.union(*(layer.state_schema.__annotations__ for _, layer in layers))
+    for index, (name, layer) in enumerate(layers):
+        if name != layer.name:
+            yield Finding(
+                "duplicate-name",
+                (name,),
+                f"Two layers are named {layer.name}, and create_agent refuses that.",
+                "Give each class, or its `name` property, a name of its own.",
+            )
+        yield from _unseen_hooks(name, layer)
+        yield from _missing_halves(name, hooks_of(layer))
+        for hook in hooks_of(layer):
+            yield from _faults_of_hook(name, layer, hook, keys)
+        if "model" in _jumps(layer, "after_model"):
+            yield from _bypassed(name, layers[:index])
+
+
+def _unseen_hooks(name: str, layer: Any) -> Iterator[Finding]:
+    yield from misspelled_hooks(name, layer, HOOKS)
+    unseen = [hook for hook in HOOKS if hook in vars(layer) and hook not in hooks_of(layer)]
+    if hasattr(type(layer), "__getattr__") and not hooks_of(layer):
+        unseen.append("__getattr__")
+    for hook in unseen:
+        yield Finding(
+            "hook-not-on-class",
+            (name,),
+            f"{name}.{hook} never runs a hook: LangChain looks for hooks on the class.",
+            "Define the hook as a method.",
+        )
+
+
+def _missing_halves(name: str, hooks: list[str]) -> Iterator[Finding]:
+    for stage in STAGES:
+        if f"a{stage}" in hooks and stage not in hooks:
+            half, lacks, ways = "sync", stage, "invoke() and stream()"
+        elif stage in hooks and f"a{stage}" not in hooks and stage.startswith("wrap"):
+            half, lacks, ways = "async", f"a{stage}", "ainvoke() and astream()"
+        else:
+            continue
+        yield Finding(
+            f"missing-{half}-half",
+            (name,),
+            f"{name} has no {lacks}, so {ways} raise, and a retry layer further out can turn that "
+            "error into the answer.",
+            f"Add {lacks}.",
+        )
+
+
+def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterator[Finding]:
+    method = inspect.unwrap(getattr(type(layer), hook))
+    yield from wrong_kind(name, hook, method, is_async=hook not in STAGES)
+    # LangChain's decorators keep the user's function in a closure.
+    function = inspect.getclosurevars(method).nonlocals.get("func", method)
+    if "wrap_" in hook:
+        yield from missing_return(name, hook, function)
+        return
+    updates = [each for each in returned_values(function) or () if isinstance(each, ast.Dict)]
+    written = {str(k.value) for each in updates for k in each.keys if isinstance(k, ast.Constant)}
+    if "jump_to" in written and not _jumps(layer, stage_of(hook)):
+        yield Finding(
+            "undeclared-jump",
+            (name,),
+            f"{name}.{hook} returns jump_to, which is ignored: the agent goes on as usual.",
+            'Declare it with @hook_config(can_jump_to=["end"]), or whichever target it uses.',
+        )
+    for key in sorted(written - keys):
+        yield Finding(
+            "unknown-state-key",
+            (name,),
+            f"{name}.{hook} returns {key!r}, which no layer's state_schema has, so it is dropped."
+            + did_you_mean(key, keys),
+            f"Add it to one or, if the agent's schema has it, use lint_chain(context=[{key!r}]).",
+        )
+
+
+def _jumps(layer: Any, stage: str) -> list[str]:
+    hooks = (getattr(type(layer), hook) for hook in (stage, f"a{stage}"))
+    return [target for hook in hooks for target in getattr(hook, "__can_jump_to__", ())]
+
+
+def _bypassed(name: str, outer_layers: Sequence[tuple[str, Any]]) -> Iterator[Finding]:
+    for outer, layer in outer_layers:
+        if "after_model" in map(stage_of, hooks_of(layer)):
+            yield Finding(
+                "jump-skips-after-model",
+                (outer, name),
+                f"When {name} jumps back to the model, {outer}.after_model misses that reply.",
+                f"List {outer} after {name}: after_model hooks run from last to first.",
+            )

@@ -1,0 +1,67 @@
+"""LangChain's messages and tools as ours."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from pytest_advisors.core._data_urls import media_at, media_from_base64
+from pytest_advisors.core._exchange import Prompt, Response
+from pytest_advisors.core._messages import Media, Message, Role, ToolCall, Usage
+from pytest_advisors.core._value import FrozenDict
+from pytest_advisors.wire._protocol import ToolDefinition
+
+_ROLES: dict[str, Role] = {"ai": "assistant", "human": "user", "developer": "system"}
+
+
+def prompt_of(messages: Iterable[BaseMessage], settings: Mapping[str, Any]) -> Prompt:
+    """`settings` are what the model is called with: its tools and its options."""
+    options = {k: v for k, v in settings.items() if v is not None and k not in ("tools", "stream")}
+    tools = [
+        ToolDefinition.model_validate(
+            each if isinstance(each, dict) else convert_to_openai_tool(each)
+        )
+        for each in settings.get("tools") or ()
+    ]
+    return Prompt(
+        messages=tuple(map(message_of, messages)),
+        tools=tuple(each.tool() for each in tools),
+        options=FrozenDict(options),
+    )
+
+
+def message_of(message: BaseMessage) -> Message:
+    kind: Any = getattr(message, "role", message.type).removesuffix("MessageChunk").lower()
+    calls = []
+    if isinstance(message, AIMessage):
+        calls = [
+            ToolCall(id=call["id"] or "", name=call["name"], arguments=call["args"])
+            for call in message.tool_calls
+        ] + [
+            ToolCall(id=call["id"] or "", name=call["name"] or "", unparsed=call["args"])
+            for call in message.invalid_tool_calls
+        ]
+    blocks: list[Any] = [] if isinstance(message.content, str) else message.content_blocks
+    return Message(
+        role=_ROLES.get(kind) or kind,
+        text=str(message.text),
+        tool_calls=tuple(calls),
+        tool_call_id=getattr(message, "tool_call_id", None),
+        media=tuple(filter(None, map(_media, blocks))),
+    )
+
+
+def response_of(message: BaseMessage) -> Response:
+    counts = getattr(message, "usage_metadata", None)
+    usage = counts and Usage(
+        prompt_tokens=counts["input_tokens"], completion_tokens=counts["output_tokens"]
+    )
+    return Response(message=message_of(message), usage=usage or None)
+
+
+def _media(block: Mapping[str, Any]) -> Media | None:
+    if "base64" in block:
+        return media_from_base64(block.get("mime_type", ""), block["base64"])
+    address = block.get("url") or block.get("file_id")
+    return media_at(address) if address else None

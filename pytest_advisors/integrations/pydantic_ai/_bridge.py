@@ -1,0 +1,108 @@
+"""What the checks need to know of pydantic-ai."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic_ai import Agent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserError
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
+
+from pytest_advisors.checks._bridges import Caller, Finding
+from pytest_advisors.checks._lint import misspelled_hooks
+from pytest_advisors.checks._playing import OwnLoop
+from pytest_advisors.core._chain import Mode
+from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
+from pytest_advisors.integrations._frameworks.tracing import untraced_type
+from pytest_advisors.integrations.pydantic_ai._hooks import METHODS, hooks_of, methods_of, name_of
+
+__all__ = ["as_run", "callers", "lint", "name_of"]
+__tracebackhide__ = True
+
+# In the order of a run. The rest follow, each a stage of its own.
+_FIRST = [
+    *(f"{when}_{what}" for what in ("run", "node_run") for when in ("wrap", "before")),
+    *(f"{when}_model_request" for when in ("wrap", "before", "prepare", "after")),
+]
+_STAGES = {name: n for n, name in enumerate(dict.fromkeys(_FIRST + METHODS))}
+_STAGES["process_history"] = _STAGES["before_model_request"]
+_RETURN_NOTHING = ("before_run", "on_event", "handle_deferred_tool_calls", "compact_history")
+
+
+def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
+    places = {id(layer): index for index, layer in enumerate(layers)}
+    order = [places.get(id(layer), -1) for layer in _sorted(layers)]
+    if sorted(order) != list(range(len(layers))):
+        return list(range(len(layers)))  # Groups and factories hide what they hold.
+    stages = [[_STAGES[name] for name in methods_of(layers[n])] or [len(_STAGES)] for n in order]
+    return [order[n] for n in running_order(stages, [ranks[n] for n in order])]
+
+
+def _sorted(layers: Sequence[Any]) -> Sequence[Any]:
+    return CombinedCapability([c for c in layers if isinstance(c, AbstractCapability)]).capabilities
+
+
+def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
+    for name, layer in layers:
+        yield from misspelled_hooks(name, layer, METHODS)
+        for hook in hooks_of(layer):
+            if not inspect.isasyncgenfunction(getattr(AbstractCapability, hook)):
+                function = getattr(untraced_type(layer), hook)
+                yield from wrong_kind(name, hook, function, is_async=True)
+                if hook not in _RETURN_NOTHING:
+                    yield from missing_return(name, hook, function)
+    try:
+        Agent(capabilities=[layer for _, layer in layers])
+    except UserError as error:
+        ordered = tuple(
+            n for n, c in layers if isinstance(c, AbstractCapability) and c.get_ordering()
+        )
+        yield Finding(
+            "impossible-order",
+            ordered,
+            f"No agent can be built: {str(error).partition(chr(10))[0].rstrip('.')}.",
+            f"See get_ordering() of {', '.join(ordered)}.",
+        )
+
+
+def callers(loop: OwnLoop) -> dict[str, Caller]:
+    return {way: _Caller(way, loop) for way in ("run", "run_stream", "run_stream_events")}
+
+
+class _Caller:
+    def __init__(self, way: str, loop: OwnLoop) -> None:
+        self.mode: Mode = "acall" if way == "run" else "astream"
+        self.delivered = ""
+        self._play = getattr(self, f"_{way}")
+        self._loop = loop
+        self._history: list[Any] | None = None
+
+    def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
+        self.delivered = ""
+        if self._history is not None:
+            arguments["message_history"] = self._history
+        self._history = self._loop.run(self._play(agent, turn, arguments)).all_messages()
+
+    async def _run(self, agent: Any, turn: Any, arguments: dict[str, Any]) -> Any:
+        result = await agent.run(turn, **arguments)
+        self.delivered = str(result.output)
+        return result
+
+    async def _run_stream(self, agent: Any, turn: Any, arguments: dict[str, Any]) -> Any:
+        async with agent.run_stream(turn, **arguments) as result:
+            if arguments.get("output_type", agent.output_type) is not str:
+                self.delivered = str(await result.get_output())
+            else:
+                async for text in result.stream_text(delta=True, debounce_by=None):
+                    self.delivered += text
+        return result
+
+    async def _run_stream_events(self, agent: Any, turn: Any, arguments: dict[str, Any]) -> Any:
+        async with agent.run_stream_events(turn, **arguments) as events:
+            async for event in events:
+                if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                    self.delivered += event.part.content
+                elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+                    self.delivered += event.delta.content_delta
+        if not isinstance(event.result.output, str):
+            self.delivered = str(event.result.output)
+        return event.result

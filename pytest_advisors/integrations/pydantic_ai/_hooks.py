@@ -1,0 +1,35 @@
+"""The hooks that a pydantic-ai capability can have."""
+
+import inspect
+from typing import Any
+
+from pydantic_ai.capabilities import AbstractCapability, Hooks
+
+from pytest_advisors.integrations._frameworks.hooks import overridden
+from pytest_advisors.integrations._frameworks.tracing import untraced_type
+
+METHODS = [
+    name
+    for name, _ in inspect.getmembers(AbstractCapability, inspect.isfunction)
+    if not name.startswith("_")
+]
+_HOOK_STARTS = ("before_", "after_", "wrap_", "on_", "prepare_", "process_", "handle_", "compact_")
+HOOKS = [name for name in METHODS if name.startswith(_HOOK_STARTS)]
+
+
+def name_of(layer: Any) -> str:
+    return getattr(layer, "id", None) or getattr(layer, "__name__", type(layer).__name__)
+
+
+def methods_of(layer: object) -> list[str]:
+    """The hooks that it has, and the other methods by which it shapes a run."""
+    if not isinstance(layer, AbstractCapability):
+        return []  # A function that makes a capability for each run.
+    if isinstance(layer, Hooks):
+        own = overridden(untraced_type(layer), Hooks, METHODS)
+        return [name for name in METHODS if name in own or layer._get(name)]
+    return overridden(untraced_type(layer), AbstractCapability, METHODS)
+
+
+def hooks_of(layer: object) -> list[str]:
+    return [name for name in methods_of(layer) if name in HOOKS]

@@ -1,0 +1,364 @@
+import asyncio
+import copy
+
+import pytest
+from hypothesis import given, settings
+from langchain.agents import create_agent
+from langchain.agents import middleware as stock
+from langchain.agents.middleware import AgentMiddleware, before_model, hook_config, wrap_model_call
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel
+
+from pytest_advisors import (
+    FakeChatModel,
+    FakeVectorStore,
+    Media,
+    ModelError,
+    ToolCall,
+    assert_stream_parity,
+    explore_orders,
+    failure,
+    lint_chain,
+    reply,
+    tool_call,
+)
+from pytest_advisors.integrations.langchain import chat_model, retriever, traced
+from pytest_advisors.strategies import advisor_orders
+from tests.support import lines
+
+HI = {"messages": [("user", "Hi")]}
+
+
+class City(BaseModel):
+    name: str
+
+
+def weather(city: str) -> str:
+    """Today's weather."""
+    return f"Rain in {city}"
+
+
+class Wrap(AgentMiddleware):
+    calls = 0
+
+    def change(self, response):
+        self.calls += 1
+        return response
+
+    def wrap_model_call(self, request, handler):
+        return self.change(handler(request))
+
+    async def awrap_model_call(self, request, handler):
+        return self.change(await handler(request))
+
+
+class Redact(Wrap):
+    def change(self, response):
+        return AIMessage(response.result[0].text.replace("secret", "***"))
+
+
+class Guard(AgentMiddleware):
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state, runtime):
+        if "password" in state["messages"][-1].text:
+            return {"messages": [AIMessage("No.")], "jump_to": "end"}
+
+    async def abefore_model(self, state, runtime):
+        return self.before_model(state, runtime)
+
+
+class Audit(AgentMiddleware):
+    def after_model(self, state, runtime):
+        return None
+
+
+class Judge(AgentMiddleware):
+    def __init__(self, judge=None, tags=()):
+        self.judge = chat_model(judge or FakeChatModel(default="good")).with_config(tags=list(tags))
+
+    @hook_config(can_jump_to=["model"])
+    def after_model(self, state, runtime):
+        if self.judge.invoke(state["messages"][-1].text).text == "bad":
+            return {"messages": [HumanMessage("Again.")], "jump_to": "model"}
+
+
+@pytest.fixture(params=["call", "stream", "acall", "astream"])
+def send(request):
+    """Runs an agent in each way, and returns its last state."""
+
+    async def collect(events):
+        return [event async for event in events]
+
+    def send(agent, given=HI):
+        if request.param.endswith("call"):
+            return (
+                agent.invoke(given)
+                if request.param == "call"
+                else asyncio.run(agent.ainvoke(given))
+            )
+        events = getattr(agent, request.param)(given, stream_mode=["messages", "values"])
+        events = list(events) if request.param == "stream" else asyncio.run(collect(events))
+        return [content for kind, content in events if kind == "values"][-1]
+
+    send.mode = request.param
+    return send
+
+
+def test_a_tool_round_with_usage_and_a_trace(fake_model, send, advisor_traces):
+    fake_model.script(
+        reply("Wait.", tool_calls=tool_call("weather", city="Oslo"), usage=(10, 2)),
+        reply("Take a coat.", usage=(20, 5)),
+    )
+    layers = [Audit(), Wrap(), Guard()]
+    agent = create_agent(
+        chat_model(fake_model), [weather], system_prompt="Be brief.", middleware=traced(layers)
+    )
+    last = send(agent)["messages"][-1]
+    assert (last.text, last.usage_metadata["total_tokens"]) == ("Take a coat.", 25)
+    prompt = fake_model.prompts[-1]
+    assert lines(prompt.messages) == [
+        "system: Be brief.",
+        "user: Hi",
+        "assistant: Wait.",
+        "tool: Rain in Oslo",
+    ]
+    assert (prompt.tools[0].description, prompt.options) == ("Today's weather.", {})
+    [trace] = advisor_traces
+    assert (trace.mode, trace.order) == (send.mode, ["Guard", "Wrap", "Audit"])
+    assert [span.kind for span in trace.spans].count("advisor") == 6
+    assert (trace.root.output.usage.total_tokens, layers[1].calls) == (37, 2)
+    assert "tool weather(city='Oslo')\n│ │ ← 'Rain in Oslo'" in str(trace)
+    trace.assert_attempts("Wrap", 2)
+    with pytest.raises(AssertionError, match="the order was Guard > Wrap > Audit"):
+        trace.assert_order("Wrap", "Guard")
+
+
+def test_jumps_survive_tracing(fake_model, send, advisor_traces):
+    agent = create_agent(chat_model(fake_model), middleware=traced(traced([Guard(), Wrap()])))
+    assert send(agent, {"messages": "my password"})["messages"][-1].text == "No."
+    with pytest.raises(AssertionError, match="Wrap never ran: Guard ended the request"):
+        advisor_traces[0].assert_order("Wrap")
+
+
+def test_errors_of_models_and_tools_are_traced(fake_model, advisor_traces):
+    def broken() -> str:
+        """Fails."""
+        raise KeyError("gone")
+
+    class Tools(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            return handler(request)
+
+    fake_model.script(failure(429), tool_call("broken"))
+    agent = create_agent(chat_model(fake_model), [broken], middleware=traced([Wrap(), Tools()]))
+    for error in (ModelError, KeyError):
+        with pytest.raises(error):
+            agent.invoke(HI)
+        assert f"✗ {error.__name__}" in str(advisor_traces[-1])
+    assert "Tools.wrap_tool_call\n│ │ tool broken()" in str(advisor_traces[-1])
+
+
+def test_an_agent_inside_a_tool_has_its_own_trace_and_an_untraced_one_none(advisor_traces):
+    def helper() -> str:
+        """Asks a helper."""
+        create_agent(chat_model(FakeChatModel("untraced"))).invoke(HI)
+        inner = create_agent(chat_model(FakeChatModel("inner")), middleware=traced([Audit()]))
+        return inner.invoke(HI)["messages"][-1].text
+
+    model = chat_model(FakeChatModel(tool_call("helper"), "outer"))
+    create_agent(model, [helper], middleware=traced([Wrap()])).invoke(HI)
+    assert [(each.order, each.root.output.text) for each in advisor_traces] == [
+        (["Wrap"], "outer"),
+        (["Audit"], "inner"),
+    ]
+
+
+@pytest.mark.parametrize("scripted", [{"name": "Oslo"}, tool_call("City", name="Oslo")])
+def test_structured_output(fake_model, send, scripted):
+    fake_model.script(scripted, scripted)
+    model = chat_model(fake_model)
+    assert send(create_agent(model, [weather], response_format=City))[
+        "structured_response"
+    ] == City(name="Oslo")
+    assert model.with_structured_output(City).invoke("Where?") == City(name="Oslo")
+    assert fake_model.prompts[-1].options == {"tool_choice": "any"}
+
+
+def test_copies_share_the_script(fake_model):
+    model = chat_model(fake_model.script("one", "two", "three"))
+    copies = [model.bind_tools([weather]), copy.deepcopy(model), model.model_copy(deep=True)]
+    assert [each.invoke("Hi").text for each in copies] == ["one", "two", "three"]
+
+
+def test_media_options_and_broken_arguments(fake_model):
+    fake_model.script(ToolCall("c", "f", unparsed="{oops"), "ok")
+    model = chat_model(fake_model)
+    blocks = [
+        {"type": "text", "text": "Look"},
+        {"type": "image", "base64": "aGk=", "mime_type": "image/png"},
+        {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}},
+    ]
+    asked = model.invoke([HumanMessage(blocks)], stop=["."], temperature=0)
+    model.invoke([asked, {"role": "tool", "tool_call_id": "c", "content": "Bad"}])
+    first, second = fake_model.prompts
+    assert first.options == {"stop": ["."], "temperature": 0}
+    assert first.messages[0].media == (
+        Media(mime_type="image/png", data=b"hi"),
+        Media(url="https://example.com/a.png"),
+    )
+    assert second.messages[0].tool_calls == (ToolCall("c", "f", unparsed="{oops"),)
+
+
+def test_the_retriever():
+    store = FakeVectorStore(["Refunds take 5 days.", "We ship to Norway."])
+    found = retriever(store, top_k=1)
+    assert [each.page_content for each in found.invoke("refund")] == ["Refunds take 5 days."]
+    assert asyncio.run(found.ainvoke("ship"))[0].id == store.documents[1].id
+    assert [(each.query, each.top_k) for each in store.searches] == [("refund", 1), ("ship", 1)]
+
+
+def test_misuse_is_named():
+    with pytest.raises(TypeError, match="takes a FakeChatModel"):
+        chat_model("gpt")
+    with pytest.raises(TypeError, match="an instance of LangChain's AgentMiddleware"):
+        traced([Guard])
+
+
+def agent_of(*layers, replies=("The secret is out.",), **options):
+    model = chat_model(FakeChatModel(*replies))
+    return create_agent(model, [weather], middleware=traced(layers), **options)
+
+
+@pytest.mark.parametrize("keeps_state", [False, True])
+def test_a_sound_agent_has_parity(keeps_state):
+    def counted(prompt):
+        return f"{len(prompt.messages)} messages"
+
+    replies = [reply("Wait.", tool_calls=tool_call("weather", city="Oslo")), "Rain.", counted]
+    assert_stream_parity(
+        lambda: agent_of(
+            Guard(),
+            Wrap(),
+            Judge(tags=["nostream"]),
+            replies=replies,
+            checkpointer=InMemorySaver() if keeps_state else None,
+        ),
+        "Weather?",
+        "my password",
+        "Thanks",
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "culprit"),
+    [
+        (lambda: agent_of(Wrap(), Redact()), "Redact"),
+        (lambda: agent_of(Wrap(), Judge()), "Judge"),
+        (
+            lambda: agent_of(Judge(FakeChatModel("bad", "good"), ["nostream"]), replies=["a", "b"]),
+            "Judge",
+        ),
+    ],
+    ids=["redacted text", "a side call", "a rejected draft"],
+)
+def test_parity_names_the_layer_whose_text_leaks(build, culprit):
+    with pytest.raises(AssertionError, match=f"invoke and stream part at {culprit}, on turn 1"):
+        assert_stream_parity(build, "Hi")
+
+
+def layers():
+    @before_model
+    def search(state, runtime):
+        return {"messages": [SystemMessage("Documents.")]}
+
+    return [Wrap(), Guard(), search, Audit()]
+
+
+def test_orders_that_run_alike_are_tried_once_and_named_as_they_ran(advisor_traces):
+    def refused(order):
+        agent = agent_of(*order)
+        assert agent.invoke({"messages": "my password"})["messages"][-1].text == "No."
+
+    found = explore_orders(layers, refused)
+    assert found.passing == [("Guard", "search", "Wrap", "Audit")]
+    assert found.failing == [tuple(advisor_traces[-1].order)]
+    assert (found.constraints, found.exhaustive) == ({("Guard", "search")}, True)
+
+
+@settings(max_examples=10)
+@given(advisor_orders(layers, before=[("Guard", "search")]))
+def test_a_drawn_order_prints_as_it_runs(advisor_traces, order):
+    agent_of(*order).invoke(HI)
+    assert repr(order) == f"[{', '.join(advisor_traces[0].order)}]"
+
+
+class Misspelled(AgentMiddleware):
+    def before_modle(self, state, runtime): ...
+
+
+class UndeclaredJump(AgentMiddleware):
+    def before_model(self, state, runtime):
+        return {"jump_to": "end"} if state else None
+
+
+class UnknownKey(AgentMiddleware):
+    def before_model(self, state, runtime):
+        return {"tenant": "acme"}
+
+
+class AsyncOnly(AgentMiddleware):
+    async def abefore_model(self, state, runtime): ...
+
+
+class WrongKind(AgentMiddleware):
+    async def before_model(self, state, runtime): ...
+
+
+class OnInstance(AgentMiddleware):
+    def __init__(self):
+        self.before_model = lambda state, runtime: None
+
+
+class Proxy(AgentMiddleware):
+    def __getattr__(self, name):
+        return getattr(Guard(), name)
+
+
+@wrap_model_call
+def forgetful(request, handler):
+    handler(request)
+
+
+@pytest.mark.parametrize(
+    ("chain", "expected"),
+    [
+        ([Misspelled()], ["misspelled-hook"]),
+        ([UndeclaredJump()], ["undeclared-jump"]),
+        ([UnknownKey()], ["unknown-state-key"]),
+        ([AsyncOnly()], ["missing-sync-half"]),
+        ([WrongKind()], ["wrong-kind-of-hook"]),
+        ([OnInstance(), Proxy()], ["hook-not-on-class"] * 2),
+        ([forgetful], ["missing-async-half", "missing-return"]),
+        ([Guard(), Guard()], ["duplicate-name"]),
+        ([Audit(), Judge()], ["jump-skips-after-model"]),
+        ([Guard(), Wrap(), Judge(), Audit()], []),
+    ],
+)
+def test_lint(chain, expected):
+    assert [finding.code for finding in lint_chain(chain)] == expected
+    assert [finding.code for finding in lint_chain(traced(chain))] == expected
+
+
+def test_lint_is_quiet_on_langchains_own_middleware_and_on_the_agents_keys():
+    own = [
+        stock.PIIMiddleware("email"),
+        stock.ModelRetryMiddleware(),
+        stock.ToolRetryMiddleware(),
+        stock.ModelCallLimitMiddleware(run_limit=3),
+        stock.ToolCallLimitMiddleware(run_limit=3),
+        stock.SummarizationMiddleware(chat_model(FakeChatModel())),
+        stock.TodoListMiddleware(),
+        stock.ContextEditingMiddleware(),
+    ]
+    assert lint_chain([*own, UnknownKey()], context=["tenant"]) == []
