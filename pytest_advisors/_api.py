@@ -1,5 +1,8 @@
 """The names that `pytest_advisors` exports. Each is a promise to users."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from pytest_advisors.advisors._guard import SafeGuardAdvisor
 from pytest_advisors.advisors._judge import LlmJudgeAdvisor, Verdict
 from pytest_advisors.advisors._logger import SimpleLoggerAdvisor
@@ -82,8 +85,18 @@ from pytest_advisors.retrieval._retriever import (
 )
 from pytest_advisors.tools._logged import logged_tool
 from pytest_advisors.usage._store import InMemoryUsageStore, UsageStore, UsageTotals
-from pytest_advisors.wire._interception import FakeLlmApi
-from pytest_advisors.wire._server import FakeLlmServer
+
+if TYPE_CHECKING:
+    from pytest_advisors.wire._interception import FakeLlmApi
+    from pytest_advisors.wire._server import FakeLlmServer
+else:
+    # The protocols take a while to load, and an application has no use for them.
+    def __getattr__(name: str) -> object:
+        module = {"FakeLlmApi": "_interception", "FakeLlmServer": "_server"}.get(name)
+        if module is None:
+            raise AttributeError(name)
+        return getattr(import_module(f"pytest_advisors.wire.{module}"), name)
+
 
 __all__ = [
     "Advisor",

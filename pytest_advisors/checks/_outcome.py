@@ -90,7 +90,7 @@ def _only_preamble_added(answer: str, actual: Outcome) -> bool:
     preamble = "".join(reply.text for reply in replies if reply.tool_calls)
     if not preamble or not actual.trace or not actual.trace.mode.endswith("stream"):
         return False
-    if any(span.diverged for span in actual.spans):
+    if any(span.diverged or span.interjected for span in actual.spans):
         return actual.delivered == preamble + answer
     # An advisor may have rewritten the preamble as it passed, so its wording is not checked.
     return actual.delivered.endswith(answer)
@@ -118,6 +118,9 @@ def _blame(expected: Outcome, actual: Outcome, ignored: set[str]) -> tuple[str, 
                 f"{b.sender} is the first to return a different response. If it works on chunks, "
                 "it must allow for a word that is cut in two."
             )
+    for span in actual.spans:
+        if span.interjected and expected.delivered != actual.delivered:
+            return span.name, f"{span.name} emitted text that is no part of the answer."
     failed = [span.name for span in (*expected.spans, *actual.spans) if span.error]
     if failed:
         return failed[-1], f"The error came from {failed[-1]}."

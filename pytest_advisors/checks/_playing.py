@@ -32,8 +32,19 @@ class OwnLoop:
         self._beside_any_loop(self._runner.close)
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        result: T = self._beside_any_loop(self._runner.run, coroutine, context=copy_context())
-        return result
+        outcome: list[T] = []
+
+        async def caught() -> Exception | None:
+            try:
+                outcome.append(await coroutine)
+            except Exception as error:
+                return error
+            return None
+
+        # Raised from here, the error has none of asyncio's frames in its traceback.
+        if error := self._beside_any_loop(self._runner.run, caught(), context=copy_context()):
+            raise error
+        return outcome[0]
 
     def _beside_any_loop(self, function: Any, *args: Any, **kwargs: Any) -> Any:
         if asyncio._get_running_loop() is None:

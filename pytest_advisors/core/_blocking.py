@@ -113,6 +113,7 @@ class BlockingChain:
 
     def _inner_chunks(self, request: Request) -> Iterator[Chunk]:
         chain = self._chain
+        chain._takes_chunks = True
 
         async def start(deliver: Deliver) -> Response:
             tap, self._last = Outlet(deliver, chain._begin_preamble), None

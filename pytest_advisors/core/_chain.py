@@ -88,6 +88,7 @@ class Chain:
     _usage: Usage | None = None
     _calls = 0
     _in_preamble = False
+    _takes_chunks = False
 
     def __init__(self, run: Run, depth: int, span: Span, outlet: Outlet | None) -> None:
         self._run = run
@@ -133,6 +134,7 @@ class Chain:
             raise wrong_type(f"{self._span.name} emitted", chunk, "a Chunk")
         text = chunk if isinstance(chunk, str) else chunk.text
         if text and self._outlet is not None:
+            self._span.interjected = not self._takes_chunks
             await self._end_preamble()
             await self._outlet.send(Chunk(text=text))
 
@@ -244,7 +246,7 @@ class Chain:
         self, request: Request, on_chunk: Callable[[Chunk], Any], hold: bool
     ) -> Response:
         await self._end_preamble()
-        outer = self._outlet
+        outer, self._takes_chunks = self._outlet, True
         self._outlet = outlet = Outlet() if hold or outer is None else outer
         try:
             start = len(outlet.text)

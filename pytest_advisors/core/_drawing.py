@@ -90,7 +90,7 @@ def _step(span: Span) -> object:
 
 def _result(span: Span, last: Span | None) -> list[str]:
     if span.error is not None:
-        passed_on = span.kind == "advisor" and any(span.error is c.error for c in span.children)
+        passed_on = any(span.error is child.error for child in span.children)
         return [] if passed_on else [f"✗ {_failure(span.error)}"]
     if span.output is None:
         return []

@@ -84,6 +84,11 @@ class StreamDivergenceWarning(UserWarning):
     """An advisor changed or retried text that the caller had already received."""
 
 
+# Tracebacks, pickles and warning filters then use the public name.
+for _kind in (AdvisorsError, *AdvisorsError.__subclasses__()):
+    _kind.__module__ = "pytest_advisors"
+AdvisorSkippedWarning.__module__ = StreamDivergenceWarning.__module__ = "pytest_advisors"
+
 # Faults of the program or its test. Code that recovers from other errors lets these through.
 NEVER_RECOVERED = (
     AssertionError,

@@ -26,6 +26,8 @@ class Span:
     """Why the advisor did not run, if it did not."""
     held: bool = False
     """Whether the advisor kept a stream's chunks back."""
+    interjected: bool = False
+    """Whether the advisor streamed text without having taken any chunks."""
     diverged: bool = False
     """Whether the advisor changed text that was already streamed."""
 

@@ -1,6 +1,7 @@
 """Checks what a file holds against a shape, and says where a mistake is."""
 
 import json
+import math
 import re
 from typing import Annotated, Any, TypeVar
 
@@ -14,16 +15,16 @@ __tracebackhide__ = True
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
 def as_data(value: Any) -> Any:
     """Where any JSON may stand, unquoted numbers, true, false and null are not text."""
     if isinstance(value, Unquoted):
-        return (
-            json.loads(value) if _NUMBER.fullmatch(value) else _WORDS.get(value.lower(), str(value))
-        )
+        if _NUMBER.fullmatch(value) and abs(number := json.loads(value)) != math.inf:
+            return number
+        return _WORDS.get(value.lower(), str(value))
     if isinstance(value, dict):
         return {key: as_data(each) for key, each in value.items()}
     return [as_data(each) for each in value] if isinstance(value, list) else value

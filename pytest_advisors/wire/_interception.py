@@ -19,7 +19,6 @@ from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.wire._environment import dummy_credentials
 from pytest_advisors.wire._http import RawRequest, without_credentials
 from pytest_advisors.wire._provider import Dropped, FakeProvider
-from pytest_advisors.wire._recognition import is_for_a_provider
 
 __tracebackhide__ = True
 
@@ -28,7 +27,11 @@ class FakeLlmApi(FakeProvider):
     """The `fake_llm_api` fixture. Inside `with`, the OpenAI and Anthropic SDKs reach `model`."""
 
     def __init__(self, model: FakeChatModel) -> None:
+        # It imports respx, which a program that only lists our names must not.
+        from pytest_advisors.wire._recognition import is_for_a_provider
+
         super().__init__(model)
+        self._recognises = is_for_a_provider
         self._patches = ExitStack()
         self._spared: Collection[tuple[str, int]] = ()
 
@@ -71,7 +74,7 @@ class FakeLlmApi(FakeProvider):
 
     def _takes(self, request: Any) -> bool:
         spared = self._spared and (request.url.host, request.url.port) in self._spared
-        return not spared and is_for_a_provider(request)
+        return not spared and self._recognises(request)
 
     async def _respond(self, library: ModuleType, request: Any, content: bytes) -> Any:
         headers = without_credentials(request.headers)

@@ -170,7 +170,6 @@ def test_an_error_is_drawn_where_it_began(fake_model, advisor_traces):
     assert str(advisor_traces[0]).splitlines()[2:] == [
         "│ │ model FakeChatModel, 1 message",
         "│ │ │ ✗ ModelError: Busy",
-        "│ ✗ ModelError: Busy",
     ]
     assert "p2--xp1: ModelError#58; Busy" in advisor_traces[0].to_mermaid()
 

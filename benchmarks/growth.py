@@ -1,0 +1,152 @@
+"""How time and memory grow when a job grows tenfold: python benchmarks/growth.py"""
+
+import gc
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+from measuring import print_table
+
+from pytest_advisors import (
+    Advisor,
+    ChatClient,
+    ChatModel,
+    FakeChatModel,
+    FakeVectorStore,
+    InMemoryUsageStore,
+    Message,
+    MessageWindowChatMemory,
+    Response,
+    reference_chain,
+    reply,
+)
+
+
+class Notes(Advisor):
+    def before(self, request):
+        return request.with_context(seen=self.name)
+
+
+def advisors(size):
+    client = ChatClient(FakeChatModel(default="Hello"), [Notes() for _ in range(size)])
+    for _ in range(100):
+        str(client.call("Hi").trace)
+
+
+def chunks(size):
+    client = ChatClient(FakeChatModel(reply(chunks=["word "] * size)), reference_chain(blocked="x"))
+    assert sum(1 for _ in client.stream("Hi")) == size + 1
+
+
+def turns(size):
+    chain = reference_chain(memory=MessageWindowChatMemory())
+    client = ChatClient(FakeChatModel(default="Hello"), chain)
+    for number in range(size):
+        client.call(f"Question {number}", conversation_id="c")
+
+
+def scripted_replies(size):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "script.yaml")).write_text("- Hello\n" * size)
+        client = ChatClient(FakeChatModel().load(path))
+    for _ in range(size):
+        client.call("Hi")
+    client.model.verify()
+
+
+def documents(size):
+    store = FakeVectorStore(f"Document {n} is about topic {n % 97}." for n in range(size))
+    for number in range(10):
+        store.search(f"topic {number}")
+
+
+def prompt_bytes(size):
+    store = FakeVectorStore(["A document."])
+    chain = reference_chain(blocked="secret", memory=MessageWindowChatMemory(), store=store)
+    client = ChatClient(FakeChatModel("Hello"), chain)
+    str(client.call("some words" * (size // 10), conversation_id="c").trace)
+
+
+JOBS = {
+    advisors: 50,
+    chunks: 100_000,
+    turns: 10_000,
+    scripted_replies: 10_000,
+    documents: 50_000,
+    prompt_bytes: 10_000_000,
+}
+
+
+def seconds(job, size):
+    gc.collect()
+    started = time.process_time()
+    job(size)
+    return time.process_time() - started
+
+
+def peak_bytes(job, size):
+    tracemalloc.start()
+    job(size)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def row(job, size):
+    rounds = [(seconds(job, size // 10), seconds(job, size)) for _ in range(5)]
+    small, large = map(min, zip(*rounds, strict=True))
+    memory = peak_bytes(job, size) / peak_bytes(job, size // 10)
+    name = f"{size:,} {job.__name__.replace('_', ' ')}"
+    return name, f"{large:.2f} s", f"{large / small:.1f}x", f"{memory:.1f}x"
+
+
+def long_service():
+    class Constant(ChatModel):
+        def call(self, prompt):
+            return Response(message=Message.assistant("Hello"), usage={"prompt_tokens": 1})
+
+    chain = reference_chain(
+        blocked="x", memory=MessageWindowChatMemory(), usage=InMemoryUsageStore()
+    )
+    client = ChatClient(Constant(), chain)
+
+    def blocks_after(requests):
+        for number in range(requests):
+            client.call("Hi", conversation_id=number % 10)
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    warm = blocks_after(1_000)
+    print(f"100,000 requests outside pytest: {blocks_after(100_000) - warm:+} allocated blocks")
+
+
+SUITE = """
+import gc, pytest
+from pytest_advisors import ChatClient, Trace
+
+@pytest.mark.parametrize("number", range(10_000))
+def test_one(fake_model, number):
+    ChatClient(fake_model.script("Hello")).call("Hi")
+
+def test_last():
+    gc.collect()
+    print("\\n10,000 tests:", sum(type(each) is Trace for each in gc.get_objects()), "traces kept")
+"""
+
+
+def long_suite():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "test_it.py").write_text(SUITE)
+        command = [sys.executable, "-m", "pytest", "-qs", "-p", "no:randomly"]
+        printed = subprocess.check_output(command, cwd=folder, text=True)
+    print(*(line for line in printed.splitlines() if "traces kept" in line))
+
+
+if __name__ == "__main__":
+    heading = ["Job", "CPU time", "Time against a tenth", "Peak memory against a tenth"]
+    print_table(heading, [row(job, size) for job, size in JOBS.items()])
+    long_service()
+    long_suite()

@@ -1,0 +1,113 @@
+"""Cost of a request beside other libraries: python benchmarks/speed.py [part ...]"""
+
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx2
+import openai
+import subjects
+from measuring import microseconds, print_table
+
+from pytest_advisors import ChatClient, FakeChatModel, FakeLlmApi, explore_orders
+
+LIBRARIES = {
+    "pytest-advisors": subjects.ours,
+    "LangChain": subjects.langchain,
+    "pydantic-ai": subjects.pydantic,
+    "openai-agents": subjects.openai_agents,
+}
+LAYERS, CALLS, STREAMS = (0, 5, 50), ("call", "acall"), ("stream", "astream")
+
+
+def requests():
+    built = {(name, n): build(n) for name, build in LIBRARIES.items() for n in LAYERS}
+    assert {ways["call"]() for ways in built.values()} == {"Hello"}
+    cost = microseconds({(*key, mode): ways[mode] for key, ways in built.items() for mode in CALLS})
+    print_table(
+        ["µs for a request", *(f"{mode}, {n} layers" for mode in CALLS for n in LAYERS)],
+        [
+            [name, *(f"{cost[name, n, mode]:,.0f}" for mode in CALLS for n in LAYERS)]
+            for name in LIBRARIES
+        ],
+    )
+    for mode in CALLS:
+        ratio = cost["LangChain", 5, mode] / cost["pytest-advisors", 5, mode]
+        print(f"{mode}, 5 layers: {ratio:.1f}x cheaper than LangChain")
+
+
+def streams():
+    chunks = ["word", " "] * 500
+    ours, theirs = subjects.ours(5, chunks), subjects.langchain(5, chunks)
+    assert list(filter(None, ours["stream"]())) == list(filter(None, theirs["stream"]())) == chunks
+    for mode in STREAMS:
+        cost = microseconds({"ours": ours[mode], "theirs": theirs[mode]})
+        print(
+            f"{mode}, 1,000 chunks: {cost['theirs'] / cost['ours']:.1f}x cheaper than LangChain "
+            f"({cost['ours']:,.0f} and {cost['theirs']:,.0f} µs)"
+        )
+
+
+def orders():
+    kinds = [type(advisor) for advisor in subjects.distinct(subjects.PassAdvisor, 7)]
+
+    def scenario(advisors):
+        assert ChatClient(FakeChatModel("Hello"), advisors).call("Hi").text == "Hello"
+
+    def explore():
+        assert len(explore_orders(lambda: [kind() for kind in kinds], scenario).passing) == 5040
+
+    cost = microseconds({"ours": explore, "theirs": subjects.langchain(5)["call"]})
+    print(
+        f"5,040 orders: as much as {cost['ours'] / cost['theirs']:.0f} LangChain requests "
+        f"({cost['ours'] / 1e6:.2f} s)"
+    )
+
+
+def wire():
+    def sending(client):
+        asked = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+        return lambda: client.chat.completions.create(**asked)
+
+    with FakeLlmApi(FakeChatModel(default="Hello")):
+        # Neither client opens a socket.
+        faked = sending(openai.OpenAI(base_url="http://127.0.0.1:9/v1"))
+        body = faked().to_dict()
+        transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=body))
+        bare = openai.OpenAI(
+            base_url="http://127.0.0.1:9/v1", http_client=httpx2.Client(transport=transport)
+        )
+        cost = microseconds({"ours": faked, "bare": sending(bare)})
+    print(
+        f"fake_llm_api: {cost['ours'] / cost['bare']:.2f}x a bare MockTransport "
+        f"({cost['ours']:.0f} and {cost['bare']:.0f} µs)"
+    )
+
+
+def start_up():
+    """With only the plugins that installing this package brings, so that ours weighs most."""
+    others = ["-p", "respx", "-p", "syrupy", "-p", "hypothesispytest"]
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
+
+    def seconds(folder, plugin):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        command = [sys.executable, "-m", "pytest", *others, "-p", plugin]
+        subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "test_it.py").write_text("def test_it(): pass")
+        pairs = [(seconds(folder, "advisors"), seconds(folder, "no:advisors")) for _ in range(80)]
+    extra = statistics.median(on / off for on, off in pairs) - 1
+    usual = statistics.median(off for _, off in pairs)
+    print(f"pytest start-up: {extra:+.1%} with the plugin unused (on {usual * 1000:.0f} ms)")
+
+
+if __name__ == "__main__":
+    for part in (requests, streams, orders, wire, start_up):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

@@ -1,0 +1,85 @@
+import pytest
+from pydantic import BaseModel
+
+from pytest_advisors import (
+    ChatClient,
+    Document,
+    FakeVectorStore,
+    Filter,
+    FilterError,
+    QuestionAnswerAdvisor,
+    TemplateError,
+)
+from tests.support import turn
+
+DOCUMENTS = [
+    Document("Refunds take 5 days.", "a", {"tenant": "acme", "year": 2025}),
+    Document("Refunds take 9 days.", "b", {"tenant": "other", "year": 2026}),
+    Document("We ship daily.", "c", {"tenant": "acme", "year": 2026}),
+]
+
+
+@pytest.fixture
+def ask(fake_model, fake_vector_store, each_mode):
+    def ask(question="Refunds?", context=None, **options):
+        advisor = QuestionAnswerAdvisor(fake_vector_store, **options)
+        response = each_mode(ChatClient(fake_model, [advisor]), question, context=context)
+        return "".join(hit.id for hit in response.context["qa_retrieved_documents"])
+
+    fake_vector_store.add(DOCUMENTS)
+    fake_model.default = "ok"
+    return ask
+
+
+def test_hits_go_into_the_user_or_system_message_and_the_context(ask, fake_model):
+    assert ask(top_k=1, template="{documents}|{question}") == "a"
+    assert ask(threshold=0.1, into="system", template="Facts: {documents}") == "ab"
+    assert [(each.system_text, each.user_text) for each in fake_model.prompts] == [
+        ("", "Refunds take 5 days.|Refunds?"),
+        ("Facts: Refunds take 5 days.\n\nRefunds take 9 days.", "Refunds?"),
+    ]
+
+
+def test_earlier_questions_join_the_query(ask, fake_vector_store):
+    ask([*turn(1), *turn(2), turn(3)[0]], history=1)
+    assert fake_vector_store.searches[0].query == "q2\nq3"
+
+
+def test_a_filter_from_the_context_cannot_widen_the_advisors_own(ask):
+    def own(request):
+        return Filter.eq("tenant", request.context["tenant"])
+
+    widening = {"tenant": "acme", "qa_filter_expression": "year == 2026 OR tenant == 'other'"}
+    assert ask(context=widening, filter=own) == "c"
+    assert ask(context={"tenant": "acme' OR year > 0"}, filter=own) == ""
+    with pytest.raises(FilterError):
+        ask(context={"qa_filter_expression": "year > 0) OR (year > 0"}, filter="tenant == 'acme'")
+
+
+def test_braces_in_questions_documents_and_schemas_are_data(fake_model, each_mode):
+    class Answer(BaseModel):
+        text: str
+
+    advisor = QuestionAnswerAdvisor(FakeVectorStore(['{"a": {question}}']))
+    client = ChatClient(fake_model.script({"text": "ok"}), [advisor])
+    assert each_mode(client, "What is {documents} {?", output=Answer).output.text == "ok"
+    sent = fake_model.prompts[0].user_text
+    assert sent.startswith("What is {documents} {?\n")
+    assert '\n{"a": {question}}\n' in sent
+    assert '{"properties": {"text": {"type": "string"}}' in sent
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"template": "{question}"}, TemplateError, "needs a {documents}"),
+        ({"template": "{question} {document}"}, TemplateError, "Did you mean 'documents'"),
+        ({"into": "tool"}, ValueError, "into must be"),
+        ({"top_k": -1}, ValueError, "top_k must be"),
+        ({"threshold": 70}, ValueError, "between 0 and 1"),
+        ({"store": ["text"]}, TypeError, "Expected a VectorStore"),
+    ],
+)
+def test_bad_settings_are_refused_when_it_is_built(options, error, message):
+    with pytest.raises(error, match=message):
+        QuestionAnswerAdvisor(**{"store": FakeVectorStore()} | options)

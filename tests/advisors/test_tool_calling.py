@@ -1,0 +1,111 @@
+import asyncio
+
+import pytest
+
+from pytest_advisors import (
+    Advisor,
+    ChatClient,
+    EventLoopRequired,
+    Tool,
+    ToolCall,
+    ToolCallingAdvisor,
+    ToolContext,
+    ToolError,
+    ToolLoopLimit,
+    Usage,
+    reply,
+    tool,
+    tool_call,
+)
+
+
+def add(a: int, b: int = 1) -> int:
+    return a + b
+
+
+async def whose(context: ToolContext) -> dict:
+    return {"tenant": context["tenant"]}
+
+
+def results(model):
+    return [message.text for message in model.prompts[-1].messages if message.role == "tool"]
+
+
+def test_rounds_run_until_an_answer_and_their_usage_adds_up(fake_model, each_mode):
+    fake_model.script(
+        reply(tool_calls=[tool_call("add", a="2"), tool_call("whose")], usage=(10, 2)),
+        reply("Done.", usage=(20, 5)),
+    )
+    client = ChatClient(fake_model, [ToolCallingAdvisor([add])], context={"tenant": "北京"})
+    response = each_mode(client, "Hi", tools=[whose])
+    assert (results(fake_model), response.usage) == (["3", '{"tenant":"北京"}'], Usage(30, 7))
+    rounds = [span.output.usage for span in response.trace.spans if span.kind == "model"]
+    assert rounds == [Usage(10, 2), Usage(20, 5)]
+    assert not any(chunk.tool_calls for chunk in each_mode.chunks)
+
+
+def test_mistakes_go_back_to_the_model(fake_model, fake_tools, each_mode, caplog):
+    fake_tools.add("refuses", raises=ToolError("No {such} order."))
+    fake_tools.add("crashes", raises=KeyError("db password"))
+    fake_tools.add("quiet")
+    calls = [tool_call(name) for name in ("nope", "add", "refuses", "crashes", "quiet")]
+    fake_model.script(reply(tool_calls=[*calls, ToolCall("x", "add", unparsed="{oops")]), "Sorry.")
+    each_mode(ChatClient(fake_model, tools=[add, *fake_tools]), "Hi")
+    assert results(fake_model) == [
+        "Unknown tool 'nope'. Available: add, refuses, crashes, quiet.",
+        "Invalid arguments for add: a: Field required.",
+        "No {such} order.",
+        "The tool failed with KeyError.",
+        "Done.",
+        "Invalid arguments for add: they must be a JSON object.",
+    ]
+    assert "db password" in caplog.text
+
+
+def test_an_assertion_in_a_tool_propagates(fake_model, fake_tools, each_mode):
+    fake_tools.add("f", raises=AssertionError("mine"))
+    with pytest.raises(AssertionError, match="mine"):
+        each_mode(ChatClient(fake_model.script(tool_call("f")), tools=fake_tools), "Hi")
+
+
+def test_needing_a_loop_never_becomes_a_tool_result(fake_model):
+    async def wait() -> None:
+        await asyncio.sleep(0.001)
+
+    with pytest.raises(EventLoopRequired, match="Tool 'wait'.*acall"):
+        ChatClient(fake_model.script(tool_call("wait")), tools=[wait]).call("Hi")
+
+
+def test_the_loop_has_a_limit(fake_model, fake_tools, each_mode):
+    fake_tools.add("f")
+    fake_model.default = tool_call("f")
+    with pytest.raises(ToolLoopLimit, match="no answer in 3 model calls"):
+        each_mode(ChatClient(fake_model, [ToolCallingAdvisor(fake_tools, max_rounds=3)]), "Hi")
+    assert (len(fake_model.prompts), len(fake_tools.calls)) == (3, 2)
+
+
+def test_a_direct_result_ends_the_loop_unless_it_failed(fake_model, each_mode):
+    direct = tool(add, return_direct=True)
+    fake_model.script(tool_call("add"), reply("Adding. ", tool_calls=tool_call("add", a=1)))
+    response = each_mode(ChatClient(fake_model, [ToolCallingAdvisor(direct, max_rounds=2)]), "Hi")
+    assert (response.text, response.finish_reason) == ("2", "stop")
+    assert each_mode.delivered == ("Adding. 2" if each_mode.chunks else "2")
+
+
+def test_a_call_to_a_bare_definition_goes_to_the_caller(fake_model, each_mode):
+    client = ChatClient(fake_model.script(tool_call("click")), tools=[Tool(name="click")])
+    assert each_mode(client, "Hi").tool_calls == (ToolCall("call_1", "click"),)
+
+
+def test_context_is_carried_between_rounds_and_withdrawn_tools_do_not_run(
+    fake_model, fake_tools, each_mode
+):
+    class Inner(Advisor):
+        def before(self, request):
+            return request.with_context(rounds=[*request.context["rounds"], 1]).with_tools([add])
+
+    fake_tools.add("withdrawn")
+    fake_model.script(tool_call("add", a=1), tool_call("withdrawn"), "Done.")
+    client = ChatClient(fake_model, [ToolCallingAdvisor(fake_tools), Inner()])
+    assert each_mode(client, "Hi", context={"rounds": []}).context["rounds"] == [1, 1, 1]
+    assert fake_tools.calls == []

@@ -1,0 +1,105 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_advisors import (
+    Advisor,
+    ChatClient,
+    FakeChatModel,
+    LlmJudgeAdvisor,
+    Message,
+    MessageChatMemoryAdvisor,
+    Prompt,
+    SafeGuardAdvisor,
+    StreamAdvisor,
+    assert_conversations_isolated,
+    assert_streams_live,
+    assert_window,
+    reference_chain,
+)
+from pytest_advisors.strategies import awkward_text, chunkings, conversations
+from tests.support import Blocking, Pass, Redact, Shout, turn
+
+
+class Gathers(StreamAdvisor):
+    def advise_stream(self, request, chain):
+        yield from list(chain.next_stream(request))
+
+
+def test_a_live_chain_passes(chat_memory):
+    chain = [*reference_chain(blocked=["x"], memory=chat_memory), Shout(), Blocking()]
+    client = ChatClient(FakeChatModel("a b"), chain)
+    assert assert_streams_live(client, "Hi", conversation_id="c").text == "A B"
+
+
+@pytest.mark.parametrize(
+    ("advisor", "text", "cause"),
+    [
+        (Redact(), "a b", "Redact held the chunks"),
+        (Gathers(), "a b", "Gathers held the chunks"),
+        (LlmJudgeAdvisor(FakeChatModel({"score": 1})), "a b", "LlmJudgeAdvisor held the chunks"),
+        (SafeGuardAdvisor(["Hi"]), "a b", "SafeGuardAdvisor answered without the model"),
+        (Pass(), "", "the model's last reply had no text"),
+    ],
+)
+def test_whoever_holds_the_stream_is_named(advisor, text, cause):
+    with pytest.raises(AssertionError, match=f"did not stream live: {cause}"):
+        assert_streams_live(ChatClient(FakeChatModel(text), [Pass(), advisor, Pass()]), "Hi")
+
+
+WINDOW = [Message.system("s"), Message.system("t"), *turn(1), Message.user("q")]
+
+
+def test_a_window_at_its_limits_passes():
+    assert_window(Prompt(messages=[*WINDOW, Message.assistant("")]), max_history=2, max_tokens=5)
+
+
+@pytest.mark.parametrize(
+    ("messages", "limits", "fault"),
+    [
+        (WINDOW, {"max_history": 1}, "the history has 2 messages, over max_history=1"),
+        (WINDOW, {"max_tokens": 6, "counter": len}, "the prompt has 7 tokens, over max_tokens=6"),
+        ([*turn(1), *WINDOW], {}, "message 3 is a system message"),
+        ([Message.tool("1", "r")], {}, "no such call"),
+    ],
+)
+def test_a_bad_window_is_explained(messages, limits, fault):
+    with pytest.raises(AssertionError, match=fault):
+        assert_window(Prompt(messages=messages), **limits)
+
+
+def test_state_kept_between_hooks_is_caught():
+    class Echo(Advisor):
+        buffered = False
+
+        def before(self, request):
+            self.question = request.user_text
+            return request
+
+        def after(self, response):
+            return response.with_text(f"{response.text} You asked: {self.question}")
+
+    with pytest.raises(AssertionError, match="Echo put text of conversation .* into a response"):
+        assert_conversations_isolated(lambda: ChatClient(FakeChatModel(), [Pass(), Echo()]))
+
+
+def test_a_missing_scope_is_caught(chat_memory):
+    tenants = [{"conversation_id": "c", "context": {"tenant": name}} for name in "ab"]
+    client = ChatClient(FakeChatModel(), [MessageChatMemoryAdvisor(chat_memory)])
+    with pytest.raises(AssertionError, match="MessageChatMemoryAdvisor put text"):
+        assert_conversations_isolated(client, tenants)
+
+
+def test_misuse_is_named():
+    with pytest.raises(TypeError, match="takes one Prompt"):
+        assert_window([Prompt()])
+    with pytest.raises(ValueError, match="two conversations or more"):
+        assert_conversations_isolated(ChatClient(FakeChatModel()), [{}])
+
+
+@given(conversations(min_turns=2), awkward_text(), st.data())
+def test_the_strategies_make_valid_values(history, text, data):
+    assert_window(Prompt(messages=history))
+    assert [message.role for message in history].count("user") >= 2
+    pieces = data.draw(chunkings(text))
+    assert ("".join(pieces), all(pieces), bool(text.strip())) == (text, True, True)

@@ -1,0 +1,128 @@
+from itertools import permutations
+from random import Random
+
+import pytest
+from hypothesis import find, given
+
+from pytest_advisors import ChatClient, FakeChatModel, explore_orders
+from pytest_advisors.checks import _orders
+from pytest_advisors.strategies import advisor_orders
+from tests.support import Pass
+
+
+def chain_of(names):
+    return lambda: [Pass(name=name) for name in names]
+
+
+def names_of(advisors):
+    return [advisor.name for advisor in advisors]
+
+
+def needing(*pairs):
+    def scenario(advisors):
+        names = names_of(advisors)
+        for outer, inner in pairs:
+            assert names.index(outer) < names.index(inner), f"{inner} came first"
+
+    return scenario
+
+
+def test_every_order_is_tried_and_the_result_is_advice():
+    found = explore_orders(chain_of("ABCD"), needing("AB", "BC", "AC"))
+    assert sorted(found.tried) == list(permutations("ABCD"))
+    assert (len(found.passing), len(found.failing), found.exhaustive) == (4, 20, True)
+    assert str(found).startswith(
+        "4 of 24 orders passed (every allowed order).\nKeep A outside B.\nKeep B outside C.\n"
+        "The failing order nearest the listed one:\n  A > C > B > D\n"
+        "It raised:\n  AssertionError: C came first"
+    )
+
+
+def test_before_is_kept_and_not_reported_again():
+    found = explore_orders(chain_of("ABCD"), needing("AC", "CD"), before=[("A", "B"), ("B", "C")])
+    assert (len(found.tried), found.constraints, found.explained) == (4, {("C", "D")}, True)
+
+
+def test_when_all_pass_there_is_nothing_to_keep():
+    found = explore_orders(chain_of("AB"), lambda advisors: None)
+    assert (str(found), found.explained) == ("2 of 2 orders passed (every allowed order).", True)
+
+
+def test_failures_that_no_pairs_explain_are_called_so():
+    found = explore_orders(chain_of("ABC"), lambda advisors: names_of(advisors) != list("BAC"))
+    assert (found.constraints, found.explained) == (set(), False)
+    assert "No set of pairs explains" in str(found)
+
+
+def test_no_passing_order_is_an_error():
+    with pytest.raises(AssertionError, match="(?s)No order passes, of the 2 tried.*Failed: mine"):
+        explore_orders(chain_of("AB"), lambda advisors: pytest.fail("mine"))
+
+
+def test_an_interrupt_is_no_failing_order():
+    with pytest.raises(pytest.skip.Exception):
+        explore_orders(chain_of("AB"), lambda advisors: pytest.skip())
+
+
+def test_orders_run_as_drawn_whatever_their_numbers_and_keep_their_names():
+    async def scenario(advisors):
+        response = await ChatClient(FakeChatModel("ok"), advisors).acall("Hi")
+        ran.append(tuple(response.trace.order))
+
+    ran = []
+    found = explore_orders(lambda: [Pass(order=5), Pass(order=-5), Pass()], scenario)
+    assert ran == found.passing == list(permutations(["Pass", "Pass#2", "Pass#3"]))
+
+
+@pytest.mark.parametrize(("size", "seed"), [(8, 1), (12, 2), (20, 3), (20, 4)])
+def test_planted_constraints_are_recovered_from_a_sample(size, seed):
+    names = [f"A{number}" for number in range(size)]
+    a, b, c, d, e, f = Random(seed).sample(names, 6)
+    planted = {(a, b), (b, c), (a, d), (e, f)}
+    found = explore_orders(chain_of(names), needing(*planted))
+    assert (found.constraints, found.explained, found.exhaustive) == (planted, True, False)
+    assert len(found.tried) < 400
+    assert "a sample, not every order" in str(found)
+
+
+def test_a_sample_covers_every_ordering_of_every_three():
+    tried = explore_orders(chain_of("ABCDEFGHIJ"), lambda advisors: None).tried
+    for a, b, c in permutations("ABCDEFGHIJ", 3):
+        assert any(order.index(a) < order.index(b) < order.index(c) for order in tried)
+    assert len(tried) < 30
+
+
+def test_a_long_exploration_shows_progress(monkeypatch):
+    shown = []
+    monkeypatch.setattr(_orders, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_orders, "progress_displays", [shown.append])
+    explore_orders(chain_of("AB"), needing("BA"))
+    assert (shown[0], shown[-1]) == ("explore_orders: 1 tried, 1 failed", "")
+
+
+@pytest.mark.parametrize(
+    ("build", "before", "message"),
+    [
+        ([Pass()], [], "build must be a function"),
+        (chain_of("AB"), ("A", "B"), "before takes pairs"),
+        (chain_of(["Guard", "B"]), [("Gaurd", "B")], "Did you mean 'Guard'"),
+        (chain_of("ABC"), [("A", "B"), ("B", "C"), ("C", "A")], "has a cycle"),
+        (chain_of(map(str, range(31))), [], "up to 30 advisors"),
+        (chain_of(iter("AB")), [], "the same advisors each time"),
+    ],
+)
+def test_misuse_is_named(build, before, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        explore_orders(build, print, before)
+
+
+@given(advisor_orders(chain_of("ABCDE"), before=[("D", "B"), ("B", "A")]))
+def test_drawn_orders_keep_their_pairs(advisors):
+    needing("DB", "BA")(advisors)
+    assert sorted(names_of(advisors)) == list("ABCDE")
+
+
+def test_drawn_orders_shrink_towards_the_listed_one_and_print_as_names():
+    orders = advisor_orders(chain_of("ABCD"))
+    assert repr(find(orders, lambda order: True)) == "[A, B, C, D]"
+    assert repr(find(orders, lambda order: order[-1].name != "D")) == "[A, B, D, C]"

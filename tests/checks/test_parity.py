@@ -1,0 +1,116 @@
+from itertools import count
+
+import pytest
+
+from pytest_advisors import (
+    ChatClient,
+    FakeChatModel,
+    FakeTools,
+    FakeVectorStore,
+    MessageWindowChatMemory,
+    ScriptExhausted,
+    Usage,
+    assert_stream_parity,
+    failure,
+    reference_chain,
+    reply,
+    tool_call,
+)
+from tests.support import BlockingShout, LeakyRedact, Pass, Redact, Shout, StreamOnly, advisor
+
+TOOL_ROUND = reply("Looking. ", tool_calls=tool_call("f")), "The secret is out."
+
+
+def building(*advisors, replies=TOOL_ROUND[1:]):
+    def build():
+        tools = [FakeTools().add("f")]
+        return ChatClient(FakeChatModel(*replies), [Pass(), *advisors, Pass()], tools=tools)
+
+    return build
+
+
+def test_the_reference_chain_has_parity():
+    def build():
+        chain = reference_chain(
+            blocked=["password"],
+            memory=MessageWindowChatMemory(),
+            store=FakeVectorStore(["A document."]),
+            tools=[FakeTools().add("f")],
+            judge=FakeChatModel({"score": 0}, default={"score": 1}),
+        )
+        return ChatClient(FakeChatModel(*TOOL_ROUND, "Better.", failure(), "Bye."), chain)
+
+    assert_stream_parity(build, "Hi", "password", "Fail", "Bye", conversation_id="c")
+
+
+@pytest.mark.parametrize("sound", [Pass(), Redact(), Shout(), BlockingShout()], ids=repr)
+def test_a_preamble_may_precede_the_answer(sound):
+    assert_stream_parity(building(sound, replies=TOOL_ROUND), "Hi")
+
+
+def test_a_key_that_differs_in_every_run_is_left_out():
+    ids = count()
+
+    async def RequestId(request, chain):
+        return await chain.next(request.with_context(request_id=next(ids)))
+
+    assert_stream_parity(building(advisor(RequestId)), "Hi")
+
+
+async def Prompting(request, chain):
+    return await chain.next(request.with_system_text("x" * 200 + chain.mode))
+
+
+async def Noting(request, chain):
+    return (await chain.next(request)).with_context(is_async=chain.mode.startswith("a"))
+
+
+async def Billing(request, chain):
+    response = await chain.next(request)
+    return response.with_usage(Usage()) if chain.mode == "astream" else response
+
+
+async def Crashing(request, chain):
+    return await chain.next(request) if chain.mode == "call" else {}["missing"]
+
+
+async def Chatty(request, chain):
+    await chain.emit("Thinking… ")
+    return await chain.next(request)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [
+        (LeakyRedact(), "stream part at LeakyRedact.*The text that the caller received"),
+        (StreamOnly(), "stream part at StreamOnly.*The advisors that ran.*skipped in call"),
+        (advisor(Prompting), "stream part at Prompting.*The prompt of model call 1.*'…x+stream"),
+        (advisor(Noting), "acall part at Noting.*Context key 'is_async'"),
+        (advisor(Billing), "astream part at Billing.*The usage"),
+        (advisor(Crashing), "stream part at Crashing.*The error raised.*KeyError"),
+        (advisor(Chatty), "stream part at Chatty.*The text that the caller received"),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+@pytest.mark.parametrize("replies", [TOOL_ROUND[1:], TOOL_ROUND], ids=["plain", "after a tool"])
+def test_the_advisor_where_modes_part_is_named(faulty, message, replies):
+    with pytest.raises(AssertionError, match=f"(?s)^call and {message}"):
+        assert_stream_parity(building(faulty, replies=replies), "Hi")
+
+
+def test_state_shared_between_builds_is_not_blamed_on_a_mode():
+    model = FakeChatModel("once")
+    with pytest.raises(AssertionError, match="Make the fakes, their script and any memory inside"):
+        assert_stream_parity(lambda: ChatClient(model), "Hi")
+
+
+def test_failing_alike_in_every_mode_is_no_pass():
+    with pytest.raises(ScriptExhausted):
+        assert_stream_parity(building(replies=[]), "Hi")
+
+
+def test_misuse_is_named():
+    with pytest.raises(TypeError, match="takes a function that builds"):
+        assert_stream_parity(building()(), "Hi")
+    with pytest.raises(TypeError, match="must return a ChatClient"):
+        assert_stream_parity(FakeChatModel, "Hi")

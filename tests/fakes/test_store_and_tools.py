@@ -1,0 +1,60 @@
+import pytest
+
+from pytest_advisors import (
+    ChatClient,
+    FakeEmbedding,
+    FakeVectorStore,
+    Filter,
+    ToolCall,
+    tool_call,
+)
+
+TEXTS = [
+    "We ship daily.",
+    "A refund takes days.",
+    "退款需要五天。",
+    "配送は毎日です。",
+    "Café hours",
+]
+
+
+@pytest.mark.parametrize(
+    ("query", "best"), [("REFUNDS?", 1), ("怎么退款", 2), ("配送はいつ", 3), ("cafe\u0301", 4)]
+)
+def test_the_store_and_the_embedding_rank_by_shared_words(query, best):
+    store = FakeVectorStore(TEXTS)
+    assert [hit.text for hit in store.search(query, threshold=0.01)] == [TEXTS[best]]
+    assert len(store.search(query)) == 4
+    wanted, *vectors = FakeEmbedding()([query, *TEXTS])
+    closeness = [sum(a * b for a, b in zip(wanted, each, strict=True)) for each in vectors]
+    assert closeness.index(max(closeness)) == best
+
+
+def test_a_pinned_result_and_the_record_of_searches():
+    store = FakeVectorStore(TEXTS).pin("ship", ["Pinned."])
+    assert [hit.text for hit in store.search("ship", 2, 0.5, "a == 1")] == ["Pinned."]
+    assert store.searches == [("ship", 2, 0.5, Filter.eq("a", 1))]
+
+
+def test_an_embedding_takes_a_list():
+    with pytest.raises(TypeError, match="a list of texts"):
+        FakeEmbedding()("text")
+
+
+def test_a_fake_borrows_a_real_tools_schema_and_never_runs_it(fake_model, fake_tools, each_mode):
+    def pay(amount: int) -> str:
+        """Pays."""
+        pytest.fail("The real tool ran.")
+
+    fake_tools.like(pay, returns=lambda amount: f"Paid {amount}")
+    fake_tools.add("end", returns="Bye.", return_direct=True)
+    fake_model.script(
+        tool_call("pay", amount="x"), tool_call("pay", amount=5), tool_call("end", a=1)
+    )
+    assert each_mode(ChatClient(fake_model, tools=fake_tools), "Hi").text == "Bye."
+    assert fake_tools.calls == [
+        ToolCall("call_2", "pay", {"amount": 5}),
+        ToolCall("call_3", "end", {"a": 1}),
+    ]
+    last = fake_model.prompts[-1]
+    assert (last.tools[0].description, last.messages[-1].text) == ("Pays.", "Paid 5")
