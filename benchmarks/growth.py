@@ -140,7 +140,7 @@ def test_last():
 def long_suite():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_it.py").write_text(SUITE)
-        command = [sys.executable, "-m", "pytest", "-qs", "-p", "no:randomly"]
+        command = [sys.executable, "-m", "pytest", "-qs", "-pno:randomly", "-pno:asyncio"]
         printed = subprocess.check_output(command, cwd=folder, text=True)
     print(*(line for line in printed.splitlines() if "traces kept" in line))
 

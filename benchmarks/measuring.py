@@ -5,8 +5,8 @@ import gc
 import inspect
 import time
 
-ROUNDS = 9
-SECONDS_A_ROUND = 0.15
+ROUNDS = 25
+SECONDS_A_ROUND = 0.05
 
 
 def microseconds(cases):

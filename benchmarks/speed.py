@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import httpx2
@@ -90,18 +91,28 @@ def wire():
 
 def start_up():
     """With only the plugins that installing this package brings, so that ours weighs most."""
-    others = ["-p", "respx", "-p", "syrupy", "-p", "hypothesispytest"]
-    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
+    others = entry_points(group="pytest11").names - {
+        "advisors",
+        "respx",
+        "syrupy",
+        "hypothesispytest",
+    }
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 
-    def seconds(folder, plugin):
+    def seconds(folder, *disabled):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        command = [sys.executable, "-m", "pytest", *others, "-p", plugin]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            *(f"-pno:{name}" for name in (*others, *disabled)),
+        ]
         subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_it.py").write_text("def test_it(): pass")
-        pairs = [(seconds(folder, "advisors"), seconds(folder, "no:advisors")) for _ in range(80)]
+        pairs = [(seconds(folder), seconds(folder, "advisors")) for _ in range(80)]
     extra = statistics.median(on / off for on, off in pairs) - 1
     usual = statistics.median(off for _, off in pairs)
     print(f"pytest start-up: {extra:+.1%} with the plugin unused (on {usual * 1000:.0f} ms)")

@@ -30,6 +30,17 @@ class PassMiddleware(AgentMiddleware):
         return await handler(request)
 
 
+class LangChainFake(GenericFakeChatModel):
+    """The stock fake goes to a thread for each async chunk, which would flatter us."""
+
+    async def _agenerate(self, messages, **settings):
+        return self._generate(messages, **settings)
+
+    async def _astream(self, messages, **settings):
+        for chunk in self._stream(messages, **settings):
+            yield chunk
+
+
 class PassCapability(AbstractCapability):
     async def wrap_model_request(self, ctx, *, request_context, handler):
         return await handler(request_context)
@@ -75,7 +86,7 @@ def ours(layers, chunks=("Hello",)):
 
 def langchain(layers, chunks=("Hello",)):
     """Its fake cuts text at each space, and sends the spaces as chunks too."""
-    model = GenericFakeChatModel(messages=repeat("".join(chunks)))
+    model = LangChainFake(messages=repeat("".join(chunks)))
     agent = create_agent(model, middleware=distinct(PassMiddleware, layers))
     given = {"messages": "Hi"}
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, overl
 from pydantic import BaseModel
 
 from pytest_advisors.core import _clock
-from pytest_advisors.core._chunks import Chunk, closing_chunk
+from pytest_advisors.core._chunks import Chunk, closing_chunk, text_chunk
 from pytest_advisors.core._errors import InvalidAdvisor, StreamDivergenceWarning
 from pytest_advisors.core._exchange import Request, Response, finish_reason_of
 from pytest_advisors.core._messages import Usage
@@ -136,7 +136,7 @@ class Chain:
         if text and self._outlet is not None:
             self._span.interjected = not self._takes_chunks
             await self._end_preamble()
-            await self._outlet.send(Chunk(text=text))
+            await self._outlet.send(text_chunk(text))
 
     @overload
     async def run(self, fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T: ...
@@ -232,7 +232,7 @@ class Chain:
             sent = text if sent.endswith(text) else ""
             outlet.ends_with_answer(sent)
         if len(text) > len(sent):
-            await outlet.send(Chunk(text=text[len(sent) :]))
+            await outlet.send(text_chunk(text[len(sent) :]))
 
     def _begin_preamble(self) -> None:
         self._in_preamble = True

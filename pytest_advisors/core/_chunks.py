@@ -33,6 +33,15 @@ class Chunk(Value):
         )
 
 
+_validated = Chunk.__pydantic_validator__.validate_python
+
+
+def text_chunk(text: str) -> Chunk:
+    """The same as Chunk(text=text), in half the time."""
+    chunk: Chunk = _validated({"text": text})
+    return chunk
+
+
 def closing_chunk(response: Response, text: str = "") -> Chunk:
     """The last chunk of a response's stream: all that the response holds besides its text."""
     fragments = tuple(
@@ -67,7 +76,7 @@ class Joiner:
                 self._fragments.setdefault(fragment.index, []).append(fragment)
             self._finish_reason = chunk.finish_reason or self._finish_reason
             self.usage = chunk.usage or self.usage
-            chunk = Chunk(text=text)
+            chunk = text_chunk(text)
         return chunk if text else None
 
     def response(self) -> Response:

@@ -98,29 +98,37 @@ def _stepped(start: Start, result: list[Response]) -> Generator[Chunk, None, Non
     yield closing_chunk(result[0])
 
 
+def _wake(waiter: "asyncio.Future[None]") -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
 async def _in_own_task(start: Start, result: list[Response]) -> AsyncGenerator[Chunk, None]:
-    ready: deque[Chunk] = deque()
-    wanted, arrived = asyncio.Event(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    # Each chunk, with the future that its sender waits on.
+    ready: deque[tuple[Chunk, asyncio.Future[None]]] = deque()
+    arrived: asyncio.Future[None] = loop.create_future()
     closing = False
 
-    async def deliver(chunk: Chunk) -> None:
+    def deliver(chunk: Chunk) -> asyncio.Future[None]:
         if closing:
             raise asyncio.CancelledError
-        ready.append(chunk)
-        arrived.set()
-        wanted.clear()
-        await wanted.wait()
+        ready.append((chunk, read := loop.create_future()))
+        _wake(arrived)
+        return read
 
-    task = asyncio.get_running_loop().create_task(start(deliver))
-    task.add_done_callback(lambda _: arrived.set())
+    task = loop.create_task(start(deliver))
+    task.add_done_callback(lambda _: _wake(arrived))
     try:
         while ready or not task.done():
             if ready:
-                yield ready.popleft()
+                chunk, read = ready.popleft()
+                yield chunk
+                _wake(read)
+                # Queued behind the task, so a chunk takes one turn of the loop and not two.
+                await asyncio.sleep(0)
             else:
-                arrived.clear()
-                wanted.set()
-                await arrived.wait()
+                await (arrived := loop.create_future())
     except BaseException:
         closing = True
         task.cancel()

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, TypeAlias
 
-from pytest_advisors.core._chunks import Chunk, ToolCallFragment
+from pytest_advisors.core._chunks import Chunk, ToolCallFragment, text_chunk
 from pytest_advisors.core._errors import ModelError
 from pytest_advisors.core._exchange import Response
 from pytest_advisors.core._messages import arguments_text
@@ -47,15 +47,20 @@ class Performance(NamedTuple):
     def chunks(self) -> Iterator[Chunk]:
         self.raise_if_refused()
         if self.reply.fail_after is not None:
-            yield from islice(self._content(None), self.reply.fail_after)
+            return chain(islice(self._content(None), self.reply.fail_after), self._ending())
+        return chain(self._content(recut.get()), self._ending())
+
+    def _ending(self) -> Iterator[Chunk]:
+        if self.reply.fail_after is not None:
             raise self._broken()
-        yield from self._content(recut.get())
         yield Chunk(finish_reason=self.response.finish_reason, usage=self.response.usage)
 
     def _content(self, cutter: Cutter | None) -> Iterator[Chunk]:
         text = self.response.text
-        for piece in cutter(text) if cutter else self.reply.chunks or by_word(text):
-            yield Chunk(text=piece)
+        pieces = cutter(text) if cutter else self.reply.chunks or by_word(text)
+        return chain(map(text_chunk, pieces), self._fragments())
+
+    def _fragments(self) -> Iterator[Chunk]:
         for index, call in enumerate(self.response.tool_calls):
             yield Chunk(tool_calls=(ToolCallFragment(index=index, id=call.id, name=call.name),))
             for piece in by_word(arguments_text(call)):
