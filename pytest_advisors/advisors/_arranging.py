@@ -9,7 +9,7 @@ from pytest_advisors.core._hooks import checked_advisor, unique_names
 
 __tracebackhide__ = True
 
-# Each layer takes up to 13 stack frames, and Python allows a thousand.
+# Each layer takes up to 14 stack frames, and Python allows a thousand.
 MAX_ADVISORS = 64
 
 

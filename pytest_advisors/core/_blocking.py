@@ -129,12 +129,14 @@ class BlockingChain:
             yield from iter(lambda: self._worker.wait(lambda: _next_or_none(chunks)), None)
         else:
             self._streams.append(stream := Stream(start))
-            yield from stream
+            yield from stream._chunks
 
     async def _relay(self, chunks: Iterator[Chunk], request: Request) -> Response:
         chain, joiner = self._chain, Joiner()
         chain._outlet = self._outlet
-        while (chunk := await self._worker.run(next, chunks, _END)) is not _END:
+        # Nested streams use up the stack, so the sync modes go round the worker's frame.
+        run = self._worker.run if chain._run.is_async else None
+        while (chunk := await run(next, chunks, _END) if run else next(chunks, _END)) is not _END:
             if not isinstance(chunk, Chunk):
                 raise wrong_type(f"{chain._span.name}.advise_stream yielded", chunk, "a Chunk")
             joiner.add(chunk)

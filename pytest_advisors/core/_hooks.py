@@ -3,7 +3,7 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, cast
 
 from pytest_advisors.core._advisor import Advisor
@@ -88,11 +88,11 @@ def _around(
 
 
 def _by_mode(on_call: Any, on_stream: Any) -> Advise:
-    async def by_mode(request: Request, chain: Chain) -> Response:
+    def by_mode(request: Request, chain: Chain) -> Awaitable[Response]:
         if chain._run.is_stream and on_stream:
-            return await run_stream_hook(on_stream, request, chain)
+            return run_stream_hook(on_stream, request, chain)
         if not chain._run.is_stream and on_call:
-            return await run_call_hook(on_call, request, chain)
+            return run_call_hook(on_call, request, chain)
         missing = "advise_stream" if on_call else "advise_call"
         chain._span.skipped = f"it has no {missing}"
         warnings.warn(
@@ -101,7 +101,7 @@ def _by_mode(on_call: Any, on_stream: Any) -> Advise:
             AdvisorSkippedWarning,
             stacklevel=1,
         )
-        return await chain.next(request)
+        return chain.next(request)
 
     return by_mode
 
