@@ -1,6 +1,7 @@
 """Reads YAML and JSON within limits, keeping each value as it was typed and its line."""
 
 import json
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from os import PathLike
@@ -20,6 +21,19 @@ MAX_DEPTH = 100
 Place: TypeAlias = tuple[str | int, ...]
 
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+
+# What people's files often have at a syntax error, and the fix. The first that is found is given.
+_SLIPS = {"(?m)^```": "Take out the ``` lines", "\xa0": "Make the no-break spaces plain spaces"}
+_JSON_SLIPS = _SLIPS | {
+    r"(?m)^\s*(//|/\*|#)": "JSON has no comments",
+    r",\s*[]}]": "Take out the comma before the closing bracket",
+    "[“”]": "Use straight quotes",
+    r"\A\s*[\[{]\s*\Z": "In JSON Lines each document is on one line; a list goes in a .json file",
+}
+_YAML_SLIPS = _SLIPS | {
+    r"(?m)^ *\t": "Indent with spaces, not tabs",
+    "": "Check the indentation, and quote text that holds ': ' or starts with a symbol",
+}
 
 
 class Unquoted(str):
@@ -54,6 +68,8 @@ class DataFile:
 
     def data(self) -> Any:
         text = self.text()
+        if not text.strip():
+            self.fail("it is empty")
         return self.json(text) if self.path.suffix.lower() == ".json" else self._yaml(text)
 
     def json(self, text: str, first_line: int = 1) -> Any:
@@ -69,7 +85,8 @@ class DataFile:
             )
         except json.JSONDecodeError as error:
             line = first_line + error.lineno - 1
-            self.fail(f"not valid JSON at column {error.colno}: {error.msg}", line)
+            cause = _likely_cause(text, error.lineno, _JSON_SLIPS)
+            self.fail(f"not valid JSON at column {error.colno}: {error.msg}{cause}", line)
         except RecursionError:
             self._grow(0, 0, MAX_DEPTH + 1)
         level, depth = [value], 0
@@ -95,10 +112,9 @@ class DataFile:
                 if isinstance(event, yaml.DocumentStartEvent):
                     documents.append(self._value(next(events), events, ()))
         except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
             self.fail(
-                f"not valid YAML: {error.problem}. Indent with spaces, and quote text that "
-                "holds ': ' or starts with a symbol",
-                error.problem_mark.line + 1 if error.problem_mark else None,
+                f"not valid YAML: {error.problem}{_likely_cause(text, line, _YAML_SLIPS)}", line
             )
         except (yaml.YAMLError, UnicodeError) as error:
             self.fail(f"not valid YAML: {' '.join(str(error).split())}")
@@ -174,6 +190,11 @@ class DataFile:
                 f"with its aliases expanded, it is over the limit of {MAX_VALUES:,} values "
                 f"or {MAX_BYTES // 2**20} MB; split it"
             )
+
+
+def _likely_cause(text: str, line: int, slips: dict[str, str]) -> str:
+    near = "\n".join(text.split("\n", line + 1)[max(0, line - 2) : line + 1])[:10_000]
+    return next((f". {fix}" for slip, fix in slips.items() if re.search(slip, near)), "")
 
 
 def _inside(events: Iterator[Any]) -> Iterator[Any]:

@@ -38,7 +38,7 @@ def read_documents(path: str | PathLike[str]) -> list[Document]:
         documents = _from_text_files(file.path, _text_files_in(file.path))
         return documents or file.fail("this folder has no .md or .txt file with text in it")
     if suffix in _TEXT_FILES:
-        return _from_text_files(file.path.parent, [file.path])
+        return _from_text_files(file.path.parent, [file.path]) or file.fail("it is empty")
     data = _json_lines(file) if suffix in (".jsonl", ".ndjson") else file.data()
     entries = validated(file, _DocumentSet, data, "documents").documents
     first_with: dict[str, int] = {}
@@ -73,4 +73,4 @@ def _json_lines(file: DataFile) -> list[Any]:
         if line.strip():
             file.lines[len(rows),] = number
             rows.append(file.json(line, number))
-    return rows
+    return rows or file.fail("it is empty")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from pytest_advisors.core._messages import ToolCall, Usage
+from pytest_advisors.core._words import folded
 from pytest_advisors.fakes._data_file import DataFile
 from pytest_advisors.fakes._entries import Data, Entry, Text, Versioned, as_data, as_text, validated
 from pytest_advisors.fakes._replies import Reply, failure, reply
@@ -77,7 +78,7 @@ class _Reply(Entry):
             usage=usage if "usage" in given else "counted",
             delay=self.delay,
             fail_after=self.fail_after,
-            finish_reason=self.finish_reason,
+            finish_reason=self.finish_reason and folded(self.finish_reason).strip(" ."),
         )
 
     @model_validator(mode="after")

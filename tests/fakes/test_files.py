@@ -73,6 +73,8 @@ def test_a_bare_list_is_a_script_and_values_stay_as_typed(file):
         map(reply, typed)
     )
     assert script_in(file("[1.10, true]", "a.json")).steps == [reply("1.10"), reply("true")]
+    cut = script_in(file("- {text: a, finish_reason: Length.}")).steps
+    assert cut == [reply("a", finish_reason="length")]
     assert len(script_in(FIXTURES / "scripts/greeting.json").steps) == 3
 
 
@@ -106,6 +108,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("rules: [{matches: '(', reply: a}]", "not a valid regular expression"),
         ("default: a\ndefault: b", "line 2: the key 'default' is given twice"),
         ("replies:\n\t- a", "line 2: not valid YAML.*Indent with spaces"),
+        ("```yaml\n- a\n```", "Take out the ``` lines"),
+        ("version:\xa01\ndefault: a", "no-break spaces"),
+        ("default: Note: this", "quote text that holds ': '"),
         ("- \x00", "not valid YAML"),
         ("- a\n---\n- b", "several YAML documents"),
         ("# nothing", "it is empty"),
@@ -129,7 +134,9 @@ def test_a_mistake_in_a_script_is_placed_and_explained(file, content, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('["a",\n]', "line 2: not valid JSON|line 1: not valid JSON"),
+        ('["a",\n]', "not valid JSON.*Take out the comma"),
+        ('// Replies\n["a"]', "JSON has no comments"),
+        (" ", "it is empty"),
         ("[" * 200 + "]" * 200, "nested more than"),
         ("[" * 100_000, "nested more than"),
     ],
@@ -226,6 +233,8 @@ def test_a_folder_of_documents(tmp_path):
     ("content", "message"),
     [
         ('"a"\n\n{"txt": "b"}', "line 3: .*Did you mean 'text'"),
+        ('[\n"a"\n]', "a list goes in a .json file"),
+        ("\n", "it is empty"),
         ('"a"\n{oops', "line 2: not valid JSON"),
         ('{"id": 1, "text": "a"}\n{"id": 1, "text": "b"}', "both have the id '1'"),
     ],
