@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
@@ -21,6 +22,7 @@ MAX_DEPTH = 100
 Place: TypeAlias = tuple[str | int, ...]
 
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+_STRING_OR_COMMA = re.compile(r'"(?:[^"\\]|\\.)*+"?|,')
 
 # What people's files often have at a syntax error, and the fix. The first that is found is given.
 _SLIPS = {"(?m)^```": "Take out the ``` lines", "\xa0": "Make the no-break spaces plain spaces"}
@@ -79,6 +81,11 @@ class DataFile:
                 self._set(result, key, value, None)
             return result
 
+        if text.count(",") > MAX_VALUES:
+            # Counted before parsing: as objects, that many values could exhaust memory.
+            commas = (found for found in _STRING_OR_COMMA.finditer(text) if found[0] == ",")
+            if any(islice(commas, MAX_VALUES, None)):
+                self._grow(MAX_VALUES + 1, 0, 0)
         try:
             value = json.loads(
                 text, parse_int=Unquoted, parse_float=Unquoted, object_pairs_hook=mapping
@@ -187,8 +194,8 @@ class DataFile:
             self.fail(f"it is nested more than {MAX_DEPTH} deep")
         if self._values > MAX_VALUES or self._characters > MAX_BYTES:
             self.fail(
-                f"with its aliases expanded, it is over the limit of {MAX_VALUES:,} values "
-                f"or {MAX_BYTES // 2**20} MB; split it"
+                f"it is over the limit of {MAX_VALUES:,} values or {MAX_BYTES // 2**20} MB, "
+                "with any aliases expanded; split it"
             )
 
 
