@@ -17,7 +17,7 @@ from pytest_advisors.core._output import checked_shape
 from pytest_advisors.core._requests import Input, build_request
 from pytest_advisors.core._stepping import finish
 from pytest_advisors.core._streams import AsyncStream, Stream
-from pytest_advisors.core._tool import Tools, as_tools
+from pytest_advisors.core._tool import Tools, as_tools, kept_tools
 
 __all__ = ["CallArguments", "ChatClient"]
 __tracebackhide__ = True
@@ -52,7 +52,7 @@ class ChatClient:
         self._model = checked_model(model)
         self._listed = [advisor for _, advisor in listed(advisors)]
         self._system = system
-        self._tools = as_tools(tools)
+        self._tools = kept_tools(tools)
         self._options = dict(options or {})
         self._context = dict(context or {})
         self._chain = arranged(self._listed, bool(self._tools))

@@ -18,6 +18,8 @@ from pytest_advisors import (
     Response,
     SafeGuardAdvisor,
     TemplateError,
+    TokenUsageAdvisor,
+    When,
     reply,
     tool_call,
 )
@@ -213,3 +215,26 @@ def test_the_longest_chain_runs_and_a_longer_one_is_refused(fake_model, each_mod
     assert len(each_mode(client, "hi").trace.order) == 64
     with pytest.raises(ValueError, match="up to 64 advisors"):
         each_mode(client, "hi", advisors=[kind()])
+
+
+def test_params_that_nothing_can_use_are_refused(fake_model):
+    with pytest.raises(TemplateError, match="Message objects are data"):
+        ChatClient(fake_model).call([Message.user("Hi {a}")], params={"a": 1})
+
+
+async def _async_hook(self, request, chain): ...
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: type("A", (Pass,), {"advise_call": print})(), "would never run"),
+        (lambda: type("A", (Advisor,), {"advise_call": _async_hook})(), "must be plain"),
+        (lambda: Pass(order="1"), "order must be a number"),
+        (lambda: When(True, Pass()), "a function of the request"),
+        (lambda: TokenUsageAdvisor({}), "Expected a UsageStore"),
+    ],
+)
+def test_a_mistake_in_an_advisor_is_named_before_any_request(fake_model, build, message):
+    with pytest.raises(TypeError, match=message):
+        ChatClient(fake_model, [build()])

@@ -1,3 +1,4 @@
+from functools import reduce
 from typing import Literal
 
 from pydantic import ConfigDict, Field
@@ -43,7 +44,7 @@ class Verdict(Record):
 
     model_config = ConfigDict(extra="ignore")
 
-    score: float = Field(ge=0, le=1)
+    score: float = Field(ge=0.0, le=1.0)
     feedback: str = ""
 
 
@@ -54,7 +55,6 @@ class LlmJudgeAdvisor(Advisor):
     """
 
     role = "judge"
-    provides = ("judge_verdicts", "judge_passed")
 
     def __init__(
         self,
@@ -84,10 +84,13 @@ class LlmJudgeAdvisor(Advisor):
 
     async def advise(self, request: Request, chain: Chain) -> Response:
         question = request.user_text
-        verdicts: list[Verdict] = []
+        # A tool round in the middle of a refinement does not start the count again.
+        verdicts, feedback = chain._run.paused.pop(chain._depth, ([], []))
         passed = None
         while True:
-            response = await chain.next(request, hold=True)
+            response = await chain.next(reduce(added_to_user, feedback, request), hold=True)
+            if response.tool_calls:
+                chain._run.paused[chain._depth] = list(verdicts), feedback
             if response.tool_calls or len(verdicts) == self.max_refinements:
                 break
             verdict = await self._verdict(chain, question, response.text)
@@ -97,8 +100,10 @@ class LlmJudgeAdvisor(Advisor):
             if verdict.score >= self.threshold:
                 passed = True
                 break
-            feedback = self._feedback_template(feedback=verdict.feedback, answer=response.text)
-            request = added_to_user(next_round(request, response), feedback)
+            feedback.append(
+                self._feedback_template(feedback=verdict.feedback, answer=response.text)
+            )
+            request = next_round(request, response)
         return response.with_context(judge_verdicts=verdicts, judge_passed=passed)
 
     async def _verdict(self, chain: Chain, question: str, answer: str) -> Verdict | None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ from pytest_advisors.core._chain import Chain
 from pytest_advisors.core._errors import MissingConversationId
 from pytest_advisors.core._exchange import CONVERSATION_ID, Request, Response
 from pytest_advisors.core._messages import Message
+from pytest_advisors.core._output import is_readable
 from pytest_advisors.core._value import one_or_many
 from pytest_advisors.memory._redaction import redacted
 
@@ -39,7 +41,13 @@ class RememberingAdvisor(Advisor, ABC):
             turn.append(response.message)
             if self._redact:
                 turn = [redacted(each, self._redact) for each in turn]
-            await self._store(chain, key, request, turn)
+            store = partial(self._store, chain, key, request, turn)
+            if is_readable(response, chain._run.output):
+                chain._run.on_success.pop(chain._depth, None)
+                await store()
+            else:
+                # The run is about to fail, unless an advisor further out mends the reply.
+                chain._run.on_success[chain._depth] = store
         return response
 
     @abstractmethod

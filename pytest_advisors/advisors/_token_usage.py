@@ -18,6 +18,8 @@ class TokenUsageAdvisor(Advisor):
         self, store: UsageStore, *, order: int | None = None, name: str | None = None
     ) -> None:
         super().__init__(order=order, name=name)
+        if not hasattr(store, "record"):
+            raise TypeError(f"Expected a UsageStore, such as InMemoryUsageStore(); got {store!r}.")
         self.store = store
 
     async def advise(self, request: Request, chain: Chain) -> Response:

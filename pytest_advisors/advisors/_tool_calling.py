@@ -3,7 +3,7 @@ from pytest_advisors.core._chain import Chain
 from pytest_advisors.core._errors import ToolLoopLimit, require_at_least
 from pytest_advisors.core._exchange import Request, Response, next_round
 from pytest_advisors.core._messages import Message
-from pytest_advisors.core._tool import ToolContext, Tools, as_tools
+from pytest_advisors.core._tool import ToolContext, Tools, kept_tools
 from pytest_advisors.core._transcript import brief
 from pytest_advisors.tools._running import run_tool
 
@@ -25,7 +25,7 @@ class ToolCallingAdvisor(Advisor):
     ) -> None:
         super().__init__(order=order, name=name)
         require_at_least(1, max_rounds=max_rounds)
-        self.tools = as_tools(tools)
+        self.tools = kept_tools(tools)
         self.max_rounds = max_rounds
 
     async def advise(self, request: Request, chain: Chain) -> Response:
@@ -45,7 +45,8 @@ class ToolCallingAdvisor(Advisor):
             context = ToolContext(request.context)
             results = [await run_tool(chain, tools, call, context) for call in calls]
             if direct and all(result.succeeded for result in results):
-                return request.reply("\n".join(result.text for result in results))
+                text = "\n".join(result.text for result in results)
+                return request.reply(text)._with(finish_reason="stop")
             answers = [Message.tool(c.id, r.text) for c, r in zip(calls, results, strict=True)]
             request = request.with_messages([*request.prompt.messages, response.message, *answers])
         raise ToolLoopLimit(

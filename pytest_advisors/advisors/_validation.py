@@ -39,17 +39,23 @@ class StructuredOutputValidationAdvisor(Advisor):
         self._template = Template(template, "errors")
 
     async def advise(self, request: Request, chain: Chain) -> Response:
-        attempt = request
-        for _ in range(self.max_retries + 1):
+        run = chain._run
+        run.validated = self.output
+        # A tool round in the middle of a retry does not start the count again.
+        first, errors = run.paused.pop(chain._depth, (0, ""))
+        for retries in range(first, self.max_retries + 1):
+            attempt = added_to_user(request, errors) if errors else request
+            if errors and run.output is None:
+                attempt = asking_for(self.output, attempt)
             response = await chain.next(attempt, hold=True)
+            if response.tool_calls:
+                run.paused[chain._depth] = retries, errors
             try:
                 return response._with(output=read_output(response, self.output))
             except ValidationError as error:
                 failure = unreadable(response, self.output, error)
                 errors = self._template(errors=problems(error))
-            attempt = added_to_user(next_round(request, response), errors)
-            if chain._run.output is None:
-                attempt = asking_for(self.output, attempt)
+            request = next_round(request, response)
         raise OutputError(
             f"{self.name} gave up after {self.max_retries} retries. {failure}", failure.text
         )

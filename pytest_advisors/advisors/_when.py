@@ -21,6 +21,8 @@ class When(Wrapper):
         name: str | None = None,
     ) -> None:
         super().__init__(checked_advisor(advisor), order=order, name=name)
+        if not callable(predicate):
+            raise TypeError(f"When takes a function of the request first; got {predicate!r}.")
         self._predicate = predicate
         self._advise = advise_of(advisor)
 

@@ -1,8 +1,9 @@
 """Checks that interleaved conversations never see each other's text."""
 
+import asyncio
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from typing import TypeAlias
 
 from pytest_advisors.checks._playing import ModeCaller, OwnLoop
@@ -18,21 +19,27 @@ __tracebackhide__ = True
 Conversations: TypeAlias = Sequence[CallArguments]
 
 _MARK = re.compile(r"marker(\d+)x\d+", re.IGNORECASE)
+_SECONDS_TO_MEET = 1
 _DEFAULT: Conversations = ({"conversation_id": "isolation-a"}, {"conversation_id": "isolation-b"})
 
 
 def assert_conversations_isolated(
-    client: ChatClient | Callable[[], ChatClient], conversations: Conversations = _DEFAULT
+    client: ChatClient | Callable[[], ChatClient],
+    conversations: Conversations = _DEFAULT,
+    *,
+    answer: Callable[[str], object] = str,
 ) -> None:
-    """Interleaves marked turns, in every mode and as overlapping streams, on a stand-in model.
+    """Interleaves marked turns, in every mode and all at once, on a stand-in model.
 
-    Each of `conversations` is the call arguments of one, such as its id and its tenant.
+    Each of `conversations` is the call arguments of one, such as its id and its tenant. `answer`
+    turns marked text into the model's reply, for a chain that wants JSON.
     """
     if len(conversations) < 2:
         raise ValueError("Isolation takes two conversations or more.")
     client = client() if callable(client) else client
-    with OwnLoop() as loop, client.override(model=FakeChatModel(default=_echo)):
-        for own, response in _interleaved(client, conversations, loop):
+    model = FakeChatModel(default=lambda prompt: answer(_echo(prompt)))
+    with OwnLoop() as loop, client.override(model=model):
+        for own, response in _interleaved(client, model, conversations, loop):
             for handover in handovers(response.trace.root):
                 for mark in _MARK.finditer(_text(handover)):
                     if int(mark[1]) != own:
@@ -47,7 +54,7 @@ def assert_conversations_isolated(
 
 
 def _interleaved(
-    client: ChatClient, conversations: Conversations, loop: OwnLoop
+    client: ChatClient, model: FakeChatModel, conversations: Conversations, loop: OwnLoop
 ) -> Iterator[tuple[int, Response]]:
     def one_round(turn: int, caller: ModeCaller) -> Iterator[tuple[int, Response]]:
         for own, arguments in enumerate(conversations):
@@ -55,18 +62,25 @@ def _interleaved(
 
     for turn, mode in enumerate(MODES):
         yield from one_round(turn, ModeCaller(mode, loop))
-    # With all streams open at once, state kept on an advisor between its hooks gets mixed up.
-    with ExitStack() as stack:
-        streams = [
-            stack.enter_context(client.stream(_question(own, len(MODES)), **arguments))
-            for own, arguments in enumerate(conversations)
-        ]
-        for stream in streams:
-            next(stream)
-        for own, stream in enumerate(streams):
-            list(stream)
-            yield own, stream.response
+    yield from enumerate(loop.run(_all_at_once(client, model, conversations)))
     yield from one_round(len(MODES) + 1, ModeCaller("call", loop))
+
+
+async def _all_at_once(
+    client: ChatClient, model: FakeChatModel, conversations: Conversations
+) -> list[Response]:
+    """The requests meet at the model, so state kept on an advisor between its hooks is mixed up."""
+    meeting = asyncio.Barrier(len(conversations))
+
+    async def after_meeting(prompt: Prompt) -> object:
+        # A cache or a lock may keep the others away.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(meeting.wait(), _SECONDS_TO_MEET)
+        return model.default
+
+    with client.override(model=FakeChatModel(default=after_meeting)):
+        asked = (client.acall(_question(n, len(MODES)), **a) for n, a in enumerate(conversations))
+        return await asyncio.gather(*asked)
 
 
 def _question(own: int, turn: int) -> str:

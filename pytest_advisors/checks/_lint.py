@@ -7,9 +7,9 @@ from typing import Any, TypeAlias, get_args
 from pytest_advisors.advisors._arranging import arranged, listed
 from pytest_advisors.checks._bridges import Finding, bridge_of
 from pytest_advisors.core._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
-from pytest_advisors.core._errors import did_you_mean
+from pytest_advisors.core._errors import InvalidAdvisor, did_you_mean
 from pytest_advisors.core._exchange import CONVERSATION_ID
-from pytest_advisors.core._hooks import HOOKS, near_misses, unique_names
+from pytest_advisors.core._hooks import HOOKS, advise_of, near_misses, unique_names
 from pytest_advisors.core._value import one_or_many
 
 __tracebackhide__ = True
@@ -121,6 +121,11 @@ def _missing_context(chain: Named, provided: set[str]) -> Iterator[Finding]:
 
 def _faults_of(name: str, advisor: Advisor) -> Iterator[Finding]:
     advisor = unwrapped(advisor)
+    try:
+        advise_of(advisor)
+    except InvalidAdvisor as error:
+        yield Finding("invalid-advisor", (name,), "No client can be built.", str(error))
+        return
     written = {hook for hook in HOOKS if hasattr(advisor, hook)}
     halves = written & {"advise", "advise_call", "advise_stream"}
     if halves in ({"advise_call"}, {"advise_stream"}):

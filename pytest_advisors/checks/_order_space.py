@@ -92,5 +92,8 @@ def _unordered(advisor: Any, name: str) -> Any:
     """The advisor with no order number, and with the name that it has as listed."""
     if advisor.order or advisor.name != name:
         advisor = copy.copy(advisor)
+        kind = type(advisor)
+        if any(isinstance(getattr(kind, each), property) for each in ("order", "name")):
+            advisor.__class__ = type(kind.__name__, (kind,), {"order": 0, "name": name})
         vars(advisor).update(order=0, name=name)
     return advisor

@@ -5,14 +5,20 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 from textwrap import indent
 from typing import Any, TypeAlias
 
 from pytest_advisors.checks._order_space import Layer, OrderSpace
 from pytest_advisors.checks._playing import OwnLoop
-from pytest_advisors.checks._precedence import Order, Precedence, inversions, kept_by_all
+from pytest_advisors.checks._precedence import (
+    Order,
+    Precedence,
+    inversions,
+    kept_by_all,
+    one_move_from,
+)
 from pytest_advisors.core._drawing import count
 from pytest_advisors.core._observers import progress_displays
 from pytest_advisors.core._transcript import clip
@@ -48,7 +54,13 @@ class Exploration:
     def __repr__(self) -> str:
         scope = "every allowed order" if self.exhaustive else "a sample, not every order"
         lines = [f"{len(self.passing)} of {count(len(self.tried), 'order')} passed ({scope})."]
-        lines += [f"Keep {outer} outside {inner}." for outer, inner in sorted(self.constraints)]
+        pairs = [f"{outer} outside {inner}" for outer, inner in sorted(self.constraints)]
+        if self.exhaustive or self.explained:
+            lines += [f"Keep {pair}." for pair in pairs]
+        elif pairs:
+            lines.append(
+                f"Those that passed had, perhaps by chance: {clip(', '.join(pairs), 300)}."
+            )
         if not self.explained:
             lines.append(
                 "No set of pairs explains the failures: some orders fail and break no such rule. "
@@ -134,8 +146,9 @@ def _sample_and_narrow(trials: _Trials, before: Precedence) -> None:
     random = Random(0)
     sample = [before.order(), *before.covering_orders(random)]
     trials.run_all(sample)
+    nearby = filter(before.allows, one_move_from(sample[0]))
     guesses = (before.order(random.choice) for _ in range(_TRIES_FOR_A_PASS))
-    start = next(filter(trials.passes, sample), None) or next(filter(trials.passes, guesses), None)
+    start = next(filter(trials.passes, chain(sample, nearby, guesses)), None)
     if start and trials.nearest:
         # Most of the first sample broke some pair. A second, which keeps them, tests the rest.
         trials.run_all(_narrowed(trials, start, before).covering_orders(random))
@@ -162,11 +175,12 @@ def _conclusion(trials: _Trials, space: OrderSpace, exhaustive: bool) -> Explora
     failing = [order for order, passed in trials.passed.items() if not passed]
     _, nearest, error = trials.nearest or (0, None, None)
     if not passing:
+        cause = "That is a sample. If you know an order that passes, list the advisors in it"
+        if exhaustive:
+            cause = "The scenario, or an advisor, is at fault whatever the order"
+            cause += ", or the framework fixes the order at fault" if space.bridge else ""
         raise AssertionError(
-            f"No order passes, of the {len(failing)} tried"
-            f"{'' if exhaustive else ' (a sample: list a passing order first, if you know one)'}. "
-            "The scenario, or an advisor, is at fault whatever the order"
-            f"{', or the framework fixes the order at fault' if space.bridge else ''}.\n"
+            f"No order passes, of the {len(failing)} tried. {cause}.\n"
             f"{_failure_text(space.named(nearest or ()), error)}"
         ) from error
     kept = kept_by_all(len(space.names), passing)

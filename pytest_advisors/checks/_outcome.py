@@ -23,6 +23,10 @@ class Outcome(NamedTuple):
         return self.trace.spans if self.trace else []
 
     @property
+    def streamed(self) -> bool:
+        return bool(self.trace and self.trace.mode.endswith("stream"))
+
+    @property
     def response(self) -> Response | None:
         output = self.trace and self.trace.root.output
         return output if isinstance(output, Response) else None
@@ -70,7 +74,9 @@ def _observations(
 ) -> Iterator[tuple[str, object, object]]:
     if type(expected.error) is not type(actual.error):
         yield "The error raised", expected.error, actual.error
-    if not expected.error and not _only_preamble_added(expected.delivered, actual):
+    if not expected.error and (
+        expected.streamed or not _only_preamble_added(expected.delivered, actual)
+    ):
         yield "The text that the caller received", expected.delivered, actual.delivered
     yield "The advisors that ran", *(o.trace and o.trace.order for o in (expected, actual))  # type: ignore[misc]
     for number, calls in enumerate(zip_longest(expected.model_calls, actual.model_calls), 1):
@@ -88,9 +94,9 @@ def _only_preamble_added(answer: str, actual: Outcome) -> bool:
     """Text that came with a tool request may precede a streamed answer."""
     replies = [call.output for call in actual.model_calls if call.output]
     preamble = "".join(reply.text for reply in replies if reply.tool_calls)
-    if not preamble or not actual.trace or not actual.trace.mode.endswith("stream"):
+    if not preamble or not actual.streamed:
         return False
-    if any(span.diverged or span.interjected for span in actual.spans):
+    if any(span.diverged for span in actual.spans):
         return actual.delivered == preamble + answer
     # An advisor may have rewritten the preamble as it passed, so its wording is not checked.
     return actual.delivered.endswith(answer)
@@ -109,6 +115,8 @@ def _blame(expected: Outcome, actual: Outcome, ignored: set[str]) -> tuple[str, 
                 f"{span.name} ran, but changed or retried the reply after its chunks had "
                 f"reached the caller.{fix}"
             )
+    if any(span.hook for span in actual.spans):
+        return _blame_in_agent(expected, actual)
     for a, b in zip(expected.handovers, actual.handovers, strict=False):
         keys = _differing_keys(a.value.context, b.value.context) - ignored
         if keys or a[:2] != b[:2] or _visible(a.value) != _visible(b.value):
@@ -118,16 +126,41 @@ def _blame(expected: Outcome, actual: Outcome, ignored: set[str]) -> tuple[str, 
                 f"{b.sender} is the first to return a different response. If it works on chunks, "
                 "it must allow for a word that is cut in two."
             )
-    for span in actual.spans:
-        if span.interjected and expected.delivered != actual.delivered:
-            return span.name, f"{span.name} emitted text that is no part of the answer."
-    failed = [span.name for span in (*expected.spans, *actual.spans) if span.error]
-    if failed:
-        return failed[-1], f"The error came from {failed[-1]}."
+    if origin := _origin_of_error(actual) or _origin_of_error(expected):
+        return origin, f"The error came from {origin}."
+    takers = " or ".join(dict.fromkeys(span.name for span in actual.spans if span.took_chunks))
+    if takers and expected.delivered != actual.delivered:
+        return takers, f"What {takers} passes on depends on the cuts. Allow for a word cut in two."
     for a, b in zip(expected.handovers, actual.handovers, strict=False):
         if isinstance(a.value, Response) and a.value.usage != getattr(b.value, "usage", None):
             return b.sender, f"{b.sender} is the first to report different usage."
     return "a step that is not traced", "For a framework's agent, build it with traced(layers)."
+
+
+def _blame_in_agent(expected: Outcome, actual: Outcome) -> tuple[str, str]:
+    """A framework does work between its layers' hooks, so only a hook's own doing is blamed."""
+    for a, b in zip(expected.spans, actual.spans, strict=False):
+        both_updates = not isinstance(a.output, Response) and not isinstance(b.output, Response)
+        if b.hook and a.name == b.name and both_updates and not same(a.output, b.output):
+            return b.name, f"{b.name}.{b.hook} returned {brief(b.output)}, not {brief(a.output)}."
+    for x, y in zip(expected.handovers, actual.handovers, strict=False):
+        if y.inwards and y.sender != "caller" and _visible(x.value) != _visible(y.value):
+            return y.sender, f"The request first differs inside {y.sender}."
+    if origin := _origin_of_error(actual) or _origin_of_error(expected):
+        return origin, f"The error came from {origin}."
+    last = actual.model_calls[-1].output if actual.model_calls else None
+    if last and last.text and last.tool_calls:
+        return "the framework", "It took the text that came with a tool request for the answer."
+    return "no traced hook", (
+        "Look at output validators, tools that call a model, hooks that edit a message in place, "
+        "and layers that are not traced."
+    )
+
+
+def _origin_of_error(outcome: Outcome) -> str | None:
+    failed = [span for span in outcome.spans if span.error and span.error is outcome.error]
+    culprits = [span for span in failed if span.failed_on_chunk] or failed[-1:]
+    return culprits[0].name if culprits else None
 
 
 def _visible(value: Request | Response | None) -> object:

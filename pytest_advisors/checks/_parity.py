@@ -13,6 +13,7 @@ from pytest_advisors.core._errors import AdvisorSkippedWarning, ModelError, Stre
 from pytest_advisors.core._observers import observing
 from pytest_advisors.core._trace import Trace
 from pytest_advisors.core._transcript import brief
+from pytest_advisors.fakes._model import violations_seen
 from pytest_advisors.fakes._performance import Cutter, recut
 
 __tracebackhide__ = True
@@ -57,10 +58,7 @@ def assert_stream_parity(
         client = build_client()
         callers = _callers(client, loop)
         first = next(iter(callers))
-        expected = play(client, first)
-        for outcome in expected:
-            if outcome.error and not isinstance(outcome.error, ModelError):
-                raise outcome.error
+        expected = _sound(lambda: play(client, first))
         again = play(build_client(), first)
         ignored = unstable_keys(expected, again)
         if fault := _first_fault(expected, again, first, "a second client", turns, ignored):
@@ -68,10 +66,27 @@ def assert_stream_parity(
                 "Two clients from build_client differ in one mode, so modes cannot be compared. "
                 f"Make the fakes, their script and any memory inside build_client.\n{fault}"
             )
+        as_scripted: dict[str, list[Outcome]] = {}
         for way, label, cutter in _variants(callers):
             played = play(build_client(), way, cutter)
-            if fault := _first_fault(expected, played, first, label, turns, ignored):
-                raise AssertionError(fault)
+            # A call shows no preamble, so for that each stream is held against its own first run.
+            for name, other in ((first, expected), (way, as_scripted.setdefault(way, played))):
+                if fault := _first_fault(other, played, name, label, turns, ignored):
+                    raise AssertionError(fault)
+
+
+def _sound(play: Callable[[], list[Outcome]]) -> list[Outcome]:
+    """Going wrong alike in every mode is no pass. A scripted failure is part of the play."""
+    violations: list[AssertionError] = []
+    token = violations_seen.set(violations)
+    try:
+        outcomes = play()
+    finally:
+        violations_seen.reset(token)
+    for error in (*violations, *(outcome.error for outcome in outcomes)):
+        if error and not any(isinstance(each, ModelError) for each in (error, error.__cause__)):
+            raise error
+    return outcomes
 
 
 def _callers(client: object, loop: OwnLoop) -> dict[str, Caller]:
@@ -111,6 +126,7 @@ def _first_fault(
     for number, (one, other) in enumerate(zip(expected, played, strict=True), 1):
         if found := difference(one, other, ignored):
             short = label.partition(" with ")[0]
+            short = "re-cut" if short == reference else short
             width = max(len(reference), len(short)) + 1
             return (
                 f"{reference} and {label} part at {found.culprit}, on turn {number} "

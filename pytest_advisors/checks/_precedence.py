@@ -99,6 +99,13 @@ def kept_by_all(size: int, orders: Iterable[Order]) -> Precedence:
     return common
 
 
+def one_move_from(order: Order) -> Iterator[Order]:
+    """The orders made by moving one item, the shortest moves first."""
+    for old, new in sorted(permutations(range(len(order)), 2), key=lambda p: abs(p[0] - p[1])):
+        rest = order[:old] + order[old + 1 :]
+        yield (*rest[:new], order[old], *rest[new:])
+
+
 def inversions(order: Order) -> int:
     """How many pairs stand otherwise than as listed."""
     return sum(earlier > later for earlier, later in combinations(order, 2))

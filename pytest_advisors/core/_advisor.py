@@ -23,7 +23,7 @@ class Advisor:
     role: AdvisorRole | None = None
     provides: Collection[str] = ()
     requires: Collection[str] = ()
-    """`role`, and the context keys that it `provides` and `requires`, are for `lint_chain`."""
+    """`role`, and the request's context keys that it `provides` and `requires`, are for lint."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -113,9 +113,11 @@ class BlockingChain:
 
     def _inner_chunks(self, request: Request) -> Iterator[Chunk]:
         chain = self._chain
-        chain._takes_chunks = True
+        chain._span.took_chunks = True
 
         async def start(deliver: Deliver) -> Response:
+            await chain._end_preamble()
+            chain._attempt_start = len(self._outlet.text)
             tap, self._last = Outlet(deliver, chain._begin_preamble), None
             response = await chain._descend(request, tap)
             chain._span.held = kept_back(tap, self._outlet, self._start)

@@ -41,7 +41,11 @@ class Layers(NamedTuple):
 
 
 class Run:
-    """One request, and all that is fixed for it."""
+    """One request: all that is fixed for it, and what lasts from round to round."""
+
+    validated: type[BaseModel] | None = None
+    """The shape that a validator has checked, if the caller asked for none."""
+    _raised_warning: Warning | None = None
 
     def __init__(
         self,
@@ -58,6 +62,9 @@ class Run:
         self.output = output
         self.is_async = mode in ("acall", "astream")
         self.is_stream = mode in ("stream", "astream")
+        self.paused: dict[int, Any] = {}
+        """By depth, where a retrying advisor had got to when the model asked for a tool."""
+        self.on_success: dict[int, Callable[[], Awaitable[None]]] = {}
 
     async def execute(self, deliver: Deliver | None = None) -> Response:
         root = Span("run", self.mode, self.request)
@@ -65,13 +72,29 @@ class Run:
         try:
             outlet = Outlet(deliver) if deliver else None
             response = await Chain(self, 0, root, outlet)._descend(self.request, outlet)
-            root.output = response = with_output(response, self.output)
+            root.output = response = await self.finished(response)
         except BaseException as error:
             root.error = error
             raise
         finally:
             root.ended = _clock.timestamp()
         return response._with(trace=trace, finish_reason=finish_reason_of(response))
+
+    async def finished(self, response: Response) -> Response:
+        if self._raised_warning:
+            raise self._raised_warning
+        response = with_output(response, self.output, self.validated)
+        for action in self.on_success.values():
+            await action()
+        return response
+
+    def warn(self, kind: type[Warning], message: str) -> None:
+        """If warnings are errors, the run fails with this one, even if an advisor catches it."""
+        try:
+            warnings.warn(message, kind, stacklevel=1)
+        except kind as raised:
+            self._raised_warning = raised
+            raise
 
 
 class Client(Protocol):
@@ -88,7 +111,8 @@ class Chain:
     _usage: Usage | None = None
     _calls = 0
     _in_preamble = False
-    _takes_chunks = False
+    _attempt_start = 0
+    """Where in the outlet the text of the latest attempt begins."""
 
     def __init__(self, run: Run, depth: int, span: Span, outlet: Outlet | None) -> None:
         self._run = run
@@ -134,7 +158,6 @@ class Chain:
             raise wrong_type(f"{self._span.name} emitted", chunk, "a Chunk")
         text = chunk if isinstance(chunk, str) else chunk.text
         if text and self._outlet is not None:
-            self._span.interjected = not self._takes_chunks
             await self._end_preamble()
             await self._outlet.send(text_chunk(text))
 
@@ -161,7 +184,7 @@ class Chain:
                 response = await side._descend(run.request, None)
             finally:
                 self._spend(side._usage)
-            span.output = response = with_output(response, run.output)
+            span.output = response = await run.finished(response)
         return response
 
     async def _descend(self, request: Request, outlet: Outlet | None) -> Response:
@@ -179,6 +202,8 @@ class Chain:
         self._calls += 1
         inner = Chain(run, depth + 1, span, outlet)
         start = 0 if outlet is None else len(outlet.text)
+        if outlet is self._outlet:
+            self._attempt_start = start
         token = open_spans.set((span, open_spans.get()))
         try:
             response = await advise(request, inner)
@@ -222,15 +247,14 @@ class Chain:
         sent = outlet.answer_since(start)
         if not text.startswith(sent):
             self._span.diverged = True
-            warnings.warn(
+            self._run.warn(
+                StreamDivergenceWarning,
                 f"{self._span.name} returned {brief(text)}, but the caller had already received "
                 f"{brief(sent)}. To change or retry a streamed reply, keep it back first: use "
                 "chain.next(request, hold=True), on_chunk=, or a buffered `after` hook.",
-                StreamDivergenceWarning,
-                stacklevel=1,
             )
             sent = text if sent.endswith(text) else ""
-            outlet.ends_with_answer(sent)
+            outlet.ends_with_answer(start, sent)
         if len(text) > len(sent):
             await outlet.send(text_chunk(text[len(sent) :]))
 
@@ -240,17 +264,24 @@ class Chain:
     async def _end_preamble(self) -> None:
         if self._in_preamble and self._outlet is not None:
             self._in_preamble = False
-            await self._outlet.end_preamble()
+            await self._outlet.end_preamble(self._attempt_start)
 
     async def _tapped(
         self, request: Request, on_chunk: Callable[[Chunk], Any], hold: bool
     ) -> Response:
+        async def deliver(chunk: Chunk) -> None:
+            try:
+                await resolved(on_chunk(chunk))
+            except Exception:
+                self._span.failed_on_chunk = True
+                raise
+
         await self._end_preamble()
-        outer, self._takes_chunks = self._outlet, True
+        outer, self._span.took_chunks = self._outlet, True
         self._outlet = outlet = Outlet() if hold or outer is None else outer
         try:
-            start = len(outlet.text)
-            tap = Outlet(lambda chunk: resolved(on_chunk(chunk)), self._begin_preamble)
+            self._attempt_start = start = len(outlet.text)
+            tap = Outlet(deliver, self._begin_preamble)
             streaming = self._run.is_stream
             response = await self._descend(request, tap if streaming else None)
             self._span.held = streaming and (hold or kept_back(tap, outlet, start))
@@ -268,8 +299,8 @@ class Chain:
         await self._end_preamble()
         if outlet.text[start:] != tap.text:
             return response.with_text(outlet.answer_since(start))
-        if tap.answer_start:
-            outlet.ends_with_answer(response.text)
+        if tap.set_aside:
+            outlet.ends_with_answer(start, response.text)
         return response
 
 

@@ -48,10 +48,10 @@ def context_fault(
                 loss = f"{handover.sender} dropped it from the {way}"
             elif handover.sender == (writer or first_writer):
                 written, loss = written or handover, None
+            elif written and same(value, written.value.context[key]):
+                loss = None  # An advisor still had it, and put it back.
             elif previous is not _ABSENT:
                 loss = f"{handover.sender} overwrote {brief(previous)} with {brief(value)}"
-            elif written and same(value, written.value.context[key]):
-                loss = None  # An outer advisor still had it, and put it back.
         if written and handover.receiver == reader:
             expected_inwards = written.inwards and not on_response and reader != "caller"
             if handover.inwards == expected_inwards:
@@ -64,7 +64,16 @@ def context_fault(
         return f"Nobody wrote context key {key!r}."
     if written is None:
         return f"Context key {key!r} was written by {first_writer}, not by {writer}."
-    if not arrived:
+    entered = [each.receiver for each in handovers(root) if each.inwards]
+    depth = {name: entered.index(name) for name in entered}
+    # A loop carries the key round to an outer reader, but only from its second round.
+    too_deep = depth.get(written.sender, -1) > depth.get(reader, len(entered))
+    if not arrived and not written.inwards:
+        return (
+            f"Context key {key!r} did not reach {reader}: {written.sender} wrote it on the "
+            f"response, when {reader} had finished. Write it on the request."
+        )
+    if not arrived or (too_deep and written.inwards and not on_response):
         return (
             f"Context key {key!r} did not reach {reader}: {written.sender} wrote it only after "
             f"{reader} had its request. Move {written.sender} outside {reader} or, if {reader} "

@@ -127,7 +127,8 @@ class Response(Value):
         return self.message.tool_calls
 
     def with_text(self, text: str) -> Self:
-        return self._with(message=self.message.with_text(text))
+        output = self.output if text == self.text else None  # It was read from the old text.
+        return self._with(message=self.message.with_text(text), output=output)
 
     def with_usage(self, usage: Usage | None) -> Self:
         if not isinstance(usage, Usage | None):

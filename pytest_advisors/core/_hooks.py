@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-import warnings
+import re
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, cast
 
@@ -16,6 +16,8 @@ from pytest_advisors.core._stepping import resolved
 __tracebackhide__ = True
 
 HOOKS = ("before", "after", "advise", "advise_call", "advise_stream")
+_LIKE_A_HOOK = re.compile(r"a?(before|after|wrap)_(model|tool|agent|run|call|request|response)")
+_LIBRARY = re.compile(r"(langchain|pydantic|pydantic_ai)\.")
 
 
 def checked_advisor(advisor: object) -> Advisor:
@@ -28,6 +30,8 @@ def checked_advisor(advisor: object) -> Advisor:
             f"{type(advisor).__name__} is not an advisor: {advisor!r}. "
             "Subclass Advisor, CallAdvisor or StreamAdvisor."
         )
+    if not isinstance(advisor.order, int | float):
+        raise InvalidAdvisor(f"{advisor.name}.order must be a number; got {advisor.order!r}.")
     return advisor
 
 
@@ -39,7 +43,16 @@ def advise_of(advisor: Advisor) -> Advise:
             f"{advisor.name}.advise must be `async def`; it still runs in the sync modes. "
             "For blocking code, subclass CallAdvisor and write advise_call."
         )
-    if not advise and (on_call or on_stream):
+    if blocking := on_call or on_stream:
+        if advise:
+            raise InvalidAdvisor(
+                f"{advisor.name} has advise, so its {blocking.__name__} would never run. Keep one."
+            )
+        if inspect.iscoroutinefunction(on_call) or inspect.isasyncgenfunction(on_stream):
+            raise InvalidAdvisor(
+                f"{advisor.name}'s advise_call and advise_stream must be plain `def`. "
+                "For async code, write `async def advise`."
+            )
         advise = _by_mode(on_call, on_stream)
     if before or after:
         return _around(before, advise, after, holds=bool(after) and advisor.buffered)
@@ -53,9 +66,12 @@ def advise_of(advisor: Advisor) -> Advise:
 
 def near_misses(layer: object, hooks: Collection[str], likeness: float) -> list[tuple[str, str]]:
     """The layer's methods that look like misspelled hooks, each with a suggestion."""
-    methods = [name for name, _ in inspect.getmembers(type(layer), inspect.isfunction)]
-    hints = [(name, did_you_mean(name, hooks, likeness)) for name in methods if name not in hooks]
-    return [(name, hint) for name, hint in hints if hint and not name.startswith("_")]
+    hints = {
+        name: did_you_mean(name, hooks, 0.4 if _LIKE_A_HOOK.match(name) else likeness)
+        for name, method in inspect.getmembers(type(layer), inspect.isfunction)
+        if name not in hooks and name[0] != "_" and not _LIBRARY.match(method.__module__)
+    }
+    return [(name, hint) for name, hint in hints.items() if hint]
 
 
 def _around(
@@ -95,11 +111,10 @@ def _by_mode(on_call: Any, on_stream: Any) -> Advise:
             return run_call_hook(on_call, request, chain)
         missing = "advise_stream" if on_call else "advise_call"
         chain._span.skipped = f"it has no {missing}"
-        warnings.warn(
+        chain._run.warn(
+            AdvisorSkippedWarning,
             f"{chain._span.name} was skipped in {chain.mode}(): it has no {missing}. Add that "
             "hook, or write `async def advise`, which runs in all four modes.",
-            AdvisorSkippedWarning,
-            stacklevel=1,
         )
         return chain.next(request)
 

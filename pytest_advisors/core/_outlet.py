@@ -25,8 +25,8 @@ class Outlet:
         self._deliver = deliver
         self._after_preamble = after_preamble
         self._parts: list[str] = []
-        self.answer_start = 0
-        """Text before this place came with a tool request, or was superseded."""
+        self.set_aside: list[tuple[int, int]] = []
+        """The stretches that came with a tool request, or were superseded, in order."""
 
     @property
     def text(self) -> str:
@@ -35,19 +35,26 @@ class Outlet:
         return self._parts[0]
 
     def answer_since(self, start: int) -> str:
-        return self.text[max(start, self.answer_start) :]
+        text, kept = self.text, []
+        for begin, end in self.set_aside:
+            if end > start:
+                kept.append(text[start:begin])
+                start = end
+        return "".join(kept) + text[start:]
 
     def send(self, chunk: Chunk) -> Awaitable[None]:
         self._parts.append(chunk.text)
         return self._deliver(chunk)
 
-    def ends_with_answer(self, answer: str) -> None:
-        self.answer_start = len(self.text) - len(answer)
+    def ends_with_answer(self, start: int, answer: str) -> None:
+        """Sets aside all else that was sent since `start`."""
+        earlier = [stretch for stretch in self.set_aside if stretch[0] < start]
+        self.set_aside = [*earlier, (start, len(self.text) - len(answer))]
 
-    async def end_preamble(self) -> None:
-        """What was sent so far came with a tool request; the answer is yet to come."""
-        if len(self.text) > self.answer_start:
-            self.ends_with_answer("")
+    async def end_preamble(self, start: int) -> None:
+        """What was sent since `start` came with a tool request; the answer is yet to come."""
+        if self.answer_since(start):
+            self.ends_with_answer(start, "")
             if self._after_preamble:
                 # The advisor may be keeping back the end of a word. This lets it flush.
                 await self._deliver(Chunk(finish_reason="tool_calls"))

@@ -16,8 +16,9 @@ __tracebackhide__ = True
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
-# Only in front of the JSON: the same tags inside one of its strings are data.
+# Only around the JSON: the same tags inside one of its strings are data.
 _REASONING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL | re.IGNORECASE)
+_LAST_TAG = re.compile(r"</(think|thinking|reasoning)>\Z", re.IGNORECASE)
 _FENCE = re.compile(r"```[A-Za-z0-9]*(.*)```", re.DOTALL)
 _REFUSALS = (None, "refusal", "content_filter")
 
@@ -53,6 +54,8 @@ def read_output(response: Response, shape: type[Shape]) -> Shape | None:
     while reasoning := _REASONING.match(text, start):
         start = reasoning.end()
     text = text[start:].strip()
+    if closing := _LAST_TAG.search(text[-20:]):
+        text = text.rsplit(f"<{closing[1]}>", 1)[0].strip()
     try:
         return shape.model_validate_json(fenced[1] if (fenced := _FENCE.fullmatch(text)) else text)
     except ValidationError:
@@ -70,10 +73,23 @@ def unreadable(response: Response, shape: type[BaseModel], error: ValidationErro
     )
 
 
-def with_output(response: Response, shape: type[BaseModel] | None) -> Response:
-    if shape is None:
+def is_readable(response: Response, shape: type[BaseModel] | None) -> bool:
+    try:
+        with_output(response, shape)
+    except OutputError:
+        return False
+    return True
+
+
+def with_output(
+    response: Response, asked: type[BaseModel] | None, validated: type[BaseModel] | None = None
+) -> Response:
+    """Read from the text as it leaves the chain. Only a shape that was asked for must fit."""
+    if (shape := asked or validated) is None:
         return response
     try:
         return response._with(output=read_output(response, shape))
     except ValidationError as error:
+        if not asked:
+            return response
         raise unreadable(response, shape, error) from None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
+from pytest_advisors.core._errors import TemplateError
 from pytest_advisors.core._exchange import CONVERSATION_ID, Prompt, Request
 from pytest_advisors.core._messages import Message, as_messages
 from pytest_advisors.core._templates import fill, placeholders, require_values
@@ -54,4 +55,9 @@ def _filled(text: Input, system: str, params: Mapping[str, object]) -> tuple[Inp
         if not params or params.keys() - placeholders(system):
             require_values("The user text", text, tuple(params))
         text = fill(text, params)
+    elif unused := sorted(params.keys() - placeholders(system)):
+        raise TemplateError(
+            f"Nothing uses params {unused}: Message objects are data, never templates. "
+            "Pass the user's template as text, or fill the messages yourself."
+        )
     return text, fill(system, params)

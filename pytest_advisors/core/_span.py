@@ -26,8 +26,10 @@ class Span:
     """Why the advisor did not run, if it did not."""
     held: bool = False
     """Whether the advisor kept a stream's chunks back."""
-    interjected: bool = False
-    """Whether the advisor streamed text without having taken any chunks."""
+    took_chunks: bool = False
+    """Whether chunks went to the advisor, and not straight past it."""
+    failed_on_chunk: bool = False
+    """Whether its `on_chunk` raised. That error unwinds the steps inside it too."""
     diverged: bool = False
     """Whether the advisor changed text that was already streamed."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 import types
 from collections.abc import Awaitable, Coroutine, Generator
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ __tracebackhide__ = True
 
 T = TypeVar("T")
 _NO_LOOP = "no running event loop"
+_NO_LOOP_TEXT = re.compile("no (running|current) event loop")
 # What anyio and sniffio raise where asyncio says the above.
 _NO_LOOP_ERRORS = ("NoEventLoopError", "AsyncLibraryNotFoundError")
 
@@ -57,7 +59,7 @@ async def resolved(result: T | Awaitable[T]) -> T:
 def raise_if_loop_needed(error: BaseException, culprit: str) -> None:
     if (
         isinstance(error, RuntimeError)
-        and (_NO_LOOP in str(error) or type(error).__name__ in _NO_LOOP_ERRORS)
+        and (_NO_LOOP_TEXT.search(str(error)) or type(error).__name__ in _NO_LOOP_ERRORS)
         and asyncio._get_running_loop() is None
     ):
         raise EventLoopRequired(

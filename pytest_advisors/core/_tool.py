@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, get_args, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
@@ -106,6 +107,17 @@ def as_tool(function: Callable[..., Any]) -> Tool:
     if not callable(function):
         raise TypeError(f"A tool is a typed function or a Tool, not {function!r}.")
     return function if isinstance(function, Tool) else tool(function)
+
+
+class ChangingTools(ABC):
+    """Tools that may be added to after a client or advisor was given them."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Tool]: ...
+
+
+def kept_tools(tools: Tools) -> Iterable[Tool]:
+    return tools if isinstance(tools, ChangingTools) else as_tools(tools)
 
 
 def as_tools(tools: Tools, *, after: Iterable[Tool] = ()) -> tuple[Tool, ...]:

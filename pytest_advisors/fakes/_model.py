@@ -1,7 +1,8 @@
 """The scripted chat model."""
 
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextvars import ContextVar
 from os import PathLike
 from re import Pattern
 from textwrap import indent
@@ -17,7 +18,9 @@ from pytest_advisors.core._messages import Message, Usage
 from pytest_advisors.core._model import ChatModel
 from pytest_advisors.core._span import enclosing_spans
 from pytest_advisors.core._stepping import finish, resolved
+from pytest_advisors.core._tool import Tool
 from pytest_advisors.core._transcript import excerpt
+from pytest_advisors.fakes._forced_calls import as_forced_call
 from pytest_advisors.fakes._performance import Performance
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
@@ -25,6 +28,9 @@ from pytest_advisors.fakes._script import Condition, Rule, Script, describe
 __tracebackhide__ = True
 
 Model = TypeVar("Model", bound="FakeChatModel")
+
+# While it is set, it gets the violations of every fake model, for a check that cannot reach them.
+violations_seen: ContextVar[list[AssertionError] | None] = ContextVar(__name__, default=None)
 
 _LISTED = 10
 _RESPONSE = Response(message=Message.assistant())
@@ -125,9 +131,10 @@ class FakeChatModel(ChatModel):
             step if isinstance(step, Reply) else finish(_run(step, prompt)), tokens
         )
 
-    async def _astart(self, prompt: Prompt) -> Performance:
+    async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> Performance:
         step, tokens = self._take(prompt)
-        return self._perform(step if isinstance(step, Reply) else await _run(step, prompt), tokens)
+        reply = step if isinstance(step, Reply) else await _run(step, prompt)
+        return self._perform(as_forced_call(reply, forced) if forced else reply, tokens)
 
     def _take(self, prompt: Prompt) -> tuple[Step, int]:
         if not isinstance(prompt, Prompt):
@@ -181,6 +188,8 @@ class FakeChatModel(ChatModel):
 
     def _violate(self, violation: AssertionError) -> NoReturn:
         self._violations.append(violation)
+        if (seen := violations_seen.get()) is not None:
+            seen.append(violation)
         raise violation
 
     def _exhausted(self, prompt: Prompt) -> str:
@@ -223,6 +232,12 @@ class FakeChatModel(ChatModel):
             self.prompts[:], self._violations[:] = prompts, violations
 
         return restore
+
+
+def checked_fake(fake: object, taker: str) -> FakeChatModel:
+    if not isinstance(fake, FakeChatModel):
+        raise TypeError(f"{taker} takes a FakeChatModel, such as fake_model; got {fake!r}.")
+    return fake
 
 
 class _RuleBuilder(Generic[Model]):

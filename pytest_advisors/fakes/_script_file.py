@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from pytest_advisors.core._errors import did_you_mean
 from pytest_advisors.core._messages import ToolCall, Usage
 from pytest_advisors.core._words import folded
 from pytest_advisors.fakes._data_file import DataFile
@@ -15,6 +16,8 @@ from pytest_advisors.fakes._replies import Reply, failure, reply
 from pytest_advisors.fakes._script import Rule, Script
 
 __tracebackhide__ = True
+
+_FINISH_REASONS = ("stop", "tool_calls", "length", "refusal", "content_filter")
 
 
 class _Call(Entry):
@@ -39,6 +42,14 @@ class _Usage(Entry):
         return dict(zip(cls.model_fields, value, strict=False)) if pair else value
 
 
+def _finish_reason(typed: str) -> str:
+    """Providers have reasons of their own, so only one that is nearly ours is a mistake."""
+    reason = folded(typed).strip(" .")
+    if reason not in _FINISH_REASONS and (hint := did_you_mean(reason, _FINISH_REASONS, 0.75)):
+        raise ValueError(f"{typed!r} is no finish reason.{hint}")
+    return reason
+
+
 class _Reply(Entry):
     text: Text | None = None
     data: Any = Field(default=None, alias="json")
@@ -49,7 +60,7 @@ class _Reply(Entry):
     usage: _Usage | None = None
     delay: float = 0.0
     fail_after: int | None = None
-    finish_reason: Text | None = None
+    finish_reason: Annotated[Text, AfterValidator(_finish_reason)] | None = None
 
     @classmethod
     def _spelled_out(cls, value: Any) -> Any:
@@ -78,7 +89,7 @@ class _Reply(Entry):
             usage=usage if "usage" in given else "counted",
             delay=self.delay,
             fail_after=self.fail_after,
-            finish_reason=self.finish_reason and folded(self.finish_reason).strip(" ."),
+            finish_reason=self.finish_reason,
         )
 
     @model_validator(mode="after")

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_advisors.core._messages import ToolCall
 from pytest_advisors.core._span import enclosing_spans
-from pytest_advisors.core._tool import Tool, ToolContext, as_tool, checked_tool_name
+from pytest_advisors.core._tool import ChangingTools, Tool, ToolContext, as_tool, checked_tool_name
 from pytest_advisors.core._value import FrozenDict
 
 __tracebackhide__ = True
@@ -13,7 +13,7 @@ __tracebackhide__ = True
 Raises = BaseException | type[BaseException] | None
 
 
-class FakeTools:
+class FakeTools(ChangingTools):
     """A set of fake tools: pass it as `tools=`. A name that is added again replaces the first.
 
     `returns` is the result or, if it is a function, gets the arguments and gives the result.

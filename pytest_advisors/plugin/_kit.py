@@ -71,12 +71,13 @@ class Kit(ExitStack):
         return self.add(self.enter_context(kind(model)))
 
     def problems(self, failure: BaseException | None = None) -> list[str]:
-        return [
+        found = (
             problem
             for fake in self._fakes
             if hasattr(fake, "_problems") and (self._verifies or isinstance(fake, NetworkGuard))
             for problem in fake._problems(failure)
-        ]
+        )
+        return list(dict.fromkeys(found))
 
     def checkpoints(self) -> list[Callable[[], None]]:
         return [fake._checkpoint() for fake in self._fakes]

@@ -10,7 +10,14 @@ from pydantic import BaseModel, BeforeValidator, Field
 from pytest_advisors.core._chunks import Chunk
 from pytest_advisors.core._exchange import Prompt, Response
 from pytest_advisors.core._messages import Message, ToolCall, Usage, arguments_text
-from pytest_advisors.wire._content import Content, Part, as_parts, message_of, with_calls_gathered
+from pytest_advisors.wire._content import (
+    Content,
+    Part,
+    as_parts,
+    message_of,
+    parts_in,
+    with_calls_gathered,
+)
 from pytest_advisors.wire._http import Json, frame
 from pytest_advisors.wire._protocol import Conversation, Remembered, pieces_of
 
@@ -24,11 +31,7 @@ class _Block(Part):
     name: str = ""
     input: Json = Field(default_factory=dict)
     tool_use_id: str = ""
-    content: object = None
-
-
-class _Result(BaseModel):
-    content: Content
+    is_error: bool | None = None
 
 
 class _Turn(BaseModel):
@@ -41,8 +44,11 @@ class _Turn(BaseModel):
             blocks = list(group)
             if are_results:
                 for block in blocks:
-                    parts = _Result.model_validate({"content": block.content}).content
-                    yield message_of("tool", parts, tool_call_id=block.tool_use_id)
+                    parts, marks = (
+                        parts_in(block.content),
+                        {"is_error": True} if block.is_error else {},
+                    )
+                    yield message_of("tool", parts, tool_call_id=block.tool_use_id, metadata=marks)
             else:
                 calls = calls_in(blocks)
                 yield message_of(self.role, blocks, tool_calls=calls)

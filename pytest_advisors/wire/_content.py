@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
 from pytest_advisors.core._data_urls import media_at, media_from_base64
 from pytest_advisors.core._messages import Media, Message, Role
@@ -27,6 +27,7 @@ class _Inline(_Source):
     data: str | None = None
     media_type: str = ""
     format: str = ""
+    content: Any = None
 
     def media(self) -> Media | None:
         if self.data is None:
@@ -55,22 +56,36 @@ class Part(_Source):
     input_audio: _Inline | None = None
     source: Annotated[_Inline | None, BeforeValidator(_as_source)] = None
 
+    content: Any = None
+
+    def words(self) -> str | None:
+        """Search results, and some documents, hold parts of their own."""
+        held = self.content if self.type == "search_result" else self.source and self.source.content
+        if held:
+            return message_of("user", parts_in(held)).text
+        return self.text or self.refusal
+
     def media(self) -> Media | None:
         source = self.image_url or self.file or self.input_audio or self.source
         return source.media() if source else super().media()
 
 
 Content = Annotated[list[Part], BeforeValidator(as_parts), Field(default_factory=list)]
+_PARTS: TypeAdapter[list[Part]] = TypeAdapter(Annotated[list[Part], BeforeValidator(as_parts)])
 
 
 def message_of(role: Role, parts: Iterable[Part], **fields: Any) -> Message:
     texts, media = [], []
     for part in parts:
-        if text := part.text or part.refusal:
+        if text := part.words():
             texts.append(text)
         elif attachment := part.media():
             media.append(attachment)
     return Message(role=role, text="\n".join(texts), media=tuple(media), **fields)
+
+
+def parts_in(content: Any) -> list[Part]:
+    return _PARTS.validate_python(content)
 
 
 def with_calls_gathered(messages: Iterable[Message]) -> tuple[Message, ...]:

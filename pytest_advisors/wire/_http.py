@@ -1,8 +1,10 @@
 """Requests and answers, apart from any HTTP library."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import from_json
@@ -11,7 +13,8 @@ Json: TypeAlias = dict[str, Any]
 
 MAX_BODY = 32 * 2**20
 
-_CREDENTIALS = ("authorization", "proxy-authorization", "x-api-key", "api-key", "cookie")
+_CREDENTIAL = re.compile("auth|cookie|secret|key$|token$", re.IGNORECASE)
+_IN_QUERY = re.compile(r"([?&][^=&]*(?:key|token|secret)=)[^&]*", re.IGNORECASE)
 _ANTHROPIC_ERRORS = {
     401: "authentication_error",
     402: "billing_error",
@@ -39,9 +42,20 @@ class RawRequest:
         return from_json(self.content, allow_inf_nan=False)
 
 
-def without_credentials(headers: Mapping[str, str]) -> dict[str, str]:
-    lowered = {name.lower(): value for name, value in headers.items()}
-    return lowered | dict.fromkeys(lowered.keys() & _CREDENTIALS, "[redacted]")
+def raw_request(
+    method: str, url: str, path: str, headers: Mapping[str, str], content: bytes = b""
+) -> RawRequest:
+    lowered = without_credentials({name.lower(): value for name, value in headers.items()})
+    return RawRequest(method, _IN_QUERY.sub(r"\1[redacted]", url), path, lowered, content)
+
+
+def without_credentials(values: Json) -> Json:
+    return {name: "[redacted]" if _is_credential(name) else each for name, each in values.items()}
+
+
+@lru_cache(maxsize=256)
+def _is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name))
 
 
 class Answer(NamedTuple):

@@ -12,12 +12,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, Self
+from unittest.mock import patch
 
 from pytest_advisors.core._errors import ModelError
 from pytest_advisors.core._stepping import finish
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.wire._environment import dummy_credentials
-from pytest_advisors.wire._http import RawRequest, without_credentials
+from pytest_advisors.wire._http import raw_request
 from pytest_advisors.wire._provider import Dropped, FakeProvider
 
 __tracebackhide__ = True
@@ -28,10 +29,10 @@ class FakeLlmApi(FakeProvider):
 
     def __init__(self, model: FakeChatModel) -> None:
         # It imports respx, which a program that only lists our names must not.
-        from pytest_advisors.wire._recognition import is_for_a_provider
+        from pytest_advisors.wire._recognition import is_ours
 
         super().__init__(model)
-        self._recognises = is_for_a_provider
+        self._recognises = is_ours
         self._patches = ExitStack()
         self._spared: Collection[tuple[str, int]] = ()
 
@@ -39,10 +40,8 @@ class FakeLlmApi(FakeProvider):
         self._patches.enter_context(dummy_credentials())
         for library in _libraries():
             self._intercept(library, library.HTTPTransport)
-            others = library.AsyncBaseTransport.__subclasses__()
-            on_aiohttp = [each for each in others if "aiohttp" in each.__name__.lower()]
-            for transport in (library.AsyncHTTPTransport, *on_aiohttp):
-                self._intercept_async(library, transport)
+            self._intercept_async(library, library.AsyncHTTPTransport)
+            self._intercept_aiohttp(library)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -68,17 +67,26 @@ class FakeLlmApi(FakeProvider):
 
         self._patch(transport_type, "handle_async_request", handle_async_request)
 
+    def _intercept_aiohttp(self, library: ModuleType) -> None:
+        def if_on_aiohttp(transport_type: type) -> None:
+            if "aiohttp" in transport_type.__name__.lower():
+                self._intercept_async(library, transport_type)
+
+        for known in library.AsyncBaseTransport.__subclasses__():
+            if_on_aiohttp(known)
+        # An SDK defines its transport only when such a client is first built.
+        self._patch(library.AsyncBaseTransport, "__init_subclass__", classmethod(if_on_aiohttp))
+
     def _patch(self, owner: object, name: str, value: object) -> None:
-        self._patches.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
+        self._patches.enter_context(patch.object(owner, name, value))
 
     def _takes(self, request: Any) -> bool:
         spared = self._spared and (request.url.host, request.url.port) in self._spared
         return not spared and self._recognises(request)
 
     async def _respond(self, library: ModuleType, request: Any, content: bytes) -> Any:
-        headers = without_credentials(request.headers)
-        raw = RawRequest(request.method, str(request.url), request.url.path, headers, content)
+        url = request.url
+        raw = raw_request(request.method, str(url), url.path, request.headers, content)
         try:
             answer = await self._answer(raw, request.extensions.get("timeout", {}).get("read"))
         except Dropped as error:

@@ -11,7 +11,7 @@ from pytest_advisors.core._exchange import Prompt, Response
 from pytest_advisors.core._messages import Message
 from pytest_advisors.core._tool import TOOL_NAME, Tool
 from pytest_advisors.core._value import FrozenDict
-from pytest_advisors.wire._http import Json
+from pytest_advisors.wire._http import Json, without_credentials
 
 # The messages that a later request may refer to, by id.
 Remembered: TypeAlias = dict[str, tuple[Message, ...]]
@@ -35,10 +35,11 @@ class ToolDefinition(BaseModel):
         """A tool that the provider hosts has no schema, so its settings stand in for one."""
         if self.function:
             return self.function.tool()
+        settings = without_credentials(self.model_extra or {})
         return Tool(
             name=self.type or "" if self.name is None else self.name,
             description=self.description or "",
-            parameters=self.parameters or self.input_schema or self.model_extra or {},
+            parameters=self.parameters or self.input_schema or settings,
         )
 
 

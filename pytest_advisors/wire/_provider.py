@@ -11,7 +11,8 @@ from pytest_advisors.core._conversation import prompt_tokens
 from pytest_advisors.core._errors import InvalidPrompt, ModelError
 from pytest_advisors.core._output import problems
 from pytest_advisors.core._transcript import brief, clip
-from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._forced_calls import forced_tools
+from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.wire._anthropic_messages import MessagesRequest
 from pytest_advisors.wire._chat_completions import ChatCompletion
 from pytest_advisors.wire._embeddings import EmbeddingsRequest
@@ -55,9 +56,7 @@ class FakeProvider:
 
     def route(self, model_name: str, fake: FakeChatModel) -> Self:
         """Sends the calls for one model name to another fake."""
-        if not isinstance(fake, FakeChatModel):
-            raise TypeError(f"route takes a model's name and a FakeChatModel; got {fake!r}.")
-        self._routes[model_name] = fake
+        self._routes[model_name] = checked_fake(fake, "route")
         return self
 
     async def _answer(self, request: RawRequest, timeout: float | None) -> Answer:
@@ -68,7 +67,8 @@ class FakeProvider:
                 request,
                 404,
                 f"{request.method} {request.path} is not an endpoint that pytest-advisors fakes. "
-                f"It answers POST to: {', '.join(_ENDPOINTS)}. Mock that call in the test.",
+                f"It answers POST to: {', '.join(_ENDPOINTS)}. Patch that SDK method in the test, "
+                "or give the client a MockTransport.",
             )
         if len(request.content) > MAX_BODY:
             return too_large(request)
@@ -93,7 +93,7 @@ class FakeProvider:
         except ValueError as error:
             why = clip(problems(error) if isinstance(error, ValidationError) else str(error), 600)
             return self._violated(
-                request, 400, f"A provider rejects this {endpoint} request: {why}."
+                request, 400, f"The fake provider rejects this {endpoint} request: {why}."
             )
         if endpoint == "messages/count_tokens":
             return json_answer({"input_tokens": prompt_tokens(prompt)})
@@ -101,13 +101,17 @@ class FakeProvider:
         try:
             for fault in asked.faults(prompt):
                 model._reject(prompt, fault)
-            performance = await model._astart(prompt)
+            performance = await model._astart(prompt, forced_tools(prompt))
             if timeout is not None and performance.reply.delay > timeout:
                 raise TimeoutError
             performance.raise_if_refused()
             response = performance.response if asked.stream else performance.whole()
         except Exception as error:
             return self._failed(request, model, error)
+        except BaseException as error:
+            if type(error).__name__ == "Failed":  # pytest.fail, perhaps on the server's thread
+                return self._violated(request, 400, f"The script raised {brief(error, 300)}")
+            raise
         number = next(self._numbers)
         self._remembered |= asked.to_remember(number, prompt, response)
         if asked.stream:
@@ -124,6 +128,8 @@ class FakeProvider:
             raise Dropped(str(error))
         if error not in model._violations:
             return self._violated(request, 400, f"The script raised {brief(error, 300)}")
+        if request.headers.get("x-stainless-retry-count", "0") != "0":
+            error.args = (f"{error}\nThis call was the SDK's retry: each one takes a reply.",)
         # The fake keeps it for verification. No SDK retries a 400.
         overflow = isinstance(error, InvalidPrompt) and "the context window is" in str(error)
         return error_answer(
@@ -135,7 +141,10 @@ class FakeProvider:
         return error_answer(request, status, message)
 
     def _problems(self, failure: BaseException | None = None) -> list[str]:
-        return list(dict.fromkeys(self._violations))
+        # A routed fake may be the test's own, which nothing else verifies.
+        only_violations = failure or AssertionError()
+        routed = [p for fake in self._routes.values() for p in fake._problems(only_violations)]
+        return list(dict.fromkeys(self._violations + routed))
 
     def _checkpoint(self) -> Callable[[], None]:
         requests, violations = list(self.requests), list(self._violations)

@@ -1,8 +1,11 @@
 """Tells a provider's traffic from the rest, whatever the base URL."""
 
+import json
 import re
 from typing import Any
 
+import httpx
+from respx.mocks import HTTPCoreMocker
 from respx.patterns import M
 
 from pytest_advisors.wire._environment import DUMMY_KEY
@@ -17,8 +20,19 @@ _NOT_FAKED = M(
 _SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic)\w*/")
 
 
+def is_ours(request: Any) -> bool:
+    """For httpx's or httpx2's request. A user's respx route may serve an endpoint we lack."""
+    if not is_for_a_provider(request):
+        return False
+    routes = (route for router in HTTPCoreMocker.routers for route in router.routes)
+    return bool(
+        not isinstance(request, httpx.Request)
+        or _FAKED.match(request)
+        or not any(route.pattern.match(request) and not route.is_pass_through for route in routes)
+    )
+
+
 def is_for_a_provider(request: Any) -> bool:
-    """`request` is httpx's or httpx2's."""
     headers = request.headers
     return bool(
         _SDK.match(headers.get("user-agent", ""))
@@ -33,7 +47,10 @@ def is_for_a_provider(request: Any) -> bool:
 
 
 def _names_a_model(request: Any) -> bool:
-    body = getattr(request, "_content", b"")  # A body that is still a stream stays unread.
-    return request.url.path.endswith("/chat/completions") or (
-        b'"model"' in body and (b'"input"' in body or b'"messages"' in body)
-    )
+    if request.url.path.endswith("/chat/completions"):
+        return True
+    try:
+        body = json.loads(request.content)
+    except (ValueError, RuntimeError):  # The latter, too, for a body that is still a stream.
+        return False
+    return isinstance(body, dict) and "model" in body and ("input" in body or "messages" in body)

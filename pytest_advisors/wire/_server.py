@@ -15,9 +15,8 @@ from pytest_advisors.wire._environment import VARIABLES, dummy_credentials
 from pytest_advisors.wire._http import (
     MAX_BODY,
     Answer,
-    RawRequest,
     error_answer,
-    without_credentials,
+    raw_request,
 )
 from pytest_advisors.wire._provider import Dropped, FakeProvider, too_large
 
@@ -97,8 +96,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         provider, path = self.server.provider, self.path.partition("?")[0]
-        headers = without_credentials(dict(self.headers))
-        request = RawRequest(self.command, provider.url + self.path, path, headers, b"")
+        request = raw_request(self.command, provider.url + self.path, path, dict(self.headers))
         try:
             request = replace(request, content=self._body())
         except _TooLarge:

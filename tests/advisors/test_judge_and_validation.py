@@ -106,3 +106,32 @@ def test_validation_lets_a_refusal_through(fake_model):
     advisors = [StructuredOutputValidationAdvisor(City), SafeGuardAdvisor(["q"], "No.")]
     response = ChatClient(fake_model, advisors).call("q")
     assert (response.text, response.output) == ("No.", None)
+
+
+def test_a_tool_round_does_not_restart_the_judge(fake_model, fake_judge, fake_tools, each_mode):
+    fake_tools.add("f")
+    fake_model.script("weak", tool_call("f"), "last")
+    fake_judge.script({"score": 0, "feedback": "Look it up."})
+    client = ChatClient(fake_model, [LlmJudgeAdvisor(fake_judge, 0.7, 1)], tools=fake_tools)
+    assert each_mode(client, "q").context["judge_verdicts"] == [Verdict(0, "Look it up.")]
+    assert fake_model.prompts[-1].user_text.count("Look it up.") == 1
+
+
+def test_a_tool_round_does_not_restart_validation(fake_model, fake_tools):
+    fake_tools.add("f")
+    fake_model.script("x", tool_call("f"), "y")
+    client = ChatClient(fake_model, [StructuredOutputValidationAdvisor(City, 1)], tools=fake_tools)
+    with pytest.raises(OutputError, match="gave up"):
+        client.call("q")
+    assert "not valid" in fake_model.prompts[-1].user_text
+
+
+@pytest.mark.parametrize(("new", "expected"), [("***", City(name="***")), ('"', None)])
+def test_the_output_follows_the_text_as_it_leaves_the_chain(fake_model, new, expected):
+    class Rewrite(Advisor):
+        def after(self, response):
+            return response.with_text(response.text.replace("secret", new))
+
+    fake_model.script('{"name": "secret"}<think>Done?</think>')
+    client = ChatClient(fake_model, [Rewrite(), StructuredOutputValidationAdvisor(City)])
+    assert client.call("q").output == expected

@@ -1,6 +1,7 @@
 import pytest
 
 from pytest_advisors import (
+    Advisor,
     ChatClient,
     Chunk,
     FakeChatModel,
@@ -8,6 +9,7 @@ from pytest_advisors import (
     MessageChatMemoryAdvisor,
     MissingConversationId,
     ModelError,
+    OutputError,
     PromptChatMemoryAdvisor,
     QuestionAnswerAdvisor,
     RetrievalAugmentationAdvisor,
@@ -15,6 +17,7 @@ from pytest_advisors import (
     ToolCall,
     ToolCallingAdvisor,
     VectorStoreChatMemoryAdvisor,
+    Verdict,
     When,
     assert_conversations_isolated,
     reply,
@@ -185,3 +188,16 @@ def test_misuse_is_named(chat_memory, fake_vector_store):
         MessageChatMemoryAdvisor(chat_memory.repository)
     with pytest.raises(ValueError, match="across must be"):
         VectorStoreChatMemoryAdvisor(fake_vector_store, across="all")
+
+
+def test_unreadable_output_is_stored_only_if_an_outer_advisor_mends_it(fake_model, chat_memory):
+    class Mend(Advisor):
+        def after(self, response):
+            return response.with_text(response.text.removeprefix("Sure: "))
+
+    fake_model.script("No JSON.", 'Sure: {"score": 1}')
+    client = ChatClient(fake_model, [Mend(), MessageChatMemoryAdvisor(chat_memory)])
+    with pytest.raises(OutputError):
+        client.call("q1", conversation_id="c", output=Verdict)
+    client.call("q2", conversation_id="c", output=Verdict)
+    assert lines(chat_memory.get("c")) == ["user: q2", 'assistant: Sure: {"score": 1}']

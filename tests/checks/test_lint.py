@@ -80,11 +80,12 @@ def test_missing_halves_and_misspellings():
 
         def afterr(self, response): ...
 
-    assert codes(CallOnly(), When(bool, StreamOnly()), Blocking(), Typo()) == [
+    assert codes(CallOnly(), When(bool, StreamOnly()), Blocking(), Typo(), Advisor()) == [
         "missing-stream-half",
         "missing-call-half",
         "unknown-role",
         "misspelled-hook",
+        "invalid-advisor",
     ]
 
 

@@ -12,6 +12,8 @@ from pytest_advisors import (
     Prompt,
     SafeGuardAdvisor,
     StreamAdvisor,
+    StructuredOutputValidationAdvisor,
+    Verdict,
     assert_conversations_isolated,
     assert_streams_live,
     assert_window,
@@ -70,8 +72,6 @@ def test_a_bad_window_is_explained(messages, limits, fault):
 
 def test_state_kept_between_hooks_is_caught():
     class Echo(Advisor):
-        buffered = False
-
         def before(self, request):
             self.question = request.user_text
             return request
@@ -81,6 +81,11 @@ def test_state_kept_between_hooks_is_caught():
 
     with pytest.raises(AssertionError, match="Echo put text of conversation .* into a response"):
         assert_conversations_isolated(lambda: ChatClient(FakeChatModel(), [Pass(), Echo()]))
+
+
+def test_a_chain_that_wants_json_can_be_checked():
+    client = ChatClient(FakeChatModel(), [StructuredOutputValidationAdvisor(Verdict)])
+    assert_conversations_isolated(client, answer=lambda text: {"score": 1, "feedback": text})
 
 
 def test_a_missing_scope_is_caught(chat_memory):

@@ -1,4 +1,5 @@
-from itertools import permutations
+from dataclasses import replace
+from itertools import pairwise, permutations
 from random import Random
 
 import pytest
@@ -126,3 +127,23 @@ def test_drawn_orders_shrink_towards_the_listed_one_and_print_as_names():
     orders = advisor_orders(chain_of("ABCD"))
     assert repr(find(orders, lambda order: True)) == "[A, B, C, D]"
     assert repr(find(orders, lambda order: order[-1].name != "D")) == "[A, B, D, C]"
+
+
+def test_a_long_chain_that_is_one_move_from_passing_is_solved():
+    found = explore_orders(chain_of("ABCEDFGHIJ"), needing(*pairwise("ABCDEFGHI")))
+    assert (found.constraints, found.explained) == (set(pairwise("ABCDEFGHI")), True)
+
+
+def test_an_unexplained_sample_gives_no_advice():
+    found = replace(explore_orders(chain_of("ABCDEFGH"), needing("AB")), explained=False)
+    assert ("Keep" in str(found), "perhaps by chance" in str(found)) == (False, True)
+
+
+def test_an_order_that_is_a_property_is_set_aside_too():
+    class Ported(Pass):
+        order = property(lambda self: 1)
+
+    def scenario(advisors):
+        return names_of(ChatClient(FakeChatModel(), advisors).advisors) == ["Pass", "Ported"]
+
+    assert explore_orders(lambda: [Pass(), Ported()], scenario).constraints == {("Pass", "Ported")}

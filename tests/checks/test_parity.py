@@ -114,3 +114,24 @@ def test_misuse_is_named():
         assert_stream_parity(building()(), "Hi")
     with pytest.raises(TypeError, match="must return a ChatClient"):
         assert_stream_parity(FakeChatModel, "Hi")
+
+
+def test_a_secret_cut_in_two_in_a_preamble_is_caught():
+    async def ByChunk(request, chain):
+        return await chain.next(
+            request, on_chunk=lambda chunk: chain.emit(chunk.text.replace("secret", "***"))
+        )
+
+    replies = reply("With the secret now. ", tool_calls=tool_call("f")), "Done."
+    with pytest.raises(AssertionError, match="cut after every character part at ByChunk"):
+        assert_stream_parity(building(advisor(ByChunk), replies=replies), "Hi")
+
+
+def test_an_error_in_on_chunk_is_not_blamed_on_the_steps_that_it_unwinds():
+    async def Counts(request, chain):
+        return await chain.next(
+            request, on_chunk=lambda chunk: chunk.usage.total_tokens and chain.emit(chunk)
+        )
+
+    with pytest.raises(AssertionError, match="The error came from Counts"):
+        assert_stream_parity(building(advisor(Counts), Shout()), "Hi")

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import threading
 
 import anyio
@@ -6,6 +7,7 @@ import pytest
 
 from pytest_advisors import (
     Advisor,
+    AdvisorSkippedWarning,
     ChatClient,
     Chunk,
     EventLoopRequired,
@@ -19,7 +21,17 @@ from pytest_advisors import (
     reply,
     tool_call,
 )
-from tests.support import Chunked, LeakyRedact, Pass, Redact, RetryOnce, Shout, Writes, advisor
+from tests.support import (
+    CallOnly,
+    Chunked,
+    LeakyRedact,
+    Pass,
+    Redact,
+    RetryOnce,
+    Shout,
+    Writes,
+    advisor,
+)
 
 
 def texts(caller):
@@ -331,3 +343,36 @@ def test_a_wrong_type_names_the_advisor(fake_model, each_mode, faulty, message):
     fake_model.default = "ok"
     with pytest.raises(InvalidAdvisor, match=message):
         each_mode(ChatClient(fake_model, [Pass(), faulty]), "hi")
+
+
+@pytest.mark.parametrize("first", ["a draft", reply("cut off here", fail_after=1)], ids=repr)
+def test_a_retry_warns_though_a_tool_round_follows(fake_model, fake_tools, each_stream, first):
+    async def Again(request, chain):
+        with contextlib.suppress(ModelError):
+            await chain.next(request)
+        return await chain.next(request)
+
+    fake_tools.add("f")
+    fake_model.script(first, reply("Hm. ", tool_calls=tool_call("f")), "ok")
+    with pytest.warns(StreamDivergenceWarning, match="Again returned 'ok'"):
+        each_stream(ChatClient(fake_model, [advisor(Again)], tools=fake_tools), "Hi")
+
+
+def test_an_advisor_cannot_swallow_a_warning_that_is_an_error(fake_model, each_stream):
+    async def Fallback(request, chain):
+        try:
+            return await chain.next(request)
+        except Exception:
+            return request.reply("Sorry.")
+
+    with pytest.raises(AdvisorSkippedWarning):
+        each_stream(ChatClient(fake_model, [advisor(Fallback), CallOnly()]), "Hi")
+
+
+def test_gathering_needs_a_loop_whatever_ran_before(fake_model):
+    async def Gathers(request, chain):
+        return await asyncio.gather()
+
+    asyncio.run(asyncio.sleep(0))
+    with pytest.raises(EventLoopRequired, match="Gathers"):
+        ChatClient(fake_model, [advisor(Gathers)]).call("Hi")

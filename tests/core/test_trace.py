@@ -9,6 +9,7 @@ from pytest_advisors import (
     Message,
     ModelError,
     SafeGuardAdvisor,
+    ToolCallingAdvisor,
     When,
     failure,
     reference_chain,
@@ -124,7 +125,7 @@ def test_a_key_that_arrives_passes(advisors, arguments):
         ([Writes(k=1), Writes("Other", k=2)], {"reaches": "model"}, "Other overwrote 1 with 2"),
         ([Writes(k=1), Drops(), Writes("Other", k=2)], {}, "Drops dropped it"),
         ([Pass(), Writes(k=1)], {"reaches": "Pass"}, "Move Writes outside Pass"),
-        ([WritesLate()], {"reaches": "model"}, "only after model had its request"),
+        ([WritesLate()], {"reaches": "model"}, "wrote it on the response"),
     ],
 )
 def test_a_lost_key_names_the_advisor(advisors, arguments, message):
@@ -199,3 +200,24 @@ def test_reordering_and_dropped_tools_are_drawn(fake_tools):
     drawing = str(trace_of(shuffles, system="s", tools=[fake_tools.add("f")]))
     assert "messages are now ['user', 'system']" in drawing
     assert "→ - tools on offer: f" in drawing
+
+
+def test_a_key_that_only_a_later_round_brings_does_not_count(fake_model, fake_tools):
+    fake_tools.add("f")
+    fake_model.script(tool_call("f"), "ok")
+    chain = [ToolCallingAdvisor(fake_tools), Pass(), Writes(k=1)]
+    with pytest.raises(AssertionError, match="Move Writes outside Pass"):
+        ChatClient(fake_model, chain).call("Hi").trace.assert_context("k", reaches="Pass")
+
+
+def test_a_key_that_is_put_back_or_written_on_the_way_out(fake_model):
+    async def Scoped(request, chain):
+        response = await chain.next(request.with_context(k="inner"))
+        return response.with_context(k=request.context["k"], late=1)
+
+    trace = (
+        ChatClient(fake_model.script("ok"), [advisor(Scoped)]).call("Hi", context={"k": 1}).trace
+    )
+    trace.assert_context("k")
+    with pytest.raises(AssertionError, match="Scoped wrote it on the response"):
+        trace.assert_context("late", reaches="model")

@@ -100,6 +100,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("- a\n-\n", "line 2: .*this is blank"),
         ("- [a, b]", "cannot be a list"),
         ("- {text: a, json: 1}", "not both"),
+        ("- {text: a, finish_reason: lenght}", "Did you mean 'length'"),
         ("- {delay: 1}", "a reply needs"),
         ("- {failure: 429, chunks: [a]}", "a failure takes only"),
         ("- {failure: 200}", "from 400 to 599"),

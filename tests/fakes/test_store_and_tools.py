@@ -6,6 +6,7 @@ from pytest_advisors import (
     FakeVectorStore,
     Filter,
     ToolCall,
+    reference_chain,
     tool_call,
 )
 
@@ -58,3 +59,13 @@ def test_a_fake_borrows_a_real_tools_schema_and_never_runs_it(fake_model, fake_t
     ]
     last = fake_model.prompts[-1]
     assert (last.tools[0].description, last.messages[-1].text) == ("Pays.", "Paid 5")
+
+
+def test_tools_may_be_added_after_the_client_is_built(fake_model, fake_tools):
+    clients = (
+        ChatClient(fake_model, tools=fake_tools),
+        ChatClient(fake_model, reference_chain(tools=fake_tools)),
+    )
+    fake_tools.add("late", returns="Here.", return_direct=True)
+    fake_model.default = tool_call("late")
+    assert [client.call("Hi").text for client in clients] == ["Here.", "Here."]

@@ -1,7 +1,7 @@
 import asyncio
 import json
+import sys
 
-import httpx2
 import openai
 import pytest
 from hypothesis import given, settings
@@ -136,8 +136,11 @@ def canned(idle_url):
 
     def canned(adapter, *events, **body):
         frames = "".join(f"event: {e.get('type', '')}\ndata: {json.dumps(e)}\n\n" for e in events)
-        transport = httpx2.MockTransport(lambda _: httpx2.Response(200, **body or {"text": frames}))
-        http_client = httpx2.Client(transport=transport)
+        # Whichever HTTP library this release of the SDK uses.
+        [base] = [k for k in adapter._sdk.DefaultHttpxClient.__mro__ if k.__name__ == "Client"]
+        http = sys.modules[base.__module__.partition(".")[0]]
+        transport = http.MockTransport(lambda _: http.Response(200, **body or {"text": frames}))
+        http_client = http.Client(transport=transport)
         return ChatClient(adapter("m", base_url=idle_url, api_key="k", http_client=http_client))
 
     return canned

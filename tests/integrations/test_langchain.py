@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
 from langchain.agents.middleware import AgentMiddleware, before_model, hook_config, wrap_model_call
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
@@ -15,6 +15,7 @@ from pytest_advisors import (
     FakeVectorStore,
     Media,
     ModelError,
+    ScriptExhausted,
     ToolCall,
     assert_stream_parity,
     explore_orders,
@@ -215,7 +216,12 @@ def test_the_retriever():
     found = retriever(store, top_k=1)
     assert [each.page_content for each in found.invoke("refund")] == ["Refunds take 5 days."]
     assert asyncio.run(found.ainvoke("ship"))[0].id == store.documents[1].id
-    assert [(each.query, each.top_k) for each in store.searches] == [("refund", 1), ("ship", 1)]
+    assert len(found.invoke("ship", k=2)) == 2
+    assert [(each.query, each.top_k) for each in store.searches] == [
+        ("refund", 1),
+        ("ship", 1),
+        ("ship", 2),
+    ]
 
 
 def test_misuse_is_named():
@@ -302,6 +308,14 @@ class UndeclaredJump(AgentMiddleware):
         return {"jump_to": "end"} if state else None
 
 
+class WrongJump(AgentMiddleware):
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state, runtime):
+        return {"jump_to": "model"}
+
+    def before_tool_call(self, state, runtime): ...
+
+
 class UnknownKey(AgentMiddleware):
     def before_model(self, state, runtime):
         return {"tenant": "acme"}
@@ -335,6 +349,7 @@ def forgetful(request, handler):
     [
         ([Misspelled()], ["misspelled-hook"]),
         ([UndeclaredJump()], ["undeclared-jump"]),
+        ([WrongJump()], ["misspelled-hook", "undeclared-jump"]),
         ([UnknownKey()], ["unknown-state-key"]),
         ([AsyncOnly()], ["missing-sync-half"]),
         ([WrongKind()], ["wrong-kind-of-hook"]),
@@ -362,3 +377,57 @@ def test_lint_is_quiet_on_langchains_own_middleware_and_on_the_agents_keys():
         stock.ContextEditingMiddleware(),
     ]
     assert lint_chain([*own, UnknownKey()], context=["tenant"]) == []
+
+
+def test_parity_compares_options_and_names_twins_that_disagree():
+    class Cold(Wrap):
+        def wrap_model_call(self, request, handler):
+            return handler(request.override(model_settings={"temperature": 0}))
+
+    class Twins(AgentMiddleware):
+        def before_model(self, state, runtime):
+            return {"messages": [SystemMessage("Be brief.")]}
+
+        async def abefore_model(self, state, runtime): ...
+
+    for kind in (Cold, Twins):
+        with pytest.raises(AssertionError, match=f"invoke and ainvoke part at {kind.__name__}"):
+            assert_stream_parity(lambda kind=kind: agent_of(kind(), Wrap()), "Hi")
+
+
+def test_parity_does_not_blame_a_layer_that_mends_the_stream_too():
+    def build():
+        pii = stock.PIIMiddleware("email", apply_to_output=True)
+        return agent_of(Late(), pii, replies=["The secret of someone@example.com"])
+
+    class Late(AgentMiddleware):
+        def after_agent(self, state, runtime):
+            return {"messages": [AIMessage(state["messages"][-1].text.replace("secret", "***"))]}
+
+    with pytest.raises(AssertionError, match="part at Late"):
+        assert_stream_parity(build, "Hi")
+
+
+def test_parity_fails_for_an_empty_script_that_a_retry_layer_swallows():
+    with pytest.raises(ScriptExhausted):
+        assert_stream_parity(
+            lambda: agent_of(stock.ModelRetryMiddleware(max_retries=0), replies=[]), "Hi"
+        )
+
+
+def test_after_hooks_are_in_order_as_listed(advisor_traces):
+    agent_of(Audit(), Judge(), Wrap()).invoke(HI)
+    assert advisor_traces[0].order == ["Wrap", "Audit", "Judge"]
+
+
+def test_tracing_leaves_odd_runs_and_other_instances_alone(advisor_traces):
+    class ByKeyword(Wrap):
+        def wrap_model_call(self, request, handler):
+            return super().wrap_model_call(request=request, handler=handler)
+
+    traced([Wrap()])
+    image = {"type": "image", "base64": "...", "mime_type": "image/png"}
+    odd = {"messages": [ChatMessage("Hm", role="critic"), HumanMessage([image])]}
+    agent_of(ByKeyword()).invoke(odd)
+    create_agent(chat_model(FakeChatModel("ok")), middleware=[ByKeyword()]).invoke(odd)
+    assert [[span.kind for span in each.spans] for each in advisor_traces] == [["advisor", "model"]]

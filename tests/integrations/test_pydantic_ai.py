@@ -1,5 +1,6 @@
 import asyncio
 import copy
+import pickle
 from dataclasses import dataclass, replace
 
 import pytest
@@ -15,9 +16,11 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import (
     AbstractCapability,
+    Capability,
     CapabilityOrdering,
     CombinedCapability,
     Hooks,
+    PrefixTools,
     ProcessHistory,
     Thinking,
 )
@@ -28,6 +31,7 @@ from pytest_advisors import (
     FakeChatModel,
     Media,
     ScriptExhausted,
+    Verdict,
     assert_stream_parity,
     explore_orders,
     failure,
@@ -270,6 +274,14 @@ class Forgetful(AbstractCapability):
         request_context.messages.clear()
 
 
+class Reraises(AbstractCapability):
+    async def on_model_request_error(self, ctx, *, request_context, error):
+        if ctx.run_step:
+            raise error
+        else:  # noqa: RET506
+            raise ModelRetry("Again.")
+
+
 class Needy(AbstractCapability):
     def get_ordering(self):
         return CapabilityOrdering(requires=[Guard])
@@ -279,6 +291,8 @@ class Needy(AbstractCapability):
     ("chain", "expected"),
     [
         ([Misspelled()], ["misspelled-hook"]),
+        ([CombinedCapability([PrefixTools(Misspelled(), "p")])], ["misspelled-hook"]),
+        ([Capability(instructions="Be brief."), Reraises()], []),
         ([Plain()], ["wrong-kind-of-hook"]),
         ([Forgetful()], ["missing-return"]),
         ([Needy()], ["impossible-order"]),
@@ -293,3 +307,41 @@ def test_lint(chain, expected):
 def test_misuse_is_named():
     with pytest.raises(TypeError, match="an instance of a pydantic-ai capability"):
         traced([Guard])
+
+
+def test_traced_layers_merge_compare_copy_and_pickle_as_before(fake_model, send, advisor_traces):
+    @dataclass
+    class Rebuilt(Wrap):
+        def for_agent(self, agent):
+            return replace(self, calls=7)
+
+    [layer] = traced([Wrap()])
+    assert pickle.loads(pickle.dumps(layer)) == layer == Wrap()
+    layers = traced([Thinking("low"), Thinking("high"), Rebuilt()])
+    send(Agent(chat_model(fake_model.script("ok")), capabilities=layers))
+    assert (advisor_traces[0].order, fake_model.prompts[0].options) == (
+        ["Rebuilt"],
+        {"thinking": "high"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("output_type", "scripted"), [([City, Verdict], {"name": "Oslo"}), (list[str], ["Oslo"])]
+)
+def test_scripted_json_finds_its_output_tool(fake_model, send, output_type, scripted):
+    output = send(Agent(chat_model(fake_model.script(scripted)), output_type=output_type)).output
+    assert output in (City(name="Oslo"), ["Oslo"])
+
+
+def test_parity_plays_failures_and_blames_no_layer_for_what_happens_between_them():
+    def with_a_validator():
+        agent = agent_of(Wrap())
+        agent.output_validator(lambda output: output.replace("secret", "***"))
+        return agent
+
+    assert_stream_parity(lambda: agent_of(Wrap(), replies=[failure()]), "Hi")
+    with pytest.raises(AssertionError, match="(?s)part at no traced hook.*output validators"):
+        assert_stream_parity(with_a_validator, "Hi")
+    replies = reply("Looking.", tool_calls=tool_call("weather", city="Oslo")), "Rain."
+    with pytest.raises(AssertionError, match="part at the framework"):
+        assert_stream_parity(lambda: agent_of(Wrap(), replies=replies), "Hi")

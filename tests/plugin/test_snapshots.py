@@ -35,3 +35,11 @@ def test_only_prompt_snapshot_needs_syrupy(run):
     result = run(SOURCE + "def test_other(fake_model): ...", "-p", "no:syrupy")
     result.assert_outcomes(passed=1, errors=3)
     result.stdout.fnmatch_lines(["prompt_snapshot needs syrupy's plugin*"])
+
+
+def test_ids_that_no_file_name_can_tell_apart_get_a_file_each(run):
+    source = SOURCE.replace("range(3)", '["a/b", "a?b"]').replace('"second"', "number")
+    run(source, "--snapshot-update").stdout.fnmatch_lines(["4 snapshots generated."])
+    again = run(source)
+    assert (again.ret, "4 snapshots passed." in again.stdout.lines) == (0, True)
+    assert run(source, "-k", "a/b").ret == 0

@@ -1,4 +1,5 @@
 import anthropic
+import httpx
 import pytest
 from pydantic import BaseModel
 
@@ -92,7 +93,7 @@ def test_failures_have_the_providers_body(claude, fake_model):
     with pytest.raises(anthropic.APIStatusError) as caught:
         plain(claude)
     assert caught.value.body["error"] == {"type": "overloaded_error", "message": "Busy."}
-    with pytest.raises(anthropic.APIConnectionError):
+    with pytest.raises((anthropic.APIConnectionError, httpx.RemoteProtocolError)):
         streamed(claude)
 
 
@@ -112,3 +113,26 @@ def test_an_invalid_conversation_gets_a_400(claude, fake_model, messages, fault)
     with pytest.raises(anthropic.BadRequestError, match=fault):
         claude.messages.create(**HI | {"messages": messages})
     assert len(fake_model.prompts) == 1
+
+
+def test_text_inside_search_results_and_documents_is_part_of_the_prompt(claude, fake_model):
+    fake_model.script("ok")
+    found = {"type": "search_result", "source": "s", "title": "t", "content": [TEXT]}
+    document = {"type": "document", "source": {"type": "content", "content": "More"}}
+    messages = [user(found, document), assistant(USE), user(RESULT | {"is_error": True})]
+    claude.messages.create(**HI | {"messages": messages})
+    question, _, result = fake_model.prompts[0].messages
+    assert (question.text, result.metadata) == ("So\nMore", {"is_error": True})
+
+
+@pytest.mark.parametrize("choice", [{"type": "any"}, {"type": "tool", "name": "City"}])
+def test_a_forced_tool_call_is_made_from_scripted_json(claude, fake_model, choice):
+    fake_model.script({"name": "Oslo"}, "Prose stays prose.")
+    tools = [
+        {"name": name, "input_schema": {"type": "object", "properties": {field: {}}}}
+        for name, field in (("City", "name"), ("Error", "why"))
+    ]
+    [use], [text] = (
+        claude.messages.create(**HI, tools=tools, tool_choice=choice).content for _ in "ab"
+    )
+    assert (use.name, use.input, text.type) == ("City", {"name": "Oslo"}, "text")

@@ -40,7 +40,7 @@ def test_both_libraries_sync_and_async_at_any_path(library, fake_llm_api, fake_m
         ("https://gateway.test/v1/responses", {"json": {"model": "m", "input": "Hi"}}, True),
         ("https://other-sdk.test/v1/zones", {"headers": {"x-stainless-lang": "python"}}, False),
         ("https://chat.test/v1/messages", {"json": {"text": "Hi"}}, False),
-        ("https://surveys.test/7/responses", {"json": {"model": "sedan"}}, False),
+        ("https://surveys.test/7/responses", {"json": {"input": {"model": "sedan"}}}, False),
         ("https://api.openai.com.test/", {}, False),
     ],
 )
@@ -127,7 +127,7 @@ def test_real_keys_are_hidden_and_everything_is_put_back(monkeypatch, idle_url):
 def test_violations_fail_the_test_though_they_were_caught(run, idle_url):
     result = run(
         f"""
-        import contextlib, openai, pytest
+        import contextlib, openai, pytest, pytest_advisors
 
         @pytest.fixture
         def client(fake_llm_api):
@@ -147,17 +147,32 @@ def test_violations_fail_the_test_though_they_were_caught(run, idle_url):
             with contextlib.suppress(Exception):
                 client.images.generate(prompt="A cat")
 
+        def test_routed(client, fake_llm_api):
+            fake_llm_api.route("m", pytest_advisors.FakeChatModel())
+            ask(client)
+
+        def test_retried(client, fake_model):
+            fake_model.script(pytest_advisors.failure(429))
+            ask(client)
+
+        def test_failing_script(client, fake_model):
+            fake_model.script(lambda prompt: pytest.fail("Mine"))
+            ask(client)
+
         def test_faulty_script(client, fake_model):
             fake_model.script(lambda prompt: 1 / 0)
             ask(client)
         """
     )
-    result.assert_outcomes(failed=4)
+    result.assert_outcomes(failed=7)
     result.stdout.fnmatch_lines(
         [
             "*fake_model has no reply for call 1.",
             "*rejects this chat/completions request: messages.0.role*",
             "POST /v1/images/generations is not an endpoint that pytest-advisors fakes*",
+            "*FakeChatModel has no reply for call 1.",
+            "This call was the SDK's retry*",
+            "The script raised Failed: Mine",
             "The script raised ZeroDivisionError*",
         ]
     )
@@ -176,3 +191,37 @@ def test_a_projects_own_fake_model_is_named(run):
         """
     )
     result.stdout.fnmatch_lines(["*fixture fake_model, which here gives str*"])
+
+
+def test_the_first_aiohttp_client_of_a_process_is_answered(run, idle_url):
+    source = f"""
+    import asyncio, openai
+
+    def test_it(fake_llm_api, fake_model):
+        async def ask():
+            own = openai.DefaultAioHttpClient()
+            async with openai.AsyncOpenAI(base_url="{idle_url}", http_client=own) as client:
+                await client.chat.completions.create(**{HI})
+
+        fake_model.script("ok")
+        asyncio.run(ask())
+
+    test_again = test_it
+    """
+    run(source, apart=True).assert_outcomes(passed=2)
+
+
+def test_a_users_route_may_stand_in_for_an_endpoint_that_we_lack(
+    fake_llm_api, respx_mock, idle_url
+):
+    respx_mock.get(f"{idle_url}/models").respond(json={"data": [{"id": "m"}]})
+    client = openai.OpenAI(base_url=idle_url, http_client=httpx.Client())
+    assert client.models.list().data[0].id == "m"
+
+
+def test_credentials_are_not_kept(fake_llm_api, fake_model, idle_url):
+    fake_model.script("ok")
+    body = {"model": "m", "input": "Hi", "tools": [{"type": "mcp", "authorization": "real"}]}
+    httpx2.post(f"{idle_url}/responses?api-key=real", json=body, headers={"X-Goog-Api-Key": "real"})
+    [raw] = fake_llm_api.requests
+    assert "real" not in str((raw.url, raw.headers, fake_model.prompts))

@@ -1,3 +1,4 @@
+import httpx
 import openai
 import pytest
 from pydantic import BaseModel
@@ -80,7 +81,7 @@ def test_structured_output_and_hosted_tools(gpt, fake_model):
 def test_fail_after_drops_the_connection(gpt, fake_model, after):
     fake_model.script(reply("one two", fail_after=after))
     events = []
-    with pytest.raises(openai.APIConnectionError):
+    with pytest.raises((openai.APIConnectionError, httpx.RemoteProtocolError)):
         events.extend(plain(gpt, input="Hi", stream=True))
     assert [each.delta for each in events if hasattr(each, "delta")] == ["one ", "two"][:after]
 

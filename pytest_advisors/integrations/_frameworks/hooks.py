@@ -12,7 +12,10 @@ from pytest_advisors.checks._precedence import Precedence
 
 
 def overridden(kind: type, base: type, names: Iterable[str]) -> list[str]:
-    return [name for name in names if getattr(kind, name, None) is not getattr(base, name, None)]
+    def written(owner: type, name: str) -> object:
+        return inspect.unwrap(getattr(owner, name))
+
+    return [name for name in names if written(kind, name) is not written(base, name)]
 
 
 def running_order(stages: Sequence[Collection[int]], ranks: Sequence[int]) -> list[int]:
@@ -33,9 +36,18 @@ def returned_values(function: Callable[..., Any]) -> list[ast.expr] | None:
         return None
     if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
         return None
-    if isinstance(definition.body[-1], ast.Raise):
+    if _always_raises(definition.body):
         definition.body.append(ast.Return(ast.Constant("It does not come back.")))
     return list(_returned_in(definition))
+
+
+def _always_raises(body: list[ast.stmt]) -> bool:
+    match body[-1:]:
+        case [ast.If(body=one, orelse=other)]:
+            return _always_raises(one) and _always_raises(other)
+        case [ast.Try(body=inner) | ast.With(body=inner) | ast.AsyncWith(body=inner)]:
+            return _always_raises(inner)
+    return any(isinstance(last, ast.Raise) for last in body[-1:])
 
 
 def _returned_in(node: ast.AST) -> Iterator[ast.expr]:

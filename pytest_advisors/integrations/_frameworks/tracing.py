@@ -1,104 +1,72 @@
-"""Records the hooks of a framework's layers, and its model calls, as one of our traces."""
+"""Records the hooks of chosen layers.
+
+The recorders go on a layer's class, where the frameworks look for hooks, and do nothing for its
+other instances. The layer itself is untouched, so it compares, merges and pickles as before.
+"""
 
 import functools
 import inspect
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._exchange import Prompt, Request, Response
-from pytest_advisors.core._messages import Message, Usage
+from pytest_advisors.core._exchange import Request, Response
 from pytest_advisors.core._observers import observers
-from pytest_advisors.core._span import Span, enclosing_spans, open_spans, step, walk
-from pytest_advisors.core._trace import Trace
+from pytest_advisors.core._span import Span, step, walk
+from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace
 
 __tracebackhide__ = True
 
 
 class Label(NamedTuple):
-    """A traced layer's name, and those of all that were traced with it."""
-
     name: str
     chain: tuple[str, ...]
+    """The names of all that were traced together."""
+    hooks: Collection[str]
+    sees_chunks: bool
+    """Whether it can change a stream too, and not just the reply."""
 
 
-class AgentTrace(Trace):
-    def __init__(self, question: str, mode: str) -> None:
-        request = Request(prompt=Prompt(messages=(Message.user(question),)))
-        super().__init__(Span("run", mode, request), ())
-        self._passing_on: set[Span] = set()
-        self._streamed = ""
-
-    def _open_span(self) -> Span:
-        spans = list(enclosing_spans())
-        return spans[0] if spans and spans[-1] is self.root else self.root
-
-    @contextmanager
-    def _inside(self) -> Iterator[None]:
-        """Frameworks run hooks in tasks and threads that may not know which span is open."""
-        elsewhere = self._open_span() is self.root
-        token = open_spans.set((self.root, None) if elsewhere else open_spans.get())
-        try:
-            yield
-        finally:
-            open_spans.reset(token)
-
-    @contextmanager
-    def _attempt(self, span: Span) -> Iterator[None]:
-        span.handler_calls += 1
-        self._passing_on.add(span)
-        try:
-            yield
-        finally:
-            self._passing_on.discard(span)
-
-    def _begin_model_call(self, name: str, prompt: Prompt) -> list[Span]:
-        """The call's span, after that of the side call if a hook made it for itself."""
-        parent, request = self._open_span(), Request(prompt=prompt)
-        spans = [Span("model", name, request)]
-        if parent.kind == "advisor" and parent not in self._passing_on:
-            spans.insert(0, Span("ask", name, request))
-            spans[0].children.append(spans[1])
-        parent.children.append(spans[0])
-        return spans
-
-    def _end_model_call(self, spans: list[Span], outcome: Response | BaseException) -> None:
-        for span in spans:
-            end(span, outcome)
-        if isinstance(outcome, Response) and not spans[1:]:
-            self._streamed = "" if outcome.tool_calls else outcome.text
-
-    def _finish(self, outcome: Message | BaseException) -> None:
-        if isinstance(outcome, BaseException):
-            return end(self.root, outcome)
-        calls = [span.output for span in self.spans if span.kind == "model" and span.output]
-        usage = sum((call.usage for call in calls if call.usage), Usage())
-        end(self.root, Response(message=outcome, usage=usage))
+# By id, since most layers cannot be hashed.
+_labels: dict[int, Label] = {}
+_installed: "weakref.WeakSet[Callable[..., Any]]" = weakref.WeakSet()
 
 
-def end(span: Span, outcome: object) -> None:
-    span.ended = _clock.timestamp()
-    if isinstance(outcome, BaseException):
-        span.error = outcome
-    else:
-        span.output, span.error = outcome, None
+def label_of(layer: object) -> Label | None:
+    return _labels.get(id(layer))
+
+
+def set_label(layer: object, label: Label) -> None:
+    if id(layer) not in _labels:
+        weakref.finalize(layer, _labels.pop, id(layer))
+    _labels[id(layer)] = label
+
+
+def install(kind: type, name: str, around: Callable[[Any], Any]) -> None:
+    """Replaces a method with `around(method)`, once."""
+    method = getattr(kind, name)
+    if not (inspect.isfunction(method) and method in _installed):
+        setattr(kind, name, wrapper := functools.wraps(method)(around(method)))
+        _installed.add(wrapper)
 
 
 @dataclass
 class HookCall:
-    layer: Any
+    label: Label
     hook: str
     args: list[Any]
     kwargs: dict[str, Any]
     result: Any = None
 
+    @property
+    def arguments(self) -> list[Any]:
+        return [*self.args, *self.kwargs.values()]
+
 
 class Tracer(ABC):
-    """Traces layers in place, so that their state and the references to them stay as they are."""
-
     @abstractmethod
     def trace_of(self, call: HookCall) -> AgentTrace | None: ...
 
@@ -112,30 +80,42 @@ class Tracer(ABC):
     @abstractmethod
     def asks_for_a_retry(self, span: Span, call: HookCall) -> bool: ...
 
-    def own_methods(self, kind: type) -> dict[str, Any]:
-        """What the traced class needs besides its recorded hooks."""
-        return {}
+    def recorded(self, hook: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        is_async = inspect.iscoroutinefunction(method)
 
-    def instrument(self, layer: object, hooks: Sequence[str], label: Label) -> None:
-        # Both frameworks look for hooks on the class.
-        traced = _traced_type(self, untraced_type(layer), tuple(hooks))
-        object.__setattr__(layer, "__class__", traced)
-        vars(layer)["_advisors_label"] = label
+        def plain(layer: object, /, *args: Any, **kwargs: Any) -> Any:
+            if not (label := label_of(layer)) or hook not in label.hooks:
+                return method(layer, *args, **kwargs)
+            with self._recording(call := HookCall(label, hook, list(args), kwargs), is_async):
+                call.result = method(layer, *call.args, **call.kwargs)
+            return call.result
+
+        async def awaiting(layer: object, /, *args: Any, **kwargs: Any) -> Any:
+            if not (label := label_of(layer)) or hook not in label.hooks:
+                return await method(layer, *args, **kwargs)
+            with self._recording(call := HookCall(label, hook, list(args), kwargs), is_async):
+                call.result = await method(layer, *call.args, **call.kwargs)
+            return call.result
+
+        return awaiting if is_async else plain
 
     @contextmanager
-    def recording(self, call: HookCall) -> Iterator[None]:
-        trace = self.trace_of(call) if observers else None
-        name, around = call.layer._advisors_label.name, next(enclosing_spans(), None)
-        # An async hook may just call its sync twin.
-        if not trace or (around and (around.name, around.hook) == (name, f"a{call.hook}")):
+    def _recording(self, call: HookCall, is_async: bool) -> Iterator[None]:
+        trace, name = self.trace_of(call) if observers else None, call.label.name
+        around = trace and trace._open_span()
+        # A hook may just call its sync twin, or its base class's.
+        if not trace or (
+            around and around.name == name and around.hook in (call.hook, f"a{call.hook}")
+        ):
             yield
             return
-        with trace._inside(), step("advisor", name, self.request_in(call)) as span:
+        with trace._inside(), step("advisor", name, _if_readable(self.request_in, call)) as span:
             span.hook = call.hook
-            _watch_handler(call, span, trace)
+            if "wrap_" in call.hook:
+                _watch_handler(call, span, trace, is_async)
             try:
                 yield
-                span.output = self.outcome_of(call)
+                span.output = _if_readable(self.outcome_of, call)
             except BaseException as error:
                 span.error = error
                 raise
@@ -149,44 +129,24 @@ class Tracer(ABC):
         if self.asks_for_a_retry(span, call) or (span.attempts > 1 and replies[1:]):
             span.diverged = True
         elif isinstance(span.output, Response):
-            span.diverged |= not span.output.text.startswith(trace._streamed)
+            changed = not span.output.text.startswith(trace._streamed)
+            span.diverged |= changed and not call.label.sees_chunks
             trace._streamed = span.output.text
 
 
-def untraced_type(layer: object) -> type:
-    kind: type = vars(type(layer)).get("_advisors_untraced", type(layer))
-    return kind
+def _if_readable(read: Callable[[HookCall], Any], call: HookCall) -> Any:
+    """A value that cannot be shown must not fail the run."""
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        return read(call)
+    return None
 
 
-@functools.lru_cache(maxsize=512)
-def _traced_type(tracer: Tracer, kind: type, hooks: tuple[str, ...]) -> type:
-    methods = {hook: _recorded(tracer, hook, getattr(kind, hook)) for hook in hooks}
-    identity = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
-    recorded = type(kind)(kind.__name__, (kind,), identity | methods)
-    own = identity | {"_advisors_untraced": kind} | tracer.own_methods(recorded)
-    traced: type = type(kind)(kind.__name__, (recorded,), own)
-    return traced
-
-
-def _recorded(tracer: Tracer, hook: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    def plain(layer: object, /, *args: Any, **kwargs: Any) -> Any:
-        with tracer.recording(call := HookCall(layer, hook, list(args), kwargs)):
-            call.result = function(layer, *call.args, **call.kwargs)
-        return call.result
-
-    async def awaiting(layer: object, /, *args: Any, **kwargs: Any) -> Any:
-        with tracer.recording(call := HookCall(layer, hook, list(args), kwargs)):
-            call.result = await function(layer, *call.args, **call.kwargs)
-        return call.result
-
-    return functools.wraps(function)(awaiting if inspect.iscoroutinefunction(function) else plain)
-
-
-def _watch_handler(call: HookCall, span: Span, trace: AgentTrace) -> None:
+def _watch_handler(call: HookCall, span: Span, trace: AgentTrace, is_async: bool) -> None:
     """Notes when a wrapping hook is running the rest, and not a model of its own."""
-    if "wrap_" not in call.hook:
+    place: Any = "handler" if "handler" in call.kwargs else -1
+    holder: Any = call.kwargs if place == "handler" else call.args
+    if not holder or not callable(handler := holder[place]):
         return
-    handler = call.kwargs.get("handler") or call.args[-1]
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         with trace._attempt(span):
@@ -196,8 +156,4 @@ def _watch_handler(call: HookCall, span: Span, trace: AgentTrace) -> None:
         with trace._attempt(span):
             return await handler(*args, **kwargs)
 
-    watched = awaiting if inspect.iscoroutinefunction(getattr(call.layer, call.hook)) else plain
-    if "handler" in call.kwargs:
-        call.kwargs["handler"] = watched
-    else:
-        call.args[-1] = watched
+    holder[place] = awaiting if is_async else plain

@@ -16,9 +16,9 @@ from pytest_advisors.core._chunks import Chunk, closing_chunk
 from pytest_advisors.core._filter import Filter
 from pytest_advisors.core._search import VectorStore, checked_search
 from pytest_advisors.core._stepping import finish
-from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._forced_calls import forced_tools
+from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._performance import Performance
-from pytest_advisors.integrations._frameworks.scripting import as_output_call, checked_fake
 from pytest_advisors.integrations.langchain._messages import prompt_of
 
 __tracebackhide__ = True
@@ -26,7 +26,7 @@ __tracebackhide__ = True
 
 def chat_model(fake: FakeChatModel) -> BaseChatModel:
     """A LangChain chat model that answers from the fake's script, as do all its copies."""
-    return _ScriptedModel(fake=checked_fake(fake), name=fake.name, cache=False)
+    return _ScriptedModel(fake=checked_fake(fake, "chat_model"), name=fake.name, cache=False)
 
 
 def retriever(
@@ -89,10 +89,7 @@ class _ScriptedModel(BaseChatModel):
         self, messages: list[BaseMessage], stop: Any, settings: dict[str, Any]
     ) -> Performance:
         prompt = prompt_of(messages, settings | {"stop": stop})
-        # LangChain forces a tool call to get structured output, and lists that tool last.
-        forced = prompt.tools and prompt.options.get("tool_choice") == "any"
-        performance = await self.fake._astart(prompt)
-        return as_output_call(self.fake, performance, prompt.tools[-1].name if forced else None)
+        return await self.fake._astart(prompt, forced_tools(prompt))
 
 
 def _result(performance: Performance) -> ChatResult:
@@ -138,6 +135,9 @@ class _StoreRetriever(BaseRetriever):
     store: VectorStore
     search: Any
 
-    def _get_relevant_documents(self, query: str, *, run_manager: Any) -> list[Document]:
-        hits = self.store.search(*self.search._replace(query=query))
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: Any, k: int | None = None
+    ) -> list[Document]:
+        top_k = self.search.top_k if k is None else k
+        hits = self.store.search(*self.search._replace(query=query, top_k=top_k))
         return [Document(hit.text, id=hit.id, metadata=dict(hit.metadata)) for hit in hits]

@@ -74,12 +74,17 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         yield from missing_return(name, hook, function)
         return
     updates = [each for each in returned_values(function) or () if isinstance(each, ast.Dict)]
-    written = {str(k.value) for each in updates for k in each.keys if isinstance(k, ast.Constant)}
-    if "jump_to" in written and not _jumps(layer, stage_of(hook)):
+    items = [item for each in updates for item in zip(each.keys, each.values, strict=True)]
+    written = {str(key.value) for key, _ in items if isinstance(key, ast.Constant)}
+    targets = [v for k, v in items if isinstance(k, ast.Constant) and k.value == "jump_to"]
+    named = {each.value for each in targets if isinstance(each, ast.Constant)} - {None}
+    declared = _jumps(layer, stage_of(hook))
+    if (targets and not declared) or named.difference(declared):
         yield Finding(
             "undeclared-jump",
             (name,),
-            f"{name}.{hook} returns jump_to, which is ignored: the agent goes on as usual.",
+            f"{name}.{hook} returns a jump_to that it does not declare, so "
+            + ("the run fails." if declared else "it is ignored: the agent goes on as usual."),
             'Declare it with @hook_config(can_jump_to=["end"]), or whichever target it uses.',
         )
     for key in sorted(written - keys):

@@ -6,18 +6,26 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from pytest_advisors.core._data_urls import media_at, media_from_base64
+from pytest_advisors.core._data_urls import media_at
 from pytest_advisors.core._exchange import Prompt, Response
 from pytest_advisors.core._messages import Media, Message, Role, ToolCall, Usage
 from pytest_advisors.core._value import FrozenDict
 from pytest_advisors.wire._protocol import ToolDefinition
 
-_ROLES: dict[str, Role] = {"ai": "assistant", "human": "user", "developer": "system"}
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("ai", "assistant"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    "tool": "tool",
+}
 
 
 def prompt_of(messages: Iterable[BaseMessage], settings: Mapping[str, Any]) -> Prompt:
     """`settings` are what the model is called with: its tools and its options."""
-    options = {k: v for k, v in settings.items() if v is not None and k not in ("tools", "stream")}
+    options = {
+        k: v
+        for k, v in settings.items()
+        if v is not None and not k.startswith(("tools", "stream", "_"))
+    }
     tools = [
         ToolDefinition.model_validate(
             each if isinstance(each, dict) else convert_to_openai_tool(each)
@@ -32,7 +40,7 @@ def prompt_of(messages: Iterable[BaseMessage], settings: Mapping[str, Any]) -> P
 
 
 def message_of(message: BaseMessage) -> Message:
-    kind: Any = getattr(message, "role", message.type).removesuffix("MessageChunk").lower()
+    kind = getattr(message, "role", message.type).removesuffix("MessageChunk").lower()
     calls = []
     if isinstance(message, AIMessage):
         calls = [
@@ -43,9 +51,15 @@ def message_of(message: BaseMessage) -> Message:
             for call in message.invalid_tool_calls
         ]
     blocks: list[Any] = [] if isinstance(message.content, str) else message.content_blocks
+    # A streamed reply may be in several blocks. Others are joined as the providers' fakes do.
+    texts = [
+        block["text"] for block in blocks if block["type"].startswith("text") and "text" in block
+    ]
     return Message(
-        role=_ROLES.get(kind) or kind,
-        text=str(message.text),
+        role=_ROLES.get(kind, "user"),
+        text="\n".join(texts)
+        if texts and not isinstance(message, AIMessage)
+        else str(message.text),
         tool_calls=tuple(calls),
         tool_call_id=getattr(message, "tool_call_id", None),
         media=tuple(filter(None, map(_media, blocks))),
@@ -61,7 +75,10 @@ def response_of(message: BaseMessage) -> Response:
 
 
 def _media(block: Mapping[str, Any]) -> Media | None:
-    if "base64" in block:
-        return media_from_base64(block.get("mime_type", ""), block["base64"])
     address = block.get("url") or block.get("file_id")
-    return media_at(address) if address else None
+    if "base64" in block:
+        address = f"data:{block.get('mime_type', '')};base64,{block['base64']}"
+    try:
+        return media_at(address) if address else None
+    except ValueError:
+        return Media(url=address)  # Tests often have a placeholder for the bytes.

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 from uuid import UUID
 
+from langchain.agents.middleware import ModelRequest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import ensure_config
@@ -17,12 +18,13 @@ from pytest_advisors.core._messages import Message, ToolCall
 from pytest_advisors.core._observers import observers
 from pytest_advisors.core._span import Span
 from pytest_advisors.core._trace import announced
+from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace, end
 from pytest_advisors.integrations._frameworks.tracing import (
-    AgentTrace,
     HookCall,
     Label,
     Tracer,
-    end,
+    install,
+    set_label,
 )
 from pytest_advisors.integrations.langchain._hooks import hooks_of, stage_of
 from pytest_advisors.integrations.langchain._messages import message_of, prompt_of, response_of
@@ -39,7 +41,9 @@ def traced(layers: Iterable[Layer]) -> list[Layer]:
     names = unique_names(layer.name for layer in given)
     chain = tuple(name for name, own in zip(names, hooks, strict=True) if own)
     for layer, own, name in zip(given, hooks, names, strict=True):
-        _tracer().instrument(layer, own, Label(name, chain))
+        set_label(layer, Label(name, chain, own, sees_chunks=bool(layer.transformers)))
+        for hook in own:
+            install(type(layer), hook, partial(_tracer().recorded, hook))
     return given
 
 
@@ -79,8 +83,8 @@ class _Runs(BaseCallbackHandler):
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **about: Any
     ) -> None:
         if trace := self.around.get(about.get("parent_run_id")):
-            tools = {"tools": (about.get("invocation_params") or {}).get("tools")}
-            spans = trace._begin_model_call(serialized["name"], prompt_of(messages[0], tools))
+            prompt = prompt_of(messages[0], about.get("invocation_params") or {})
+            spans = trace._begin_model_call(serialized["name"], prompt)
             self._models[run_id] = trace, spans
             # LangGraph streams a hook's own model call to the client too, unless it is tagged.
             if spans[1:] and "stream" in trace.mode and "nostream" not in (about["tags"] or ()):
@@ -124,17 +128,18 @@ class _Tracer(Tracer):
             trace.root.name = "a" * callbacks.is_async + ("stream" if streams else "call")
             announced(trace)
         if trace:
-            trace.advisors = tuple(dict.fromkeys(trace.advisors + call.layer._advisors_label.chain))
+            trace.advisors = tuple(dict.fromkeys(trace.advisors + call.label.chain))
         return trace
 
     def request_in(self, call: HookCall) -> Request | None:
         if stage_of(call.hook) != "wrap_model_call":
             return None
-        asked = call.args[0]
+        asked = next(each for each in call.arguments if isinstance(each, ModelRequest))
+        settings = {"tools": asked.tools, "tool_choice": asked.tool_choice, **asked.model_settings}
         messages = (
             [asked.system_message, *asked.messages] if asked.system_message else asked.messages
         )
-        return Request(prompt=prompt_of(convert_to_messages(messages), {"tools": asked.tools}))
+        return Request(prompt=prompt_of(convert_to_messages(messages), settings))
 
     def outcome_of(self, call: HookCall) -> object:
         result, stage = call.result, stage_of(call.hook)

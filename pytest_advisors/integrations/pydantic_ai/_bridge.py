@@ -5,15 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic_ai import Agent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserError
-from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 
 from pytest_advisors.checks._bridges import Caller, Finding
 from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.checks._playing import OwnLoop
 from pytest_advisors.core._chain import Mode
 from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
-from pytest_advisors.integrations._frameworks.tracing import untraced_type
-from pytest_advisors.integrations.pydantic_ai._hooks import METHODS, hooks_of, methods_of, name_of
+from pytest_advisors.integrations.pydantic_ai._hooks import (
+    METHODS,
+    hooks_of,
+    leaves,
+    methods_of,
+    name_of,
+)
 
 __all__ = ["as_run", "callers", "lint", "name_of"]
 __tracebackhide__ = True
@@ -43,13 +48,7 @@ def _sorted(layers: Sequence[Any]) -> Sequence[Any]:
 
 def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
     for name, layer in layers:
-        yield from misspelled_hooks(name, layer, METHODS)
-        for hook in hooks_of(layer):
-            if not inspect.isasyncgenfunction(getattr(AbstractCapability, hook)):
-                function = getattr(untraced_type(layer), hook)
-                yield from wrong_kind(name, hook, function, is_async=True)
-                if hook not in _RETURN_NOTHING:
-                    yield from missing_return(name, hook, function)
+        yield from _faults_of(name, layer)
     try:
         Agent(capabilities=[layer for _, layer in layers])
     except UserError as error:
@@ -62,6 +61,20 @@ def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Fi
             f"No agent can be built: {str(error).partition(chr(10))[0].rstrip('.')}.",
             f"See get_ordering() of {', '.join(ordered)}.",
         )
+
+
+def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
+    held = [layer.wrapped] if isinstance(layer, WrapperCapability) else leaves(layer)
+    for inner in held:
+        if inner is not layer:
+            yield from _faults_of(name_of(inner), inner)
+    yield from misspelled_hooks(name, layer, METHODS)
+    for hook in hooks_of(layer):
+        function = inspect.unwrap(getattr(type(layer), hook))
+        if hook != "wrap_run_event_stream" and not function.__module__.startswith("pydantic_ai."):
+            yield from wrong_kind(name, hook, function, is_async=True)
+            if hook not in _RETURN_NOTHING:
+                yield from missing_return(name, hook, function)
 
 
 def callers(loop: OwnLoop) -> dict[str, Caller]:

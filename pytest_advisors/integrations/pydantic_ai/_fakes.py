@@ -23,9 +23,8 @@ from pytest_advisors.core import _clock
 from pytest_advisors.core._errors import ModelError
 from pytest_advisors.core._exchange import Prompt, Response
 from pytest_advisors.core._messages import Usage, arguments_text
-from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._performance import Performance
-from pytest_advisors.integrations._frameworks.scripting import as_output_call, checked_fake
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of
 from pytest_advisors.integrations.pydantic_ai._tracing import model_call
 
@@ -41,7 +40,7 @@ _FINISH_REASONS: dict[str | None, FinishReason] = {
 
 def chat_model(fake: FakeChatModel) -> Model:
     """A pydantic-ai model that answers from the fake's script, as do all its copies."""
-    return _ScriptedModel(checked_fake(fake))
+    return _ScriptedModel(checked_fake(fake, "chat_model"))
 
 
 class _ScriptedModel(Model):
@@ -50,6 +49,7 @@ class _ScriptedModel(Model):
             supports_json_schema_output=True,
             supports_json_object_output=True,
             supports_inline_system_prompts=True,
+            supports_thinking=True,
         )
         super().__init__(profile=profile)
         self._fake = fake
@@ -96,9 +96,8 @@ class _ScriptedModel(Model):
             yield _Stream(parameters, self.model_name, performance, report)
 
     async def _start(self, prompt: Prompt, parameters: ModelRequestParameters) -> Performance:
-        forced = parameters.output_tools and not parameters.allow_text_output
-        tool = parameters.output_tools[0].name if forced else None
-        return as_output_call(self._fake, await self._fake._astart(prompt), tool)
+        forced = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
+        return await self._fake._astart(prompt, [t for t in prompt.tools if t.name in forced])
 
 
 @dataclass

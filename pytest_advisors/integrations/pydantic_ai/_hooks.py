@@ -3,10 +3,9 @@
 import inspect
 from typing import Any
 
-from pydantic_ai.capabilities import AbstractCapability, Hooks
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, Hooks
 
 from pytest_advisors.integrations._frameworks.hooks import overridden
-from pytest_advisors.integrations._frameworks.tracing import untraced_type
 
 METHODS = [
     name
@@ -21,14 +20,20 @@ def name_of(layer: Any) -> str:
     return getattr(layer, "id", None) or getattr(layer, "__name__", type(layer).__name__)
 
 
+def leaves(layer: Any) -> list[Any]:
+    if isinstance(layer, CombinedCapability):
+        return [leaf for inner in layer.capabilities for leaf in leaves(inner)]
+    return [layer]
+
+
 def methods_of(layer: object) -> list[str]:
     """The hooks that it has, and the other methods by which it shapes a run."""
     if not isinstance(layer, AbstractCapability):
         return []  # A function that makes a capability for each run.
     if isinstance(layer, Hooks):
-        own = overridden(untraced_type(layer), Hooks, METHODS)
+        own = overridden(type(layer), Hooks, METHODS)
         return [name for name in METHODS if name in own or layer._get(name)]
-    return overridden(untraced_type(layer), AbstractCapability, METHODS)
+    return overridden(type(layer), AbstractCapability, METHODS)
 
 
 def hooks_of(layer: object) -> list[str]:

@@ -29,6 +29,8 @@ def prompt_of(
         for t in parameters.declared_tool_defs.values()
     ]
     options = dict(settings or {})
+    if parameters.thinking is not None:
+        options["thinking"] = parameters.thinking
     if parameters.output_mode == "native" and parameters.output_object:
         options["output_schema"] = parameters.output_object.json_schema
     return Prompt(messages=tuple(ours), tools=tuple(tools), options=FrozenDict(options))
@@ -66,7 +68,8 @@ def _messages_in(message: ModelMessage) -> Iterator[Message]:
         elif part.part_kind == "user-prompt":
             yield user_message(part.content)
         elif hasattr(part, "model_response_str"):
-            yield Message.tool(part.tool_call_id, part.model_response_str())
+            result = Message.tool(part.tool_call_id, part.model_response_str())
+            yield result._with(media=user_message(part.files).media)
         elif hasattr(part, "model_response"):
             text, answers_a_call = part.model_response(), getattr(part, "tool_name", None)
             yield Message.tool(part.tool_call_id, text) if answers_a_call else Message.user(text)

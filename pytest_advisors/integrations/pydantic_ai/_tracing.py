@@ -3,10 +3,11 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from pydantic_ai import AgentRunResult, ModelResponse, ModelRetry
+from pydantic_ai import AgentRunResult, ModelResponse, ModelRetry, RunContext
 from pydantic_ai.capabilities import CombinedCapability
 from pydantic_ai.exceptions import RetryModelRequest
 
@@ -16,20 +17,24 @@ from pytest_advisors.core._messages import Message
 from pytest_advisors.core._observers import observers
 from pytest_advisors.core._span import Span, enclosing_spans
 from pytest_advisors.core._trace import announced
+from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace, end
 from pytest_advisors.integrations._frameworks.tracing import (
-    AgentTrace,
     HookCall,
     Label,
     Tracer,
-    end,
+    install,
+    label_of,
+    set_label,
 )
-from pytest_advisors.integrations.pydantic_ai._hooks import hooks_of, name_of
+from pytest_advisors.integrations.pydantic_ai._hooks import hooks_of, leaves, methods_of, name_of
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of, reply_of, user_message
 
 __tracebackhide__ = True
 
 Layer = TypeVar("Layer")
 
+# These run for each event of a stream, so they are noted once.
+_FOR_EACH_EVENT = ("on_event", "wrap_run_event_stream")
 # By run id, and by root span. Whoever observes a trace keeps it.
 _traces: WeakValueDictionary[object, AgentTrace] = WeakValueDictionary()
 
@@ -37,18 +42,12 @@ _traces: WeakValueDictionary[object, AgentTrace] = WeakValueDictionary()
 def traced(layers: Iterable[Layer]) -> list[Layer]:
     """The same capabilities, whose runs now appear in traces, reports and coverage."""
     given = list(layers)
-    leaves = [leaf for layer in given for leaf in _leaves(layer) if _is_traceable(leaf)]
-    names = unique_names(map(name_of, leaves))
-    chain = tuple(name for name, leaf in zip(names, leaves, strict=True) if hooks_of(leaf))
-    for leaf, name in zip(leaves, names, strict=True):
-        _TRACER.follow(leaf, Label(name, chain))
+    found = [leaf for layer in given for leaf in leaves(layer) if _is_traceable(leaf)]
+    named = list(zip(unique_names(map(name_of, found)), found, strict=True))
+    chain = tuple(name for name, leaf in named if hooks_of(leaf))
+    for name, leaf in named:
+        _follow(leaf, name, chain)
     return given
-
-
-def _leaves(layer: Any) -> list[Any]:
-    if isinstance(layer, CombinedCapability):
-        return [leaf for inner in layer.capabilities for leaf in _leaves(inner)]
-    return [layer]
 
 
 def _is_traceable(layer: object) -> bool:
@@ -76,27 +75,10 @@ def model_call(name: str, prompt: Prompt, streams: bool) -> Iterator[Callable[[R
 
 
 class _Tracer(Tracer):
-    def follow(self, layer: Any, label: Label) -> None:
-        # A hook of the wrong kind stays as it is, and fails as it would have.
-        hooks = [h for h in hooks_of(layer) if inspect.iscoroutinefunction(getattr(layer, h))]
-        self.instrument(layer, [hook for hook in hooks if hook != "on_event"], label)
-
-    def own_methods(self, kind: Any) -> dict[str, Any]:
-        async def for_run(layer: Any, ctx: Any) -> Any:
-            fresh = await kind.for_run(layer, ctx)
-            if fresh is not layer and not isinstance(fresh, CombinedCapability):
-                self.follow(fresh, layer._advisors_label)
-            return fresh
-
-        async def wrap_run(layer: Any, ctx: Any, *, handler: Any) -> Any:
-            with _running(ctx, layer) as outcome:
-                outcome.append(await kind.wrap_run(layer, ctx, handler=handler))
-            return outcome[0]
-
-        return {"for_run": for_run, "wrap_run": wrap_run}
-
     def trace_of(self, call: HookCall) -> AgentTrace | None:
-        trace = _traces.get(call.args[0].run_id)
+        trace = next(
+            (_traces.get(e.run_id) for e in call.arguments if isinstance(e, RunContext)), None
+        )
         if trace and getattr(_request_context(call), "streaming", False):
             trace.root.name = "astream"
         return trace
@@ -127,20 +109,55 @@ class _Tracer(Tracer):
 _TRACER = _Tracer()
 
 
+def _follow(layer: Any, name: str, chain: tuple[str, ...]) -> None:
+    kind, hooks = type(layer), hooks_of(layer)
+    set_label(layer, Label(name, chain, hooks, sees_chunks="wrap_run_event_stream" in hooks))
+    for hook in {*hooks} - {"wrap_run", *_FOR_EACH_EVENT}:
+        install(kind, hook, partial(_TRACER.recorded, hook))
+    if hooks:
+        install(kind, "wrap_run", _opening_the_trace)
+    for maker in {"for_agent", "for_run"}.intersection(methods_of(layer)):
+        install(kind, maker, _following_copies)
+
+
+def _opening_the_trace(method: Any) -> Any:
+    recorded = _TRACER.recorded("wrap_run", method)
+
+    async def wrap_run(layer: Any, ctx: Any, *, handler: Any) -> Any:
+        with _running(ctx, label_of(layer)) as outcome:
+            outcome.append(await recorded(layer, ctx, handler=handler))
+        return outcome[0]
+
+    return wrap_run
+
+
+def _following_copies(method: Any) -> Any:
+    def followed(layer: Any, made: Any) -> Any:
+        if (label := label_of(layer)) and not isinstance(made, CombinedCapability):
+            _follow(made, label.name, label.chain)
+        return made
+
+    def plain(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        return followed(layer, method(layer, *args, **kwargs))
+
+    async def awaiting(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        return followed(layer, await method(layer, *args, **kwargs))
+
+    return awaiting if inspect.iscoroutinefunction(method) else plain
+
+
 @contextmanager
-def _running(ctx: Any, layer: Any) -> Iterator[list[Any]]:
+def _running(ctx: Any, label: Label | None) -> Iterator[list[Any]]:
     """Around each traced layer's part of a run. The first opens the trace, and finishes it."""
     outcome: list[Any] = []
-    if not observers:
+    if not (observers and label):
         yield outcome
         return
     known = _traces.get(ctx.run_id)
     is_first = known is None or known.root.ended is not None
     trace = known if known and not is_first else _new_trace(ctx)
-    label = layer._advisors_label
     trace.advisors = tuple(dict.fromkeys(trace.advisors + label.chain))
-    # These run for each event, so they are noted once.
-    for hook in {"on_event", "wrap_run_event_stream"}.intersection(hooks_of(layer)):
+    for hook in (each for each in _FOR_EACH_EVENT if each in label.hooks):
         trace._open_span().children.append(span := Span("advisor", label.name, None))
         span.hook = hook
         end(span, None)
@@ -164,8 +181,9 @@ def _new_trace(ctx: Any) -> AgentTrace:
 
 
 def _request_context(call: HookCall) -> Any:
-    given = (*call.args, *call.kwargs.values())
-    return next((each for each in given if hasattr(each, "model_request_parameters")), None)
+    return next(
+        (each for each in call.arguments if hasattr(each, "model_request_parameters")), None
+    )
 
 
 def _answer(result: AgentRunResult[Any]) -> Message:

@@ -1,0 +1,47 @@
+"""Frameworks get structured output by forcing a tool call, so a JSON reply becomes that call."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pytest_advisors.core._exchange import Prompt
+from pytest_advisors.core._messages import Message, ToolCall
+from pytest_advisors.core._tool import Tool
+from pytest_advisors.fakes._replies import Reply
+
+
+def forced_tools(prompt: Prompt) -> Sequence[Tool]:
+    """The tools of which `tool_choice`, in any provider's spelling, says one must be called."""
+    choice = prompt.options.get("tool_choice")
+    if isinstance(choice, dict):
+        named = choice.get("function")
+        choice = (named if isinstance(named, dict) else choice).get("name") or choice.get("type")
+    if choice in ("any", "required", True):
+        return prompt.tools
+    return [tool for tool in prompt.tools if tool.name == choice]
+
+
+def as_forced_call(reply: Reply, tools: Sequence[Tool]) -> Reply:
+    if reply.status or reply.message.tool_calls:
+        return reply
+    try:
+        value = json.loads(reply.message.text)
+    except (ValueError, RecursionError):
+        return reply
+    # Frameworks list their output tools last, so that wins a tie.
+    tool = min(reversed(tools), key=lambda each: len(_fields(each) ^ _keys(value)))
+    if not isinstance(value, dict):
+        value = dict.fromkeys(_fields(tool), value)
+    call = ToolCall(id="", name=tool.name, arguments=value)
+    return replace(reply, message=Message.assistant(tool_calls=[call]), chunks=None)
+
+
+def _keys(value: Any) -> set[str]:
+    """pydantic-ai wraps an output that is no object in one with this key."""
+    return set(value) if isinstance(value, dict) else {"response"}
+
+
+def _fields(tool: Tool) -> set[str]:
+    properties = tool.parameters.get("properties")
+    return set(properties) if isinstance(properties, dict) else set()
