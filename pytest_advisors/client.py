@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 from pydantic import BaseModel
 
 from pytest_advisors.advisors._arranging import arranged, listed
 from pytest_advisors.core._advisor import Advisor, unwrapped
-from pytest_advisors.core._chain import Layers, Mode, Run
+from pytest_advisors.core._chain import execute
 from pytest_advisors.core._errors import did_you_mean
 from pytest_advisors.core._exchange import CONVERSATION_ID, Response
 from pytest_advisors.core._hooks import advise_of, renamed
 from pytest_advisors.core._model import ChatModel, checked_model
 from pytest_advisors.core._output import checked_shape
 from pytest_advisors.core._requests import Input, build_request
+from pytest_advisors.core._run import Layers, Mode, Run
 from pytest_advisors.core._stepping import finish
 from pytest_advisors.core._streams import AsyncStream, Stream
 from pytest_advisors.core._tool import Tools, as_tools, kept_tools
@@ -68,16 +70,16 @@ class ChatClient:
         return [renamed(advisor, name) for name, advisor in self._chain]
 
     def call(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Response:
-        return finish(self._plan("call", text_or_messages, **arguments).execute())
+        return finish(execute(self._plan("call", text_or_messages, **arguments)))
 
     async def acall(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Response:
-        return await self._plan("acall", text_or_messages, **arguments).execute()
+        return await execute(self._plan("acall", text_or_messages, **arguments))
 
     def stream(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Stream:
-        return Stream(self._plan("stream", text_or_messages, **arguments).execute)
+        return Stream(partial(execute, self._plan("stream", text_or_messages, **arguments)))
 
     def astream(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> AsyncStream:
-        return AsyncStream(self._plan("astream", text_or_messages, **arguments).execute)
+        return AsyncStream(partial(execute, self._plan("astream", text_or_messages, **arguments)))
 
     @contextmanager
     def override(self, *, model: ChatModel) -> Iterator[Self]:

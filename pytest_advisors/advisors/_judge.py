@@ -4,11 +4,12 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain, Client
+from pytest_advisors.core._chain import Chain
 from pytest_advisors.core._errors import JudgeError, OutputError, require_at_least, require_fraction
 from pytest_advisors.core._exchange import Request, Response, added_to_user, next_round
 from pytest_advisors.core._logging import LOGGER
 from pytest_advisors.core._model import ChatModel
+from pytest_advisors.core._run import Client
 from pytest_advisors.core._templates import Template
 from pytest_advisors.core._transcript import brief
 from pytest_advisors.core._value import Record

@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 
 from pytest_advisors.checks._playing import OwnLoop
 from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Mode
+from pytest_advisors.core._run import Mode
 
 _FRAMEWORKS = {"langchain": "langchain", "langgraph": "langchain", "pydantic_ai": "pydantic_ai"}
 

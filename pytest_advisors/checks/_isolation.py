@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from pytest_advisors.checks._playing import ModeCaller, OwnLoop
 from pytest_advisors.client import CallArguments, ChatClient
-from pytest_advisors.core._chain import MODES
 from pytest_advisors.core._context_flow import Handover, handovers
 from pytest_advisors.core._exchange import Prompt, Request, Response
+from pytest_advisors.core._run import MODES
 from pytest_advisors.core._transcript import transcript
 from pytest_advisors.fakes._model import FakeChatModel
 

@@ -80,6 +80,8 @@ def explore_orders(
 
     Above 7 advisors it covers every ordering of every three, then narrows down.
     """
+    if inspect.isgeneratorfunction(scenario) or inspect.isasyncgenfunction(scenario):
+        raise TypeError("The scenario has a `yield`, so calling it would run nothing. Take it out.")
     space = OrderSpace(build, before)
     size = len(space.names)
     if size > MAX_EXPLORED:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from pytest_advisors.checks._bridges import Caller, bridge_of
-from pytest_advisors.checks._outcome import Outcome, difference, unstable_keys
+from pytest_advisors.checks._difference import difference, unstable_keys
+from pytest_advisors.checks._outcome import Outcome
 from pytest_advisors.checks._playing import ModeCaller, OwnLoop
 from pytest_advisors.client import ChatClient
-from pytest_advisors.core._chain import MODES
 from pytest_advisors.core._errors import AdvisorSkippedWarning, ModelError, StreamDivergenceWarning
 from pytest_advisors.core._observers import observing
+from pytest_advisors.core._run import MODES
 from pytest_advisors.core._trace import Trace
 from pytest_advisors.core._transcript import brief
 from pytest_advisors.fakes._model import violations_seen

@@ -7,10 +7,10 @@ from contextvars import copy_context
 from typing import Any, Self, TypeVar, Unpack
 
 from pytest_advisors.client import CallArguments, ChatClient
-from pytest_advisors.core._chain import MODES, Mode
 from pytest_advisors.core._chunks import Chunk
 from pytest_advisors.core._exchange import Response
 from pytest_advisors.core._requests import Input
+from pytest_advisors.core._run import MODES, Mode
 from pytest_advisors.core._streams import AsyncStream
 
 __tracebackhide__ = True

@@ -7,11 +7,12 @@ from contextlib import AsyncExitStack
 from contextvars import copy_context
 from typing import Any, TypeAlias, TypeVar
 
-from pytest_advisors.core._chain import Chain, Mode, kept_back, wrong_type
+from pytest_advisors.core._chain import Chain, kept_back, wrong_type
 from pytest_advisors.core._chunks import Chunk, Joiner
 from pytest_advisors.core._errors import InvalidAdvisor
 from pytest_advisors.core._exchange import Request, Response
 from pytest_advisors.core._outlet import Outlet
+from pytest_advisors.core._run import Mode
 from pytest_advisors.core._stepping import finish
 from pytest_advisors.core._streams import AsyncStream, Deliver, Stream
 

@@ -2,22 +2,19 @@
 
 import asyncio
 import inspect
-import warnings
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, overload
-
-from pydantic import BaseModel
+from typing import Any, TypeVar, overload
 
 from pytest_advisors.core import _clock
 from pytest_advisors.core._chunks import Chunk, closing_chunk, text_chunk
 from pytest_advisors.core._errors import InvalidAdvisor, StreamDivergenceWarning
 from pytest_advisors.core._exchange import Request, Response, finish_reason_of
 from pytest_advisors.core._messages import Usage
-from pytest_advisors.core._model import ChatModel, checked_model
+from pytest_advisors.core._model import ChatModel
 from pytest_advisors.core._model_step import call_model
 from pytest_advisors.core._outlet import Outlet
-from pytest_advisors.core._output import with_output
-from pytest_advisors.core._requests import Input, build_request
+from pytest_advisors.core._requests import Input
+from pytest_advisors.core._run import Client, Mode, Run, plan
 from pytest_advisors.core._span import Span, open_spans, step
 from pytest_advisors.core._stepping import raise_if_loop_needed, resolved
 from pytest_advisors.core._streams import Deliver
@@ -27,82 +24,22 @@ from pytest_advisors.core._transcript import brief
 __tracebackhide__ = True
 
 T = TypeVar("T")
-Mode = Literal["call", "stream", "acall", "astream"]
-MODES: tuple[Mode, ...] = ("call", "stream", "acall", "astream")
-Advise: TypeAlias = "Callable[[Request, Chain], Awaitable[Response]]"
 _NOTHING_SPENT = Usage()
 
 
-class Layers(NamedTuple):
-    """A chain ready to run, outermost first."""
-
-    names: tuple[str, ...] = ()
-    hooks: "tuple[Advise, ...]" = ()
-
-
-class Run:
-    """One request: all that is fixed for it, and what lasts from round to round."""
-
-    validated: type[BaseModel] | None = None
-    """The shape that a validator has checked, if the caller asked for none."""
-    _raised_warning: Warning | None = None
-
-    def __init__(
-        self,
-        model: ChatModel,
-        layers: Layers,
-        mode: Mode,
-        request: Request,
-        output: type[BaseModel] | None,
-    ) -> None:
-        self.model = model
-        self.names, self.hooks = layers
-        self.mode = mode
-        self.request = request
-        self.output = output
-        self.is_async = mode in ("acall", "astream")
-        self.is_stream = mode in ("stream", "astream")
-        self.paused: dict[int, Any] = {}
-        """By depth, where a retrying advisor had got to when the model asked for a tool."""
-        self.on_success: dict[int, Callable[[], Awaitable[None]]] = {}
-
-    async def execute(self, deliver: Deliver | None = None) -> Response:
-        root = Span("run", self.mode, self.request)
-        trace = announced(Trace(root, self.names))
-        try:
-            outlet = Outlet(deliver) if deliver else None
-            response = await Chain(self, 0, root, outlet)._descend(self.request, outlet)
-            root.output = response = await self.finished(response)
-        except BaseException as error:
-            root.error = error
-            raise
-        finally:
-            root.ended = _clock.timestamp()
-        return response._with(trace=trace, finish_reason=finish_reason_of(response))
-
-    async def finished(self, response: Response) -> Response:
-        if self._raised_warning:
-            raise self._raised_warning
-        response = with_output(response, self.output, self.validated)
-        for action in self.on_success.values():
-            await action()
-        return response
-
-    def warn(self, kind: type[Warning], message: str) -> None:
-        """If warnings are errors, the run fails with this one, even if an advisor catches it."""
-        try:
-            warnings.warn(message, kind, stacklevel=1)
-        except kind as raised:
-            self._raised_warning = raised
-            raise
-
-
-class Client(Protocol):
-    """What `ask` needs of a ChatClient."""
-
-    def _plan(
-        self, mode: Mode, text_or_messages: Input, /, *, output: type[BaseModel] | None
-    ) -> Run: ...
+async def execute(run: Run, deliver: Deliver | None = None) -> Response:
+    root = Span("run", run.mode, run.request)
+    trace = announced(Trace(root, run.names))
+    try:
+        outlet = Outlet(deliver) if deliver else None
+        response = await Chain(run, 0, root, outlet)._descend(run.request, outlet)
+        root.output = response = await run.finished(response)
+    except BaseException as error:
+        root.error = error
+        raise
+    finally:
+        root.ended = _clock.timestamp()
+    return response._with(trace=trace, finish_reason=finish_reason_of(response))
 
 
 class Chain:
@@ -176,7 +113,7 @@ class Chain:
     ) -> Response:
         """A side call, never streamed. It takes the arguments of `ChatClient.call`."""
         mode: Mode = "acall" if self._run.is_async else "call"
-        run = _plan(model_or_client, mode, text, **arguments)
+        run = plan(model_or_client, mode, text, **arguments)
         self._calls += 1
         with step("ask", run.model.name, run.request) as span:
             side = Chain(run, 0, span, None)
@@ -304,21 +241,9 @@ class Chain:
         return response
 
 
-def _plan(
-    asked: ChatModel | Client,
-    mode: Mode,
-    text: Input,
-    output: type[BaseModel] | None = None,
-    **arguments: Any,
-) -> Run:
-    if hasattr(asked, "_plan"):
-        return asked._plan(mode, text, output=output, **arguments)
-    return Run(checked_model(asked), Layers(), mode, build_request(text, **arguments), output)
-
-
 def detached_chain(asked: ChatModel | Client) -> Chain:
     """A sync chain outside any run, for code that must `ask` and `run` there too."""
-    run = _plan(asked, "call", "")
+    run = plan(asked, "call", "")
     return Chain(run, 0, Span("run", "call", run.request), None)
 
 

@@ -8,9 +8,10 @@ from typing import Any, cast
 
 from pytest_advisors.core._advisor import Advisor
 from pytest_advisors.core._blocking import run_call_hook, run_stream_hook
-from pytest_advisors.core._chain import Advise, Chain, wrong_type
+from pytest_advisors.core._chain import Chain, wrong_type
 from pytest_advisors.core._errors import AdvisorSkippedWarning, InvalidAdvisor, did_you_mean
 from pytest_advisors.core._exchange import Request, Response
+from pytest_advisors.core._run import Advise
 from pytest_advisors.core._stepping import resolved
 
 __tracebackhide__ = True

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from html import escape
 
-from pytest_advisors.core._chain import Chain, Client, detached_chain
+from pytest_advisors.core._chain import Chain, detached_chain
 from pytest_advisors.core._conversation import TokenCounter, count_tokens, estimate_tokens
 from pytest_advisors.core._errors import NEVER_RECOVERED, ModelError, require_at_least
 from pytest_advisors.core._logging import LOGGER
 from pytest_advisors.core._messages import Message, as_messages
 from pytest_advisors.core._model import ChatModel
+from pytest_advisors.core._run import Client
 from pytest_advisors.core._stepping import finish
 from pytest_advisors.core._templates import Template
 from pytest_advisors.core._value import FrozenDict

@@ -2,9 +2,10 @@
 
 import re
 
-from pytest_advisors.core._chain import Chain, Client
+from pytest_advisors.core._chain import Chain
 from pytest_advisors.core._errors import require_at_least
 from pytest_advisors.core._model import ChatModel
+from pytest_advisors.core._run import Client
 from pytest_advisors.core._templates import Template
 from pytest_advisors.retrieval._retriever import Query
 

@@ -60,6 +60,11 @@ def test_no_passing_order_is_an_error():
         explore_orders(chain_of("AB"), lambda advisors: pytest.fail("mine"))
 
 
+def test_a_generator_is_no_scenario():
+    with pytest.raises(TypeError, match="would run nothing"):
+        explore_orders(chain_of("AB"), lambda advisors: (yield))
+
+
 def test_an_interrupt_is_no_failing_order():
     with pytest.raises(pytest.skip.Exception):
         explore_orders(chain_of("AB"), lambda advisors: pytest.skip())

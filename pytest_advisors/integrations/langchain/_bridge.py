@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from pytest_advisors.checks._bridges import Caller
 from pytest_advisors.checks._playing import OwnLoop
-from pytest_advisors.core._chain import MODES, Mode
+from pytest_advisors.core._run import MODES, Mode
 from pytest_advisors.integrations._frameworks.hooks import running_order
 from pytest_advisors.integrations.langchain._hooks import STAGES, hooks_of, stage_of
 from pytest_advisors.integrations.langchain._lint import lint
