@@ -92,4 +92,4 @@ def test_missing_halves_and_misspellings():
 def test_an_order_number_that_overrides_the_list():
     [finding] = lint_chain([Pass(name="A", order=9), Pass(name="B")])
     assert "A (order=9) is listed before B (order=0) but runs inside it" in finding.consequence
-    assert codes(Pass(order=-1), Pass(), Pass(order=1)) == []
+    assert codes(Pass(order=-1), Pass(), Pass(order=1)) == codes() == []

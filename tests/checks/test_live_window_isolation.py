@@ -41,7 +41,7 @@ def test_a_live_chain_passes(chat_memory):
         (Gathers(), "a b", "Gathers held the chunks"),
         (LlmJudgeAdvisor(FakeChatModel({"score": 1})), "a b", "LlmJudgeAdvisor held the chunks"),
         (SafeGuardAdvisor(["Hi"]), "a b", "SafeGuardAdvisor answered without the model"),
-        (Pass(), "", "the model's last reply had no text"),
+        (Shout(), "", "the model's last reply had no text"),
     ],
 )
 def test_whoever_holds_the_stream_is_named(advisor, text, cause):

@@ -60,6 +60,11 @@ def test_no_passing_order_is_an_error():
         explore_orders(chain_of("AB"), lambda advisors: pytest.fail("mine"))
 
 
+def test_a_sample_with_no_passing_order_does_not_blame_the_scenario():
+    with pytest.raises(AssertionError, match="No order passes.*That is a sample"):
+        explore_orders(chain_of("ABCDEFGH"), lambda advisors: False)
+
+
 def test_a_generator_is_no_scenario():
     with pytest.raises(TypeError, match="would run nothing"):
         explore_orders(chain_of("AB"), lambda advisors: (yield))
@@ -89,6 +94,7 @@ def test_planted_constraints_are_recovered_from_a_sample(size, seed):
     assert (found.constraints, found.explained, found.exhaustive) == (planted, True, False)
     assert len(found.tried) < 400
     assert "a sample, not every order" in str(found)
+    assert f"Keep {a} outside {b}." in str(found)
 
 
 def test_a_sample_covers_every_ordering_of_every_three():
@@ -110,7 +116,8 @@ def test_a_long_exploration_shows_progress(monkeypatch):
     ("build", "before", "message"),
     [
         ([Pass()], [], "build must be a function"),
-        (chain_of("AB"), ("A", "B"), "before takes pairs"),
+        (chain_of(["AA", "BB"]), ("AA", "BB"), "before takes pairs"),
+        (chain_of("AB"), [("A", "A")], "has a cycle"),
         (chain_of(["Guard", "B"]), [("Gaurd", "B")], "Did you mean 'Guard'"),
         (chain_of("ABC"), [("A", "B"), ("B", "C"), ("C", "A")], "has a cycle"),
         (chain_of(map(str, range(31))), [], "up to 30 advisors"),

@@ -84,7 +84,10 @@ async def Chatty(request, chain):
     [
         (LeakyRedact(), "stream part at LeakyRedact.*The text that the caller received"),
         (StreamOnly(), "stream part at StreamOnly.*The advisors that ran.*skipped in call"),
-        (advisor(Prompting), "stream part at Prompting.*The prompt of model call 1.*'…x+stream"),
+        (
+            advisor(Prompting),
+            "stream part at Prompting.*The prompt of model call 1.*'…x+stream.*a different request",
+        ),
         (advisor(Noting), "acall part at Noting.*Context key 'is_async'"),
         (advisor(Billing), "astream part at Billing.*The usage"),
         (advisor(Crashing), "stream part at Crashing.*The error raised.*KeyError"),
@@ -135,3 +138,26 @@ def test_an_error_in_on_chunk_is_not_blamed_on_the_steps_that_it_unwinds():
 
     with pytest.raises(AssertionError, match="The error came from Counts"):
         assert_stream_parity(building(advisor(Counts), Shout()), "Hi")
+
+
+def test_an_async_call_gets_no_allowance_for_a_preamble():
+    class Prefixes(ChatClient):
+        async def acall(self, text):
+            response = await super().acall(text)
+            return response.with_text(f"Looking. {response.text}")
+
+    with pytest.raises(AssertionError, match="call and acall part"):
+        assert_stream_parity(
+            lambda: Prefixes(FakeChatModel(*TOOL_ROUND), tools=[FakeTools().add("f")]), "Hi"
+        )
+
+
+def test_a_model_call_that_only_one_mode_makes():
+    async def Warms(request, chain):
+        response = await chain.next(request)
+        if chain.mode == "stream":
+            await chain.next(request, hold=True)
+        return response
+
+    with pytest.raises(AssertionError, match="(?s)part at Warms.*model call 2:\n  call:   None"):
+        assert_stream_parity(building(advisor(Warms), replies=["a", "a"]), "Hi")

@@ -141,3 +141,14 @@ def test_misuse_names_the_advisor(fake_model):
         list(ChatClient(fake_model, [returns_response]).stream("hi"))
     with pytest.raises(InvalidAdvisor, match="Confused used next_stream in call"):
         ChatClient(fake_model, [Confused()]).call("hi")
+
+
+def test_a_stream_advisors_own_tool_loop_may_pass_preambles_on(fake_model, each_stream):
+    class Loop(StreamAdvisor):
+        def advise_stream(self, request, chain):
+            for _ in range(3):
+                yield from chain.next_stream(request)
+
+    preambles = [reply(text, tool_calls=tool_call("f")) for text in ("One. ", "Two. ")]
+    response = each_stream(ChatClient(fake_model.script(*preambles, "Done."), [Loop()]), "Hi")
+    assert (response.text, each_stream.delivered) == ("Done.", "One. Two. Done.")

@@ -376,3 +376,26 @@ def test_gathering_needs_a_loop_whatever_ran_before(fake_model):
     asyncio.run(asyncio.sleep(0))
     with pytest.raises(EventLoopRequired, match="Gathers"):
         ChatClient(fake_model, [advisor(Gathers)]).call("Hi")
+
+
+@pytest.mark.parametrize("first", ["a draft", reply("Hm.", tool_calls=tool_call("f"))], ids=repr)
+def test_after_a_held_tap_the_next_attempt_streams_live(fake_model, each_stream, first):
+    async def Peeks(request, chain):
+        await chain.emit("So: ")
+        await chain.next(request, hold=True, on_chunk=chain.emit)
+        response = await chain.next(request)
+        return response.with_text(f"So: {response.text}")
+
+    fake_model.script(first, "one two")
+    trace = each_stream(ChatClient(fake_model, [advisor(Peeks)]), "Hi").trace
+    assert [chunk.text for chunk in each_stream.chunks] == ["So: ", "one ", "two", ""]
+    assert trace.spans[0].held
+
+
+def test_an_answer_already_streamed_after_a_preamble_adds_no_chunk(
+    fake_model, fake_tools, each_stream
+):
+    fake_tools.add("f")
+    fake_model.script(reply(chunks=["Hm."], tool_calls=tool_call("f")), reply(chunks=["ok"]))
+    each_stream(ChatClient(fake_model, tools=fake_tools), "Hi")
+    assert [chunk.text for chunk in each_stream.chunks] == ["Hm.", "ok", ""]

@@ -221,3 +221,22 @@ def test_a_key_that_is_put_back_or_written_on_the_way_out(fake_model):
     trace.assert_context("k")
     with pytest.raises(AssertionError, match="Scoped wrote it on the response"):
         trace.assert_context("late", reaches="model")
+
+
+def test_a_side_calls_advisors_are_no_events(fake_model):
+    async def Asks(request, chain):
+        return await chain.ask(ChatClient(fake_model, [Pass()]), "Hi")
+
+    trace = ChatClient(fake_model.script("ok"), [advisor(Asks)]).call("Hi").trace
+    assert trace.events == [("enter", "Asks"), ("model", "FakeChatModel"), ("exit", "Asks")]
+
+
+def test_a_key_written_further_in_never_reaches_an_outer_request(fake_model):
+    async def Twice(request, chain):
+        return (await chain.next(request.with_context(k=1))).with_context(k=2)
+
+    client = ChatClient(fake_model.script("ok"), [Pass(), advisor(Twice), Pass(name="Inner")])
+    trace = client.call("Hi").trace
+    trace.assert_context("k", reaches="Inner")
+    with pytest.raises(AssertionError, match="Move Twice outside Pass"):
+        trace.assert_context("k", reaches="Pass")

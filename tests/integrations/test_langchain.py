@@ -415,6 +415,20 @@ def test_parity_fails_for_an_empty_script_that_a_retry_layer_swallows():
         )
 
 
+def test_parity_names_a_missing_half_and_works_on_an_untraced_agent():
+    class SyncOnly(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            return handler(request)
+
+    with pytest.raises(AssertionError, match="(?s)part at SyncOnly.*it has no awrap_model_call"):
+        assert_stream_parity(lambda: agent_of(Wrap(), SyncOnly()), "Hi")
+    with pytest.raises(AssertionError, match="build it with traced"):
+        assert_stream_parity(
+            lambda: create_agent(chat_model(FakeChatModel("A secret.")), middleware=[Redact()]),
+            "Hi",
+        )
+
+
 def test_after_hooks_are_in_order_as_listed(advisor_traces):
     agent_of(Audit(), Judge(), Wrap()).invoke(HI)
     assert advisor_traces[0].order == ["Wrap", "Audit", "Judge"]

@@ -24,7 +24,7 @@ class AgentTrace(Trace):
     def order(self) -> list[str]:
         """As first entered, except that of two after hooks the later is further out."""
         first_hooks: dict[str, str] = {}
-        for span in self._advisors():
+        for span in (each for each in self._advisors() if not each.skipped):
             first_hooks.setdefault(span.name, str(span.hook).replace("aafter_", "after_"))
         runs = [
             (hook, list(names)) for hook, names in groupby(first_hooks, first_hooks.__getitem__)

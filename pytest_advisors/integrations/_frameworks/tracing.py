@@ -28,6 +28,8 @@ class Label(NamedTuple):
     hooks: Collection[str]
     sees_chunks: bool
     """Whether it can change a stream too, and not just the reply."""
+    lacking: Collection[str] = ()
+    """Those of `hooks` that the framework calls though the layer wrote only their twin."""
 
 
 # By id, since most layers cannot be hashed.
@@ -111,6 +113,8 @@ class Tracer(ABC):
             return
         with trace._inside(), step("advisor", name, _if_readable(self.request_in, call)) as span:
             span.hook = call.hook
+            if call.hook in call.label.lacking:
+                span.skipped = f"it has no {call.hook}"
             if "wrap_" in call.hook:
                 _watch_handler(call, span, trace, is_async)
             try:

@@ -41,8 +41,11 @@ def traced(layers: Iterable[Layer]) -> list[Layer]:
     names = unique_names(layer.name for layer in given)
     chain = tuple(name for name, own in zip(names, hooks, strict=True) if own)
     for layer, own, name in zip(given, hooks, names, strict=True):
-        set_label(layer, Label(name, chain, own, sees_chunks=bool(layer.transformers)))
-        for hook in own:
+        wraps = {stage_of(hook) for hook in own if "wrap_" in hook}
+        lacking = {half for stage in wraps for half in (stage, f"a{stage}")}.difference(own)
+        label = Label(name, chain, {*own, *lacking}, bool(layer.transformers), lacking)
+        set_label(layer, label)
+        for hook in label.hooks:
             install(type(layer), hook, partial(_tracer().recorded, hook))
     return given
 
