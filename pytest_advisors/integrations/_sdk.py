@@ -1,6 +1,7 @@
 """What the adapters share: the SDK's clients, the four modes, and errors."""
 
 import asyncio
+import inspect
 import sys
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -76,19 +77,19 @@ class SdkChatModel(ChatModel):
 
     def call(self, prompt: Prompt) -> Response:
         with self._as_model_errors():
-            answer = self._create(self._sync())(**self._arguments(prompt))
+            answer = self._send(self._sync(), prompt)
         return self._understood(self._response, answer)
 
     async def acall(self, prompt: Prompt) -> Response:
         if (client := self._async()) is None:
             return await super().acall(prompt)
         with self._as_model_errors():
-            answer = await self._create(client)(**self._arguments(prompt))
+            answer = await self._send(client, prompt)
         return self._understood(self._response, answer)
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        reader, arguments = self._reader(), self._arguments(prompt, stream=True)
-        with self._as_model_errors(), self._create(self._sync())(**arguments) as events:
+        reader = self._reader()
+        with self._as_model_errors(), self._send(self._sync(), prompt, stream=True) as events:
             for event in events:
                 if chunk := self._understood(reader.read, event):
                     yield chunk
@@ -101,9 +102,9 @@ class SdkChatModel(ChatModel):
             while chunk := await asyncio.to_thread(next, chunks, None):
                 yield chunk
             return
-        reader, arguments = self._reader(), self._arguments(prompt, stream=True)
+        reader = self._reader()
         with self._as_model_errors():
-            async with await self._create(client)(**arguments) as events:
+            async with await self._send(client, prompt, stream=True) as events:
                 async for event in events:
                     if chunk := self._understood(reader.read, event):
                         yield chunk
@@ -120,6 +121,14 @@ class SdkChatModel(ChatModel):
         self.close()
         if built := self._by_loop.pop(asyncio.get_running_loop(), None):
             await built.close()
+
+    def _send(self, client: Any, prompt: Prompt, stream: bool = False) -> Any:
+        """Options that this SDK has no parameter for go into the body as they are."""
+        create, arguments = self._create(client), self._arguments(prompt, stream)
+        unknown = arguments.keys() - inspect.signature(create).parameters.keys()
+        if extra := {name: arguments.pop(name) for name in sorted(unknown)}:
+            arguments["extra_body"] = extra | arguments.get("extra_body", {})
+        return create(**arguments)
 
     def _arguments(self, prompt: Prompt, stream: bool = False) -> dict[str, Any]:
         streaming = {**self._stream_arguments, "stream": True} if stream else {}

@@ -88,6 +88,13 @@ def test_options_add_up_and_none_takes_one_out(fake_llm_api, fake_model, idle_ur
     assert "stream_options" not in fake_llm_api.requests[0].json()
 
 
+def test_options_that_the_sdk_does_not_know_reach_the_server(model, fake_model, each_mode):
+    options = {"max_tokens": 9, "temperature": 0, "min_p": 0.1}
+    fake_model.script("ok")
+    each_mode(ChatClient(model, options=options), "Hi")
+    assert fake_model.prompts[0].options == options
+
+
 def test_anthropic_gets_max_tokens_and_no_blank_message(fake_llm_api, fake_model, idle_url):
     fake_model.script("ok")
     sent = [Message.user("a"), Message.assistant(" "), Message.system("Late."), Message.user("b")]
