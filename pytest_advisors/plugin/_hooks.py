@@ -19,6 +19,7 @@ __all__ = [
 __tracebackhide__ = True
 
 _REPORTS = "advisors-reports"
+_SDKS = ("openai.", "anthropic.")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -96,11 +97,15 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    hidden = []
+    if call.excinfo and KIT in item.stash:
+        hidden = item.stash[KIT].problems(call.excinfo.value)
+        if hidden and not item.config.option.fulltrace:
+            _hide_sdk_frames(call.excinfo)
     report = yield
     if report.failed and call.excinfo and RECORDER in item.stash:
         # What the failure's own message says is not said again.
         message = str(call.excinfo.value)
-        hidden = item.stash[KIT].problems(call.excinfo.value) if KIT in item.stash else []
         if hidden := [problem for problem in hidden if problem not in message]:
             report.sections.append(("Advisor fakes", "\n\n".join(hidden)))
         traces, earlier = item.stash[RECORDER].latest()
@@ -109,3 +114,10 @@ def pytest_runtest_makereport(
             title = f"Advisor traces (after {earlier} more)" if earlier else "Advisor traces"
             report.sections.append((title, "\n\n".join(drawn)))
     return report
+
+
+def _hide_sdk_frames(failure: pytest.ExceptionInfo[BaseException]) -> None:
+    """An SDK only relays a fake's complaint, and its source would fill the screen."""
+    failure.traceback = failure.traceback.filter(
+        lambda entry: not entry.frame.f_globals.get("__name__", "").startswith(_SDKS)
+    )

@@ -147,6 +147,9 @@ def test_violations_fail_the_test_though_they_were_caught(run, idle_url):
             with contextlib.suppress(Exception):
                 client.images.generate(prompt="A cat")
 
+        def test_uncaught(client):
+            client.chat.completions.create(**{HI})
+
         def test_routed(client, fake_llm_api):
             fake_llm_api.route("m", pytest_advisors.FakeChatModel())
             ask(client)
@@ -164,7 +167,8 @@ def test_violations_fail_the_test_though_they_were_caught(run, idle_url):
             ask(client)
         """
     )
-    result.assert_outcomes(failed=7)
+    result.assert_outcomes(failed=8)
+    result.stdout.no_fnmatch_line("*_base_client.py*")
     result.stdout.fnmatch_lines(
         [
             "*fake_model has no reply for call 1.",
