@@ -118,6 +118,6 @@ def pytest_runtest_makereport(
 
 def _hide_sdk_frames(failure: pytest.ExceptionInfo[BaseException]) -> None:
     """An SDK only relays a fake's complaint, and its source would fill the screen."""
-    failure.traceback = failure.traceback.filter(
-        lambda entry: not entry.frame.f_globals.get("__name__", "").startswith(_SDKS)
-    )
+    for entry in failure.traceback:
+        if entry.frame.f_globals.get("__name__", "").startswith(_SDKS):
+            entry.frame.f_locals["__tracebackhide__"] = True
