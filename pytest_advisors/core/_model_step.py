@@ -6,6 +6,7 @@ from pytest_advisors.core._chunks import Joiner
 from pytest_advisors.core._exchange import Prompt, Request, Response, finish_reason_of
 from pytest_advisors.core._model import aclosing, checked_reply, closing
 from pytest_advisors.core._output import asking_for
+from pytest_advisors.core._stepping import by_shortcut
 
 if TYPE_CHECKING:
     from pytest_advisors.core._chain import Chain
@@ -19,7 +20,8 @@ async def call_model(request: Request, chain: "Chain") -> Response:
     if run.output is not None:
         chain._span.input = request = asking_for(run.output, request)
     if run.is_stream:
-        response = await _streamed(request.prompt, chain)
+        streaming, outlet = _streamed(request.prompt, chain), chain._outlet
+        response = await (by_shortcut(streaming) if outlet and outlet.is_stepped else streaming)
     elif run.is_async:
         response = checked_reply(run.model, await run.model.acall(request.prompt))
     else:

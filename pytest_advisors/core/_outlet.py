@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from pytest_advisors.core._chunks import Chunk
+from pytest_advisors.core._stepping import hand_over
 from pytest_advisors.core._streams import Deliver
 
 __tracebackhide__ = True
@@ -27,6 +28,11 @@ class Outlet:
         self._parts: list[str] = []
         self.set_aside: list[tuple[int, int]] = []
         """The stretches that came with a tool request, or were superseded, in order."""
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether it leads straight to the reader of a sync stream."""
+        return self._deliver is hand_over
 
     @property
     def text(self) -> str:

@@ -1,10 +1,11 @@
 import asyncio
 import contextvars
 import gc
+import types
 
 import pytest
 
-from pytest_advisors import ChatClient, FakeChatModel, MessageChatMemoryAdvisor
+from pytest_advisors import ChatClient, FakeChatModel, MessageChatMemoryAdvisor, ModelError
 from tests.support import Blocking, Chunked, Pass, Shout, advisor, lines
 
 
@@ -146,3 +147,43 @@ def test_context_variables_reach_advisors_and_do_not_leak_between_chunks():
     stream = ChatClient(Chunked("a", "b"), [sets]).stream("hi")
     assert {variable.get() for _ in stream} == {"outer"}
     assert stream.response.context == {"seen": "outer inner"}
+
+
+def test_the_chunks_of_a_sync_stream_do_not_wake_an_advisor_that_passes_them_on():
+    pauses = []
+
+    @types.coroutine
+    def counting_pauses(work):
+        outcome = None
+        try:
+            while True:
+                pauses.append(work.send(outcome))
+                outcome = yield pauses[-1]
+        except StopIteration as stop:
+            return stop.value
+
+    @advisor
+    async def counted(request, chain):
+        return await counting_pauses(chain.next(request))
+
+    stream = ChatClient(Chunked(*"abcdef"), [counted, Pass()]).stream("hi")
+    assert [chunk.text for chunk in stream] == [*"abcdef", ""]
+    assert len(pauses) == 1
+
+
+def test_a_failed_fallback_keeps_the_first_error_as_its_context(each_mode):
+    @advisor
+    async def fallback(request, chain):
+        try:
+            return await chain.next(request)
+        except ModelError:
+            return await chain.next(request)
+
+    errors = iter([ModelError("first"), ModelError("second")])
+
+    def failing(prompt):
+        raise next(errors)
+
+    with pytest.raises(ModelError, match="second") as caught:
+        each_mode(ChatClient(FakeChatModel(failing, failing), [fallback]), "hi")
+    assert "first" in str(caught.value.__context__)
