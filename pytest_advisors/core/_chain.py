@@ -16,7 +16,7 @@ from pytest_advisors.core._outlet import Outlet
 from pytest_advisors.core._requests import Input
 from pytest_advisors.core._run import Client, Mode, Run, plan
 from pytest_advisors.core._span import Span, open_spans, step
-from pytest_advisors.core._stepping import raise_if_loop_needed, resolved
+from pytest_advisors.core._stepping import raise_if_loop_needed, resolved, taking_shortcuts
 from pytest_advisors.core._streams import Deliver
 from pytest_advisors.core._trace import Trace, announced
 from pytest_advisors.core._transcript import brief
@@ -32,7 +32,12 @@ async def execute(run: Run, deliver: Deliver | None = None) -> Response:
     trace = announced(Trace(root, run.names))
     try:
         outlet = Outlet(deliver) if deliver else None
-        response = await Chain(run, 0, root, outlet)._descend(run.request, outlet)
+        descent = Chain(run, 0, root, outlet)._descend(run.request, outlet)
+        if outlet and not run.is_async:
+            outlet.has_shortcut = True
+            response = await taking_shortcuts(descent)
+        else:
+            response = await descent
         root.output = response = await run.finished(response)
     except BaseException as error:
         root.error = error

@@ -21,7 +21,7 @@ async def call_model(request: Request, chain: "Chain") -> Response:
         chain._span.input = request = asking_for(run.output, request)
     if run.is_stream:
         streaming, outlet = _streamed(request.prompt, chain), chain._outlet
-        response = await (by_shortcut(streaming) if outlet and outlet.is_stepped else streaming)
+        response = await (by_shortcut(streaming) if outlet and outlet.has_shortcut else streaming)
     elif run.is_async:
         response = checked_reply(run.model, await run.model.acall(request.prompt))
     else:

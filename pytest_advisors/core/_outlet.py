@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 
 from pytest_advisors.core._chunks import Chunk
-from pytest_advisors.core._stepping import hand_over
 from pytest_advisors.core._streams import Deliver
 
 __tracebackhide__ = True
@@ -20,6 +19,9 @@ class Outlet:
     how much had been sent when it began, and compares the rest with the text that it returns.
     """
 
+    has_shortcut = False
+    """Whether what sends to it may run `by_shortcut`."""
+
     def __init__(
         self, deliver: Deliver = _discard, after_preamble: Callable[[], None] | None = None
     ) -> None:
@@ -28,11 +30,6 @@ class Outlet:
         self._parts: list[str] = []
         self.set_aside: list[tuple[int, int]] = []
         """The stretches that came with a tool request, or were superseded, in order."""
-
-    @property
-    def is_stepped(self) -> bool:
-        """Whether it leads straight to the reader of a sync stream."""
-        return self._deliver is hand_over
 
     @property
     def text(self) -> str:

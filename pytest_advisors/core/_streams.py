@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 
 from pytest_advisors.core._chunks import Chunk, closing_chunk
 from pytest_advisors.core._exchange import Response
-from pytest_advisors.core._stepping import advance, hand_over, taking_shortcuts
+from pytest_advisors.core._stepping import advance, hand_over
 
 __tracebackhide__ = True
 
@@ -81,7 +81,7 @@ class AsyncStream(_Outcome):
 
 
 def _stepped(start: Start, result: list[Response]) -> Generator[Chunk, None, None]:
-    run = taking_shortcuts(start(hand_over))
+    run = start(hand_over)
     # As in a task, the chain's context variables stay apart from the caller's.
     in_context = copy_context().run
     try:
