@@ -6,7 +6,7 @@ import types
 import pytest
 
 from pytest_advisors import ChatClient, FakeChatModel, MessageChatMemoryAdvisor, ModelError
-from tests.support import Blocking, Chunked, Pass, Shout, advisor, lines
+from tests.support import Blocking, Chunked, Pass, RetryOnce, Shout, advisor, lines
 
 
 def cleaning(log):
@@ -172,13 +172,8 @@ def test_the_chunks_of_a_sync_stream_do_not_wake_an_advisor_that_passes_them_on(
 
 
 def test_a_failed_fallback_keeps_the_first_error_as_its_context(each_mode):
-    @advisor
-    async def fallback(request, chain):
-        try:
-            return await chain.next(request)
-        except ModelError:
-            return await chain.next(request)
-
+    fallback = RetryOnce()
+    fallback.hold = False
     errors = iter([ModelError("first"), ModelError("second")])
 
     def failing(prompt):
