@@ -20,17 +20,49 @@ from pytest_advisors.checks._bridges import Finding
 from pytest_advisors.checks._isolation import assert_conversations_isolated
 from pytest_advisors.checks._lint import lint_chain
 from pytest_advisors.checks._live import assert_streams_live
-from pytest_advisors.checks._orders import Exploration, explore_orders
-from pytest_advisors.checks._parity import assert_stream_parity
-from pytest_advisors.checks._playing import ModeCaller
+from pytest_advisors.checks._mode_caller import ModeCaller
 from pytest_advisors.checks._window import assert_window
+from pytest_advisors.checks.orders._exploration import Exploration, explore_orders
+from pytest_advisors.checks.parity._parity import assert_stream_parity
 from pytest_advisors.client import ChatClient
-from pytest_advisors.core._advisor import Advisor, CallAdvisor, StreamAdvisor
-from pytest_advisors.core._blocking import BlockingChain
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._chunks import Chunk, ToolCallFragment
-from pytest_advisors.core._conversation import estimate_tokens
-from pytest_advisors.core._errors import (
+from pytest_advisors.engine._advisor import Advisor, CallAdvisor, StreamAdvisor
+from pytest_advisors.engine._blocking import BlockingChain
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.engine._streams import AsyncStream, Stream
+from pytest_advisors.fakes._clock import FakeClock
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._recording import RecordingChatModel
+from pytest_advisors.fakes._replies import failure, reply, tool_call
+from pytest_advisors.fakes._similarity import FakeEmbedding
+from pytest_advisors.fakes._tools import FakeTools
+from pytest_advisors.fakes._vector_store import FakeVectorStore
+from pytest_advisors.memory._memory import ChatMemory
+from pytest_advisors.memory._repository import ChatMemoryRepository, InMemoryChatMemoryRepository
+from pytest_advisors.memory._summarizing import SummarizingChatMemory
+from pytest_advisors.memory._windows import MessageWindowChatMemory, TokenWindowChatMemory
+from pytest_advisors.retrieval._augmenter import ContextualQueryAugmenter
+from pytest_advisors.retrieval._filter import Filter
+from pytest_advisors.retrieval._logged import LoggedRetriever, LoggedVectorStore
+from pytest_advisors.retrieval._query_stages import (
+    CompressionQueryTransformer,
+    MultiQueryExpander,
+    RewriteQueryTransformer,
+    TranslationQueryTransformer,
+)
+from pytest_advisors.retrieval._retriever import (
+    DocumentRetriever,
+    Query,
+    VectorStoreDocumentRetriever,
+)
+from pytest_advisors.retrieval._vector_store import Document, VectorStore
+from pytest_advisors.tools._logged import logged_tool
+from pytest_advisors.tracing._log import LoggedChatModel
+from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.usage._store import InMemoryUsageStore, UsageStore, UsageTotals
+from pytest_advisors.values._chunks import Chunk, ToolCallFragment
+from pytest_advisors.values._conversation import estimate_tokens
+from pytest_advisors.values._errors import (
     AdvisorsError,
     AdvisorSkippedWarning,
     EventLoopRequired,
@@ -50,41 +82,9 @@ from pytest_advisors.core._errors import (
     ToolError,
     ToolLoopLimit,
 )
-from pytest_advisors.core._exchange import Prompt, Request, Response
-from pytest_advisors.core._filter import Filter
-from pytest_advisors.core._logging import LoggedChatModel
-from pytest_advisors.core._messages import Media, Message, ToolCall, Usage
-from pytest_advisors.core._model import ChatModel
-from pytest_advisors.core._search import Document, VectorStore
-from pytest_advisors.core._streams import AsyncStream, Stream
-from pytest_advisors.core._tool import Tool, ToolContext, tool
-from pytest_advisors.core._trace import Trace
-from pytest_advisors.fakes._clock import FakeClock
-from pytest_advisors.fakes._model import FakeChatModel
-from pytest_advisors.fakes._recording import RecordingChatModel
-from pytest_advisors.fakes._replies import failure, reply, tool_call
-from pytest_advisors.fakes._similarity import FakeEmbedding
-from pytest_advisors.fakes._tools import FakeTools
-from pytest_advisors.fakes._vector_store import FakeVectorStore
-from pytest_advisors.memory._memory import ChatMemory
-from pytest_advisors.memory._repository import ChatMemoryRepository, InMemoryChatMemoryRepository
-from pytest_advisors.memory._summarizing import SummarizingChatMemory
-from pytest_advisors.memory._windows import MessageWindowChatMemory, TokenWindowChatMemory
-from pytest_advisors.retrieval._augmenting import ContextualQueryAugmenter
-from pytest_advisors.retrieval._logged import LoggedRetriever, LoggedVectorStore
-from pytest_advisors.retrieval._query_stages import (
-    CompressionQueryTransformer,
-    MultiQueryExpander,
-    RewriteQueryTransformer,
-    TranslationQueryTransformer,
-)
-from pytest_advisors.retrieval._retriever import (
-    DocumentRetriever,
-    Query,
-    VectorStoreDocumentRetriever,
-)
-from pytest_advisors.tools._logged import logged_tool
-from pytest_advisors.usage._store import InMemoryUsageStore, UsageStore, UsageTotals
+from pytest_advisors.values._messages import Media, Message, ToolCall, Usage
+from pytest_advisors.values._requests import Prompt, Request, Response
+from pytest_advisors.values._tool import Tool, ToolContext, tool
 
 if TYPE_CHECKING:
     from pytest_advisors.wire._interception import FakeLlmApi

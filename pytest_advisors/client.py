@@ -7,19 +7,19 @@ from typing import Any, Self, TypedDict, Unpack
 
 from pydantic import BaseModel
 
-from pytest_advisors.advisors._arranging import arranged, listed
-from pytest_advisors.core._advisor import Advisor, unwrapped
-from pytest_advisors.core._chain import execute
-from pytest_advisors.core._errors import did_you_mean
-from pytest_advisors.core._exchange import CONVERSATION_ID, Response
-from pytest_advisors.core._hooks import advise_of, renamed
-from pytest_advisors.core._model import ChatModel, checked_model
-from pytest_advisors.core._output import checked_shape
-from pytest_advisors.core._requests import Input, build_request
-from pytest_advisors.core._run import Layers, Mode, Run
-from pytest_advisors.core._stepping import finish
-from pytest_advisors.core._streams import AsyncStream, Stream
-from pytest_advisors.core._tool import Tools, as_tools, kept_tools
+from pytest_advisors.advisors._order import arranged, listed
+from pytest_advisors.engine._advisor import Advisor, unwrapped
+from pytest_advisors.engine._chain import execute
+from pytest_advisors.engine._hooks import advise_of, renamed
+from pytest_advisors.engine._model import ChatModel, checked_model
+from pytest_advisors.engine._run import Layers, Mode, Run
+from pytest_advisors.engine._stepping import finish
+from pytest_advisors.engine._streams import AsyncStream, Stream
+from pytest_advisors.values._call_arguments import Input, build_request
+from pytest_advisors.values._errors import did_you_mean
+from pytest_advisors.values._output import checked_shape
+from pytest_advisors.values._requests import CONVERSATION_ID, Response
+from pytest_advisors.values._tool import Tools, as_tools, kept_tools
 
 __all__ = ["CallArguments", "ChatClient"]
 __tracebackhide__ = True

@@ -9,11 +9,11 @@ from typing import NoReturn
 
 import pytest
 
-from pytest_advisors.core._filter import Filter
-from pytest_advisors.core._messages import Media, Message, ToolCall, Usage
-from pytest_advisors.core._search import Document, VectorStore
 from pytest_advisors.memory._repository import ChatMemoryRepository
+from pytest_advisors.retrieval._filter import Filter
+from pytest_advisors.retrieval._vector_store import Document, VectorStore
 from pytest_advisors.usage._store import UsageStore, UsageTotals
+from pytest_advisors.values._messages import Media, Message, ToolCall, Usage
 
 __all__ = ["ChatMemoryRepositoryContract", "UsageStoreContract", "VectorStoreContract"]
 

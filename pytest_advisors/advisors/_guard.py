@@ -1,9 +1,9 @@
 from collections.abc import Iterable
 
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._exchange import Request, Response
-from pytest_advisors.core._words import WordList
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.values._requests import Request, Response
+from pytest_advisors.values._words import WordList
 
 __tracebackhide__ = True
 

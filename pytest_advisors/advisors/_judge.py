@@ -3,16 +3,21 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._errors import JudgeError, OutputError, require_at_least, require_fraction
-from pytest_advisors.core._exchange import Request, Response, added_to_user, next_round
-from pytest_advisors.core._logging import LOGGER
-from pytest_advisors.core._model import ChatModel
-from pytest_advisors.core._run import Client
-from pytest_advisors.core._templates import Template
-from pytest_advisors.core._transcript import brief
-from pytest_advisors.core._value import Record
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.engine._run import Client
+from pytest_advisors.tracing._log import LOGGER
+from pytest_advisors.values._errors import (
+    JudgeError,
+    OutputError,
+    require_at_least,
+    require_fraction,
+)
+from pytest_advisors.values._requests import Request, Response, added_to_user, next_round
+from pytest_advisors.values._templates import Template
+from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._value import Record
 
 __tracebackhide__ = True
 

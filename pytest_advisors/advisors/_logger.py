@@ -1,10 +1,10 @@
 import logging
 from collections.abc import Callable
 
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._exchange import Request, Response
-from pytest_advisors.core._logging import Log, prompt_entry, response_entry
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.tracing._log import Log, prompt_entry, response_entry
+from pytest_advisors.values._requests import Request, Response
 
 __tracebackhide__ = True
 

@@ -1,11 +1,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from pytest_advisors.advisors._remembering import RememberingAdvisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._exchange import Request
-from pytest_advisors.core._messages import Message
+from pytest_advisors.advisors._memory_base import RememberingAdvisor
+from pytest_advisors.engine._chain import Chain
 from pytest_advisors.memory._memory import ChatMemory
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import Request
 
 __tracebackhide__ = True
 

@@ -1,12 +1,8 @@
 from typing import Literal
 
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._errors import require_at_least
-from pytest_advisors.core._exchange import Request, Response, added_to_system
-from pytest_advisors.core._search import VectorStore
-from pytest_advisors.core._templates import Template
-from pytest_advisors.retrieval._augmenting import (
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.retrieval._augmenter import (
     DOCUMENTS_TEMPLATE,
     QUESTION_TEMPLATE,
     documents_text,
@@ -17,6 +13,10 @@ from pytest_advisors.retrieval._retriever import (
     VectorStoreDocumentRetriever,
     retrieve,
 )
+from pytest_advisors.retrieval._vector_store import VectorStore
+from pytest_advisors.values._errors import require_at_least
+from pytest_advisors.values._requests import Request, Response, added_to_system
+from pytest_advisors.values._templates import Template
 
 __tracebackhide__ = True
 

@@ -7,13 +7,13 @@ from pytest_advisors.advisors._message_memory import MessageChatMemoryAdvisor
 from pytest_advisors.advisors._question_answer import QuestionAnswerAdvisor
 from pytest_advisors.advisors._token_usage import TokenUsageAdvisor
 from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._model import ChatModel
-from pytest_advisors.core._run import Client
-from pytest_advisors.core._search import VectorStore
-from pytest_advisors.core._tool import Tools
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.engine._run import Client
 from pytest_advisors.memory._memory import ChatMemory
+from pytest_advisors.retrieval._vector_store import VectorStore
 from pytest_advisors.usage._store import UsageStore
+from pytest_advisors.values._tool import Tools
 
 __tracebackhide__ = True
 

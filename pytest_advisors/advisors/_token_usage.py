@@ -1,10 +1,10 @@
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._exchange import CONVERSATION_ID, USER_ID, Request, Response
-from pytest_advisors.core._logging import LOGGER
-from pytest_advisors.core._messages import Usage
-from pytest_advisors.core._span import walk
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.tracing._log import LOGGER
+from pytest_advisors.tracing._span import walk
 from pytest_advisors.usage._store import UsageStore
+from pytest_advisors.values._messages import Usage
+from pytest_advisors.values._requests import CONVERSATION_ID, USER_ID, Request, Response
 
 __tracebackhide__ = True
 

@@ -1,11 +1,11 @@
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._errors import ToolLoopLimit, require_at_least
-from pytest_advisors.core._exchange import Request, Response, next_round
-from pytest_advisors.core._messages import Message
-from pytest_advisors.core._tool import ToolContext, Tools, kept_tools
-from pytest_advisors.core._transcript import brief
-from pytest_advisors.tools._running import run_tool
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.tools._execution import run_tool
+from pytest_advisors.values._errors import ToolLoopLimit, require_at_least
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import Request, Response, next_round
+from pytest_advisors.values._tool import ToolContext, Tools, kept_tools
+from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 

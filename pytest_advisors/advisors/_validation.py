@@ -1,17 +1,17 @@
 from pydantic import BaseModel, ValidationError
 
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._errors import OutputError, require_at_least
-from pytest_advisors.core._exchange import Request, Response, added_to_user, next_round
-from pytest_advisors.core._output import (
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.values._errors import OutputError, require_at_least
+from pytest_advisors.values._output import (
     asking_for,
     checked_shape,
     problems,
     read_output,
     unreadable,
 )
-from pytest_advisors.core._templates import Template
+from pytest_advisors.values._requests import Request, Response, added_to_user, next_round
+from pytest_advisors.values._templates import Template
 
 __tracebackhide__ = True
 

@@ -1,15 +1,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from pytest_advisors.advisors._remembering import RememberingAdvisor
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._exchange import USER_ID, Request, added_to_system
-from pytest_advisors.core._filter import Filter
-from pytest_advisors.core._messages import Message
-from pytest_advisors.core._search import Document, VectorStore, checked_search
-from pytest_advisors.core._templates import Template
+from pytest_advisors.advisors._memory_base import RememberingAdvisor
+from pytest_advisors.engine._chain import Chain
 from pytest_advisors.memory._history_text import tagged
+from pytest_advisors.retrieval._filter import Filter
 from pytest_advisors.retrieval._retriever import MEMORY_KEY, traced_search
+from pytest_advisors.retrieval._vector_store import Document, VectorStore, checked_search
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import USER_ID, Request, added_to_system
+from pytest_advisors.values._templates import Template
 
 __tracebackhide__ = True
 

@@ -1,10 +1,10 @@
 from collections.abc import Callable
 
-from pytest_advisors.core._advisor import Advisor, Wrapper
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._exchange import Request, Response
-from pytest_advisors.core._hooks import advise_of, checked_advisor
-from pytest_advisors.core._stepping import resolved
+from pytest_advisors.engine._advisor import Advisor, Wrapper
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.engine._hooks import advise_of, checked_advisor
+from pytest_advisors.engine._stepping import resolved
+from pytest_advisors.values._requests import Request, Response
 
 __tracebackhide__ = True
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol, cast
 
-from pytest_advisors.checks._playing import OwnLoop
-from pytest_advisors.core._advisor import Advisor
-from pytest_advisors.core._run import Mode
+from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._run import Mode
 
 _FRAMEWORKS = {"langchain": "langchain", "langgraph": "langchain", "pydantic_ai": "pydantic_ai"}
 

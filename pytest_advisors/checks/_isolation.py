@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from pytest_advisors.checks._playing import ModeCaller, OwnLoop
+from pytest_advisors.checks._mode_caller import ModeCaller, OwnLoop
 from pytest_advisors.client import CallArguments, ChatClient
-from pytest_advisors.core._context_flow import Handover, handovers
-from pytest_advisors.core._exchange import Prompt, Request, Response
-from pytest_advisors.core._run import MODES
-from pytest_advisors.core._transcript import transcript
+from pytest_advisors.engine._run import MODES
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.tracing._context_flow import Handover, handovers
+from pytest_advisors.values._requests import Prompt, Request, Response
+from pytest_advisors.values._transcript import transcript
 
 __tracebackhide__ = True
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import Any, TypeAlias, get_args
 
-from pytest_advisors.advisors._arranging import arranged, listed
+from pytest_advisors.advisors._order import arranged, listed
 from pytest_advisors.checks._bridges import Finding, bridge_of
-from pytest_advisors.core._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
-from pytest_advisors.core._errors import InvalidAdvisor, did_you_mean
-from pytest_advisors.core._exchange import CONVERSATION_ID
-from pytest_advisors.core._hooks import HOOKS, advise_of, near_misses, unique_names
-from pytest_advisors.core._value import one_or_many
+from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
+from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
+from pytest_advisors.values._errors import InvalidAdvisor, did_you_mean
+from pytest_advisors.values._requests import CONVERSATION_ID
+from pytest_advisors.values._value import one_or_many
 
 __tracebackhide__ = True
 

@@ -3,11 +3,11 @@
 from typing import Unpack
 
 from pytest_advisors.client import CallArguments, ChatClient
-from pytest_advisors.core._exchange import Response
-from pytest_advisors.core._observers import observing
-from pytest_advisors.core._requests import Input
-from pytest_advisors.core._span import Span, walk
-from pytest_advisors.core._trace import Trace
+from pytest_advisors.tracing._listeners import observing
+from pytest_advisors.tracing._span import Span, walk
+from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._call_arguments import Input
+from pytest_advisors.values._requests import Response
 
 __tracebackhide__ = True
 

@@ -2,14 +2,14 @@
 
 from textwrap import indent
 
-from pytest_advisors.core._conversation import (
+from pytest_advisors.values._conversation import (
     TokenCounter,
     broken_tool_pair,
     estimate_tokens,
     prompt_tokens,
 )
-from pytest_advisors.core._exchange import Prompt, last_user_index
-from pytest_advisors.core._transcript import excerpt
+from pytest_advisors.values._requests import Prompt, last_user_index
+from pytest_advisors.values._transcript import excerpt
 
 __tracebackhide__ = True
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from pytest_advisors.core import _clock
+from pytest_advisors.values import _clock
 
 __tracebackhide__ = True
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_advisors.core._exchange import Prompt
-from pytest_advisors.core._messages import Message, ToolCall
-from pytest_advisors.core._tool import Tool
 from pytest_advisors.fakes._replies import Reply
+from pytest_advisors.values._messages import Message, ToolCall
+from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._tool import Tool
 
 
 def forced_tools(prompt: Prompt) -> Sequence[Tool]:

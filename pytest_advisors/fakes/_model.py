@@ -8,22 +8,22 @@ from re import Pattern
 from textwrap import indent
 from typing import Generic, NoReturn, Self, TypeVar
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._chunks import Chunk
-from pytest_advisors.core._conversation import broken_tool_pair, count_tokens, prompt_tokens
-from pytest_advisors.core._drawing import count
-from pytest_advisors.core._errors import InvalidPrompt, ScriptExhausted, require_at_least
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._messages import Message, Usage
-from pytest_advisors.core._model import ChatModel
-from pytest_advisors.core._span import enclosing_spans
-from pytest_advisors.core._stepping import finish, resolved
-from pytest_advisors.core._tool import Tool
-from pytest_advisors.core._transcript import excerpt
+from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.engine._stepping import finish, resolved
 from pytest_advisors.fakes._forced_calls import as_forced_call
-from pytest_advisors.fakes._performance import Performance
+from pytest_advisors.fakes._prepared_reply import Performance
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
+from pytest_advisors.tracing._drawing import count
+from pytest_advisors.tracing._span import enclosing_spans
+from pytest_advisors.values import _clock
+from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._conversation import broken_tool_pair, count_tokens, prompt_tokens
+from pytest_advisors.values._errors import InvalidPrompt, ScriptExhausted, require_at_least
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._requests import Prompt, Response
+from pytest_advisors.values._tool import Tool
+from pytest_advisors.values._transcript import excerpt
 
 __tracebackhide__ = True
 
@@ -98,7 +98,7 @@ class FakeChatModel(ChatModel):
 
     def load(self, path: str | PathLike[str]) -> Self:
         """Adds the script in a YAML or JSON file."""
-        from pytest_advisors.fakes._script_file import read_script
+        from pytest_advisors.fakes.files._script_file import read_script
 
         loaded = read_script(path)
         self._script.steps += loaded.steps

@@ -9,10 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pytest_advisors.core._chunks import Chunk, Joiner, closing_chunk
-from pytest_advisors.core._errors import ModelError
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._model import ChatModel, aclosing, checked_model, closing
+from pytest_advisors.engine._model import ChatModel, aclosing, checked_model, closing
+from pytest_advisors.values._chunks import Chunk, Joiner, closing_chunk
+from pytest_advisors.values._errors import ModelError
+from pytest_advisors.values._requests import Prompt, Response
 
 __tracebackhide__ = True
 

@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from pytest_advisors.core._errors import require_at_least
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._messages import Message, ToolCall, Usage
-from pytest_advisors.core._transcript import brief
-from pytest_advisors.core._value import one_or_many
+from pytest_advisors.values._errors import require_at_least
+from pytest_advisors.values._messages import Message, ToolCall, Usage
+from pytest_advisors.values._requests import Prompt, Response
+from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._value import one_or_many
 
 __tracebackhide__ = True
 

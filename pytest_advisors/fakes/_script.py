@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from pytest_advisors.core._exchange import Prompt
 from pytest_advisors.fakes._replies import Step
+from pytest_advisors.values._requests import Prompt
 
 __tracebackhide__ = True
 

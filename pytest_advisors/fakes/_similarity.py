@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pytest_advisors.core._errors import require_at_least
-from pytest_advisors.core._words import folded
+from pytest_advisors.values._errors import require_at_least
+from pytest_advisors.values._words import folded
 
 # Thai and Lao, kana, Chinese characters and Hangul: no spaces, or none around particles.
 _UNSPACED = "\u0e00-\u0eff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"

@@ -3,10 +3,16 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_advisors.core._messages import ToolCall
-from pytest_advisors.core._span import enclosing_spans
-from pytest_advisors.core._tool import ChangingTools, Tool, ToolContext, as_tool, checked_tool_name
-from pytest_advisors.core._value import FrozenDict
+from pytest_advisors.tracing._span import enclosing_spans
+from pytest_advisors.values._messages import ToolCall
+from pytest_advisors.values._tool import (
+    ChangingTools,
+    Tool,
+    ToolContext,
+    as_tool,
+    checked_tool_name,
+)
+from pytest_advisors.values._value import FrozenDict
 
 __tracebackhide__ = True
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import Self
 
-from pytest_advisors.core._filter import Filter
-from pytest_advisors.core._search import (
+from pytest_advisors.fakes._similarity import similarity, terms
+from pytest_advisors.retrieval._filter import Filter
+from pytest_advisors.retrieval._vector_store import (
     Document,
     Search,
     VectorStore,
@@ -15,8 +16,7 @@ from pytest_advisors.core._search import (
     checked_deletion,
     checked_search,
 )
-from pytest_advisors.core._span import step
-from pytest_advisors.fakes._similarity import similarity, terms
+from pytest_advisors.tracing._span import step
 
 __tracebackhide__ = True
 
@@ -50,7 +50,7 @@ class FakeVectorStore(VectorStore):
 
     def load(self, path: str | PathLike[str]) -> Self:
         """Adds a folder of .md and .txt files, or a JSON Lines, JSON or YAML file."""
-        from pytest_advisors.fakes._document_file import read_documents
+        from pytest_advisors.fakes.files._document_file import read_documents
 
         self.add(read_documents(path))
         return self

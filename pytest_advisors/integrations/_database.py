@@ -9,8 +9,8 @@ from typing import Any, Self, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from pytest_advisors.core._errors import StoreError
 from pytest_advisors.integrations._extras import from_extra
+from pytest_advisors.values._errors import StoreError
 
 __tracebackhide__ = True
 

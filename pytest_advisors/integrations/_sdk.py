@@ -11,12 +11,12 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import ValidationError
 
-from pytest_advisors.core._chunks import Chunk
-from pytest_advisors.core._errors import ModelError
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._messages import Usage
-from pytest_advisors.core._model import ChatModel
-from pytest_advisors.core._transcript import brief
+from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._errors import ModelError
+from pytest_advisors.values._messages import Usage
+from pytest_advisors.values._requests import Prompt, Response
+from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
-from pytest_advisors.core._chunks import Chunk, ToolCallFragment
-from pytest_advisors.core._data_urls import base64_of
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._messages import Media, Message, Usage
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.integrations._sdk import SdkChatModel, StreamReader
-from pytest_advisors.wire._anthropic_messages import STOP_REASONS, blocks_of, calls_in
+from pytest_advisors.providers._anthropic_messages import STOP_REASONS, blocks_of, calls_in
+from pytest_advisors.values._chunks import Chunk, ToolCallFragment
+from pytest_advisors.values._data_urls import base64_of
+from pytest_advisors.values._messages import Media, Message, Usage
+from pytest_advisors.values._requests import Prompt, Response
 
 with from_extra("anthropic"):
     import anthropic

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from pytest_advisors.core._chunks import Chunk, ToolCallFragment
-from pytest_advisors.core._data_urls import base64_of, url_of
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._messages import Media, Message, Usage, arguments_text, read_tool_call
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.integrations._sdk import SdkChatModel, StreamReader
+from pytest_advisors.values._chunks import Chunk, ToolCallFragment
+from pytest_advisors.values._data_urls import base64_of, url_of
+from pytest_advisors.values._messages import Media, Message, Usage, arguments_text, read_tool_call
+from pytest_advisors.values._requests import Prompt, Response
 
 with from_extra("openai"):
     import openai

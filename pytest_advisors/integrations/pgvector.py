@@ -4,17 +4,17 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
-from pytest_advisors.core._errors import StoreError, require_at_least
-from pytest_advisors.core._filter import ORDERINGS, Filter, kind_of
-from pytest_advisors.core._search import (
+from pytest_advisors.integrations._extras import from_extra
+from pytest_advisors.retrieval._filter import ORDERINGS, Filter, kind_of
+from pytest_advisors.retrieval._vector_store import (
     Document,
     VectorStore,
     as_documents,
     checked_deletion,
     checked_search,
 )
-from pytest_advisors.core._storing import stored_json
-from pytest_advisors.integrations._extras import from_extra
+from pytest_advisors.values._errors import StoreError, require_at_least
+from pytest_advisors.values._storing import stored_json
 
 with from_extra("postgres"):
     import sqlalchemy as sa

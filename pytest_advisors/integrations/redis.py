@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any, Self
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._errors import StoreError, require_at_least
-from pytest_advisors.core._messages import Message
-from pytest_advisors.core._storing import require_known_version
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.memory._encoding import decode, encode
 from pytest_advisors.memory._repository import Change, RetainingRepository
 from pytest_advisors.usage._store import VERSION, UsageStore, UsageTotals
+from pytest_advisors.values import _clock
+from pytest_advisors.values._errors import StoreError, require_at_least
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._storing import require_known_version
 
 with from_extra("redis"):
     import redis

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, tzinfo
 from typing import Any
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._messages import Message
-from pytest_advisors.core._storing import require_known_version
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.memory._encoding import decode, encode
 from pytest_advisors.memory._repository import Change, RetainingRepository
 from pytest_advisors.usage._store import VERSION, UsageStore, UsageTotals
+from pytest_advisors.values import _clock
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._storing import require_known_version
 
 with from_extra("sql"):
     import sqlalchemy as sa

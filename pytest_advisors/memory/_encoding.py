@@ -4,9 +4,9 @@ import base64
 import json
 from typing import Any
 
-from pytest_advisors.core._errors import StoreError
-from pytest_advisors.core._messages import Message
-from pytest_advisors.core._storing import require_known_version, stored_json
+from pytest_advisors.values._errors import StoreError
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._storing import require_known_version, stored_json
 
 __tracebackhide__ = True
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from pytest_advisors.core._messages import Message
+from pytest_advisors.values._messages import Message
 
 
 def tagged(tag: str, text: str) -> str:

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._errors import MissingConversationId
-from pytest_advisors.core._messages import Message
+from pytest_advisors.engine._chain import Chain
 from pytest_advisors.memory._repository import ChatMemoryRepository, InMemoryChatMemoryRepository
+from pytest_advisors.values._errors import MissingConversationId
+from pytest_advisors.values._messages import Message
 
 __tracebackhide__ = True
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pytest_advisors.core._messages import Message
+from pytest_advisors.values._messages import Message
 
 __tracebackhide__ = True
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._errors import require_at_least
-from pytest_advisors.core._messages import Message
-from pytest_advisors.memory._trimming import newest_turns
+from pytest_advisors.memory._turns import newest_turns
+from pytest_advisors.values import _clock
+from pytest_advisors.values._errors import require_at_least
+from pytest_advisors.values._messages import Message
 
 __tracebackhide__ = True
 

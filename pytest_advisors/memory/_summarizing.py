@@ -3,21 +3,21 @@
 from collections.abc import Iterable
 from html import escape
 
-from pytest_advisors.core._chain import Chain, detached_chain
-from pytest_advisors.core._conversation import TokenCounter, count_tokens, estimate_tokens
-from pytest_advisors.core._errors import NEVER_RECOVERED, ModelError, require_at_least
-from pytest_advisors.core._logging import LOGGER
-from pytest_advisors.core._messages import Message, as_messages
-from pytest_advisors.core._model import ChatModel
-from pytest_advisors.core._run import Client
-from pytest_advisors.core._stepping import finish
-from pytest_advisors.core._templates import Template
-from pytest_advisors.core._value import FrozenDict
-from pytest_advisors.core._words import WordList
+from pytest_advisors.engine._chain import Chain, detached_chain
+from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.engine._run import Client
+from pytest_advisors.engine._stepping import finish
 from pytest_advisors.memory._history_text import history_text
 from pytest_advisors.memory._memory import StoredMemory, checked_id
 from pytest_advisors.memory._repository import ChatMemoryRepository
-from pytest_advisors.memory._trimming import newest_turns, without_orphans
+from pytest_advisors.memory._turns import newest_turns, without_orphans
+from pytest_advisors.tracing._log import LOGGER
+from pytest_advisors.values._conversation import TokenCounter, count_tokens, estimate_tokens
+from pytest_advisors.values._errors import NEVER_RECOVERED, ModelError, require_at_least
+from pytest_advisors.values._messages import Message, as_messages
+from pytest_advisors.values._templates import Template
+from pytest_advisors.values._value import FrozenDict
+from pytest_advisors.values._words import WordList
 
 __tracebackhide__ = True
 

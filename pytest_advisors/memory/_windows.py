@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 
-from pytest_advisors.core._conversation import TokenCounter, count_tokens, estimate_tokens
-from pytest_advisors.core._errors import require_at_least
-from pytest_advisors.core._messages import Message, as_messages
 from pytest_advisors.memory._memory import StoredMemory, checked_id
 from pytest_advisors.memory._repository import ChatMemoryRepository
-from pytest_advisors.memory._trimming import newest_turns, without_orphans
+from pytest_advisors.memory._turns import newest_turns, without_orphans
+from pytest_advisors.values._conversation import TokenCounter, count_tokens, estimate_tokens
+from pytest_advisors.values._errors import require_at_least
+from pytest_advisors.values._messages import Message, as_messages
 
 __tracebackhide__ = True
 

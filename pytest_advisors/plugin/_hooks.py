@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import pytest
 
-from pytest_advisors.core._observers import observing, progress_displays
 from pytest_advisors.plugin._recorder import KIT, RECORDER, Recorder
+from pytest_advisors.tracing._listeners import observing, progress_displays
 
 __all__ = [
     "pytest_addoption",

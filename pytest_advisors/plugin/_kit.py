@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import pytest
 
-from pytest_advisors.core._errors import (
+from pytest_advisors.fakes._clock import FakeClock
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
     StreamDivergenceWarning,
     did_you_mean,
 )
-from pytest_advisors.fakes._clock import FakeClock
-from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.wire._guard import NetworkGuard
 
 __tracebackhide__ = True

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_advisors.checks._coverage import Coverage
-    from pytest_advisors.core._trace import Trace
     from pytest_advisors.plugin._kit import Kit
+    from pytest_advisors.reports._coverage import Coverage
+    from pytest_advisors.tracing._trace import Trace
 
 SHOWN = 5
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
-from pytest_advisors.checks._coverage import Coverage
-from pytest_advisors.checks._page import Entry, page, traces_html
 from pytest_advisors.plugin._recorder import RECORDER
+from pytest_advisors.reports._coverage import Coverage
+from pytest_advisors.reports._page import Entry, page, traces_html
 
 _TRACES_ON_PAGE = 20
 

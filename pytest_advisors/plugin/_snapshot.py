@@ -7,8 +7,8 @@ from typing import Any
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from pytest_advisors.core._exchange import Prompt
-from pytest_advisors.core._transcript import transcript
+from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._transcript import transcript
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\\/?*:|"<>\x00-\x1f]')
 _LONGEST_ID = 60

@@ -3,9 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from pytest_advisors.core._filter import Filter
-from pytest_advisors.core._logging import Log
-from pytest_advisors.core._search import Document, VectorStore, as_documents, checked_deletion
+from pytest_advisors.retrieval._filter import Filter
 from pytest_advisors.retrieval._retriever import (
     DocumentRetriever,
     Hits,
@@ -14,6 +12,13 @@ from pytest_advisors.retrieval._retriever import (
     as_retriever,
     name_of,
 )
+from pytest_advisors.retrieval._vector_store import (
+    Document,
+    VectorStore,
+    as_documents,
+    checked_deletion,
+)
+from pytest_advisors.tracing._log import Log
 
 __tracebackhide__ = True
 

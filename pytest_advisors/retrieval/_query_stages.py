@@ -2,12 +2,12 @@
 
 import re
 
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._errors import require_at_least
-from pytest_advisors.core._model import ChatModel
-from pytest_advisors.core._run import Client
-from pytest_advisors.core._templates import Template
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.engine._run import Client
 from pytest_advisors.retrieval._retriever import Query
+from pytest_advisors.values._errors import require_at_least
+from pytest_advisors.values._templates import Template
 
 __tracebackhide__ = True
 

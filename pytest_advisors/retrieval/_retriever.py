@@ -4,20 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
-from pytest_advisors.core._chain import Chain
-from pytest_advisors.core._exchange import Request, last_user_index
-from pytest_advisors.core._filter import Filter, all_of, as_filter
-from pytest_advisors.core._messages import Message
-from pytest_advisors.core._requests import build_request
-from pytest_advisors.core._search import (
+from pytest_advisors.engine._chain import Chain
+from pytest_advisors.retrieval._filter import Filter, all_of, as_filter
+from pytest_advisors.retrieval._vector_store import (
     Document,
     Search,
     VectorStore,
     as_documents,
     checked_search,
 )
-from pytest_advisors.core._span import step
-from pytest_advisors.core._value import Value
+from pytest_advisors.tracing._span import step
+from pytest_advisors.values._call_arguments import build_request
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import Request, last_user_index
+from pytest_advisors.values._value import Value
 
 __tracebackhide__ = True
 

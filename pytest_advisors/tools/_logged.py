@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from pytest_advisors.core._logging import Log
-from pytest_advisors.core._tool import Tool, ToolContext, as_tool
+from pytest_advisors.tracing._log import Log
+from pytest_advisors.values._tool import Tool, ToolContext, as_tool
 
 __tracebackhide__ = True
 

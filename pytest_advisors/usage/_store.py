@@ -7,8 +7,8 @@ from collections import defaultdict
 from datetime import UTC, date, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._messages import Usage
+from pytest_advisors.values import _clock
+from pytest_advisors.values._messages import Usage
 
 __tracebackhide__ = True
 

@@ -6,8 +6,8 @@ import sys
 import time
 from contextlib import suppress
 
-from pytest_advisors.core._errors import LoadError
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.values._errors import LoadError
 from pytest_advisors.wire._server import FakeLlmServer
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from pytest_advisors.core._conversation import estimate_tokens
 from pytest_advisors.fakes._similarity import FakeEmbedding
-from pytest_advisors.wire._http import Json
+from pytest_advisors.providers._http import Json
+from pytest_advisors.values._conversation import estimate_tokens
 
 
 def _as_texts(value: Any) -> Any:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, Self
 
-from pytest_advisors.core._errors import NetworkBlocked
+from pytest_advisors.values._errors import NetworkBlocked
 
 __tracebackhide__ = True
 

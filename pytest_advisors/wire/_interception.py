@@ -14,11 +14,11 @@ from types import ModuleType
 from typing import Any, Self
 from unittest.mock import patch
 
-from pytest_advisors.core._errors import ModelError
-from pytest_advisors.core._stepping import finish
+from pytest_advisors.engine._stepping import finish
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.providers._http import raw_request
+from pytest_advisors.values._errors import ModelError
 from pytest_advisors.wire._environment import dummy_credentials
-from pytest_advisors.wire._http import raw_request
 from pytest_advisors.wire._provider import Dropped, FakeProvider
 
 __tracebackhide__ = True

@@ -7,16 +7,11 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from pytest_advisors.core._conversation import prompt_tokens
-from pytest_advisors.core._errors import InvalidPrompt, ModelError
-from pytest_advisors.core._output import problems
-from pytest_advisors.core._transcript import brief, clip
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
-from pytest_advisors.wire._anthropic_messages import MessagesRequest
-from pytest_advisors.wire._chat_completions import ChatCompletion
-from pytest_advisors.wire._embeddings import EmbeddingsRequest
-from pytest_advisors.wire._http import (
+from pytest_advisors.providers._anthropic_messages import MessagesRequest
+from pytest_advisors.providers._chat_completions import ChatCompletion
+from pytest_advisors.providers._http import (
     MAX_BODY,
     Answer,
     Json,
@@ -25,8 +20,13 @@ from pytest_advisors.wire._http import (
     event_answer,
     json_answer,
 )
-from pytest_advisors.wire._protocol import Conversation, Remembered
-from pytest_advisors.wire._responses import ResponsesRequest
+from pytest_advisors.providers._protocol import Conversation, Remembered
+from pytest_advisors.providers._responses import ResponsesRequest
+from pytest_advisors.values._conversation import prompt_tokens
+from pytest_advisors.values._errors import InvalidPrompt, ModelError
+from pytest_advisors.values._output import problems
+from pytest_advisors.values._transcript import brief, clip
+from pytest_advisors.wire._embeddings import EmbeddingsRequest
 
 __tracebackhide__ = True
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
-from pytest_advisors.core._errors import ModelError
-from pytest_advisors.core._stepping import finish
+from pytest_advisors.engine._stepping import finish
 from pytest_advisors.fakes._model import FakeChatModel
-from pytest_advisors.wire._environment import VARIABLES, dummy_credentials
-from pytest_advisors.wire._http import (
+from pytest_advisors.providers._http import (
     MAX_BODY,
     Answer,
     error_answer,
     raw_request,
 )
+from pytest_advisors.values._errors import ModelError
+from pytest_advisors.wire._environment import VARIABLES, dummy_credentials
 from pytest_advisors.wire._provider import Dropped, FakeProvider, too_large
 
 __tracebackhide__ = True

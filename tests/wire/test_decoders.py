@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_advisors import FakeChatModel, reply, tool_call
-from pytest_advisors.core._stepping import finish
-from pytest_advisors.wire._http import RawRequest
+from pytest_advisors.engine._stepping import finish
+from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.wire._provider import FakeProvider
 
 PARTS = [

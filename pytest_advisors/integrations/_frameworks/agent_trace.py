@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._exchange import Prompt, Request, Response
-from pytest_advisors.core._messages import Message, Usage
-from pytest_advisors.core._span import Span, enclosing_spans, open_spans
-from pytest_advisors.core._trace import Trace
+from pytest_advisors.tracing._span import Span, enclosing_spans, open_spans
+from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values import _clock
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._requests import Prompt, Request, Response
 
 __tracebackhide__ = True
 

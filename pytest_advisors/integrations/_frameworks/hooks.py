@@ -8,7 +8,7 @@ from textwrap import dedent
 from typing import Any
 
 from pytest_advisors.checks._bridges import Finding
-from pytest_advisors.checks._precedence import Precedence
+from pytest_advisors.checks.orders._precedence import Precedence
 
 
 def overridden(kind: type, base: type, names: Iterable[str]) -> list[str]:

@@ -13,10 +13,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_advisors.core._exchange import Request, Response
-from pytest_advisors.core._observers import observers
-from pytest_advisors.core._span import Span, step, walk
 from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace
+from pytest_advisors.tracing._listeners import observers
+from pytest_advisors.tracing._span import Span, step, walk
+from pytest_advisors.values._requests import Request, Response
 
 __tracebackhide__ = True
 

@@ -12,14 +12,14 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from pytest_advisors.core._chunks import Chunk, closing_chunk
-from pytest_advisors.core._filter import Filter
-from pytest_advisors.core._search import VectorStore, checked_search
-from pytest_advisors.core._stepping import finish
+from pytest_advisors.engine._stepping import finish
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
-from pytest_advisors.fakes._performance import Performance
+from pytest_advisors.fakes._prepared_reply import Performance
 from pytest_advisors.integrations.langchain._messages import prompt_of
+from pytest_advisors.retrieval._filter import Filter
+from pytest_advisors.retrieval._vector_store import VectorStore, checked_search
+from pytest_advisors.values._chunks import Chunk, closing_chunk
 
 __tracebackhide__ = True
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from pytest_advisors.checks._bridges import Finding
 from pytest_advisors.checks._lint import misspelled_hooks
-from pytest_advisors.core._errors import did_you_mean
 from pytest_advisors.integrations._frameworks.hooks import (
     missing_return,
     returned_values,
     wrong_kind,
 )
 from pytest_advisors.integrations.langchain._hooks import HOOKS, STAGES, hooks_of, stage_of
+from pytest_advisors.values._errors import did_you_mean
 
 
 def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:

@@ -6,11 +6,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from pytest_advisors.core._data_urls import media_at
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._messages import Media, Message, Role, ToolCall, Usage
-from pytest_advisors.core._value import FrozenDict
-from pytest_advisors.wire._protocol import ToolDefinition
+from pytest_advisors.providers._protocol import ToolDefinition
+from pytest_advisors.values._data_urls import media_at
+from pytest_advisors.values._messages import Media, Message, Role, ToolCall, Usage
+from pytest_advisors.values._requests import Prompt, Response
+from pytest_advisors.values._value import FrozenDict
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("ai", "assistant"), "assistant"),

@@ -12,12 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, conver
 from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
 
-from pytest_advisors.core._exchange import Request
-from pytest_advisors.core._hooks import unique_names
-from pytest_advisors.core._messages import Message, ToolCall
-from pytest_advisors.core._observers import observers
-from pytest_advisors.core._span import Span
-from pytest_advisors.core._trace import announced
+from pytest_advisors.engine._hooks import unique_names
 from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace, end
 from pytest_advisors.integrations._frameworks.tracing import (
     HookCall,
@@ -28,6 +23,11 @@ from pytest_advisors.integrations._frameworks.tracing import (
 )
 from pytest_advisors.integrations.langchain._hooks import hooks_of, stage_of
 from pytest_advisors.integrations.langchain._messages import message_of, prompt_of, response_of
+from pytest_advisors.tracing._listeners import observers
+from pytest_advisors.tracing._span import Span
+from pytest_advisors.tracing._trace import announced
+from pytest_advisors.values._messages import Message, ToolCall
+from pytest_advisors.values._requests import Request
 
 __tracebackhide__ = True
 

@@ -9,8 +9,8 @@ from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, Wra
 
 from pytest_advisors.checks._bridges import Caller, Finding
 from pytest_advisors.checks._lint import misspelled_hooks
-from pytest_advisors.checks._playing import OwnLoop
-from pytest_advisors.core._run import Mode
+from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.engine._run import Mode
 from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
 from pytest_advisors.integrations.pydantic_ai._hooks import (
     METHODS,

@@ -19,14 +19,14 @@ from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError
 from pydantic_ai.messages import FinishReason, ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 
-from pytest_advisors.core import _clock
-from pytest_advisors.core._errors import ModelError
-from pytest_advisors.core._exchange import Prompt, Response
-from pytest_advisors.core._messages import Usage, arguments_text
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
-from pytest_advisors.fakes._performance import Performance
+from pytest_advisors.fakes._prepared_reply import Performance
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of
 from pytest_advisors.integrations.pydantic_ai._tracing import model_call
+from pytest_advisors.values import _clock
+from pytest_advisors.values._errors import ModelError
+from pytest_advisors.values._messages import Usage, arguments_text
+from pytest_advisors.values._requests import Prompt, Response
 
 __tracebackhide__ = True
 

@@ -7,10 +7,10 @@ from pydantic_ai import BinaryContent, ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_core import to_json
 
-from pytest_advisors.core._exchange import Prompt
-from pytest_advisors.core._messages import Media, Message, read_tool_call
-from pytest_advisors.core._tool import Tool
-from pytest_advisors.core._value import FrozenDict
+from pytest_advisors.values._messages import Media, Message, read_tool_call
+from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._tool import Tool
+from pytest_advisors.values._value import FrozenDict
 
 
 def prompt_of(

@@ -11,12 +11,7 @@ from pydantic_ai import AgentRunResult, ModelResponse, ModelRetry, RunContext
 from pydantic_ai.capabilities import CombinedCapability
 from pydantic_ai.exceptions import RetryModelRequest
 
-from pytest_advisors.core._exchange import Prompt, Request, Response
-from pytest_advisors.core._hooks import unique_names
-from pytest_advisors.core._messages import Message
-from pytest_advisors.core._observers import observers
-from pytest_advisors.core._span import Span, enclosing_spans
-from pytest_advisors.core._trace import announced
+from pytest_advisors.engine._hooks import unique_names
 from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace, end
 from pytest_advisors.integrations._frameworks.tracing import (
     HookCall,
@@ -28,6 +23,11 @@ from pytest_advisors.integrations._frameworks.tracing import (
 )
 from pytest_advisors.integrations.pydantic_ai._hooks import hooks_of, leaves, methods_of, name_of
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of, reply_of, user_message
+from pytest_advisors.tracing._listeners import observers
+from pytest_advisors.tracing._span import Span, enclosing_spans
+from pytest_advisors.tracing._trace import announced
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import Prompt, Request, Response
 
 __tracebackhide__ = True
 

@@ -1,0 +1,32 @@
+"""Puts advisors in the order that they run."""
+
+from collections.abc import Iterable
+
+from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
+from pytest_advisors.engine._advisor import Advisor, unwrapped
+from pytest_advisors.engine._hooks import checked_advisor, unique_names
+from pytest_advisors.values._errors import InvalidAdvisor
+
+__tracebackhide__ = True
+
+# Each layer takes up to 14 stack frames, and Python allows a thousand.
+MAX_ADVISORS = 64
+
+
+def listed(advisors: Iterable[Advisor]) -> list[tuple[str, Advisor]]:
+    """Each advisor with its name in this chain."""
+    if not isinstance(advisors, Iterable):
+        raise InvalidAdvisor(f"advisors must be a list, such as [{advisors!r}].")
+    checked = [checked_advisor(advisor) for advisor in advisors]
+    if len(checked) > MAX_ADVISORS:
+        raise ValueError(f"A chain takes up to {MAX_ADVISORS} advisors; this has {len(checked)}.")
+    return list(zip(unique_names(each.name for each in checked), checked, strict=True))
+
+
+def arranged(advisors: Iterable[Advisor], with_tools: bool = False) -> list[tuple[str, Advisor]]:
+    chain = sorted(listed(advisors), key=lambda named: named[1].order)
+    if with_tools and not any(isinstance(unwrapped(each), ToolCallingAdvisor) for _, each in chain):
+        # Outside a loop that retries, so that a retry never repeats a tool's side effect.
+        loops = (n for n, (_, each) in enumerate(chain) if each.role in ("judge", "validator"))
+        chain.insert(next(loops, len(chain)), (ToolCallingAdvisor.name, ToolCallingAdvisor()))
+    return chain

@@ -1,0 +1,97 @@
+"""Sends a request in a given mode from plain test code, and keeps what the caller received."""
+
+import asyncio
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, Self, TypeVar, Unpack
+
+from pytest_advisors.client import CallArguments, ChatClient
+from pytest_advisors.engine._run import MODES, Mode
+from pytest_advisors.engine._streams import AsyncStream
+from pytest_advisors.values._call_arguments import Input
+from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._requests import Response
+
+__tracebackhide__ = True
+
+T = TypeVar("T")
+
+
+class OwnLoop:
+    """One event loop for a series of calls: SDK clients keep connections on the loop they met."""
+
+    def __init__(self) -> None:
+        # With a factory, the runner leaves the thread's current loop alone.
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._beside_any_loop(self._runner.close)
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        outcome: list[T] = []
+
+        async def caught() -> Exception | None:
+            try:
+                outcome.append(await coroutine)
+            except Exception as error:
+                return error
+            return None
+
+        # Raised from here, the error has none of asyncio's frames in its traceback.
+        if error := self._beside_any_loop(self._runner.run, caught(), context=copy_context()):
+            raise error
+        return outcome[0]
+
+    def _beside_any_loop(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        if asyncio._get_running_loop() is None:
+            return function(*args, **kwargs)
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function, *args, **kwargs).result()
+
+
+class ModeCaller:
+    """The `each_mode` fixture. Call it with a client and the arguments of `ChatClient.call`."""
+
+    def __init__(self, mode: Mode, loop: OwnLoop) -> None:
+        if mode not in MODES:
+            raise ValueError(f"mode must be one of {', '.join(MODES)}; got {mode!r}.")
+        self.mode = mode
+        self.chunks: list[Chunk] = []
+        """What the last request streamed, even if it then failed."""
+        self._answer = ""
+        self._loop = loop
+
+    def __repr__(self) -> str:
+        return f"<each_mode: {self.mode}>"
+
+    @property
+    def delivered(self) -> str:
+        """The text that the caller of the last request received."""
+        return self._answer + "".join(chunk.text for chunk in self.chunks)
+
+    def __call__(
+        self, client: ChatClient, text_or_messages: Input, **arguments: Unpack[CallArguments]
+    ) -> Response:
+        self.chunks, self._answer = [], ""
+        if self.mode == "stream":
+            with client.stream(text_or_messages, **arguments) as stream:
+                self.chunks.extend(stream)
+            return stream.response
+        if self.mode == "astream":
+            return self._loop.run(self._drain(client.astream(text_or_messages, **arguments)))
+        if self.mode == "acall":
+            response = self._loop.run(client.acall(text_or_messages, **arguments))
+        else:
+            response = client.call(text_or_messages, **arguments)
+        self._answer = response.text
+        return response
+
+    async def _drain(self, stream: AsyncStream) -> Response:
+        async with stream:
+            async for chunk in stream:
+                self.chunks.append(chunk)
+        return stream.response

@@ -1,0 +1,1 @@
+"""Explores the orders of a chain. Private: import from pytest_advisors."""

@@ -1,0 +1,208 @@
+"""Runs a scenario in many orders, and works out which order matters."""
+
+import inspect
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from random import Random
+from textwrap import indent
+from typing import Any, TypeAlias
+
+from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.checks.orders._precedence import (
+    Order,
+    Precedence,
+    inversions,
+    kept_by_all,
+    one_move_from,
+)
+from pytest_advisors.checks.orders._space import Layer, OrderSpace
+from pytest_advisors.tracing._drawing import count
+from pytest_advisors.tracing._listeners import progress_displays
+from pytest_advisors.values._transcript import clip
+
+__tracebackhide__ = True
+
+Names: TypeAlias = tuple[str, ...]
+
+MAX_EXPLORED = 30
+_ALL_UP_TO = 7
+_FEW_ORDERS = 200
+_TRIES_FOR_A_PASS = 2000
+_SECONDS_BEFORE_PROGRESS = 1.0
+
+
+@dataclass(frozen=True, repr=False)
+class Exploration:
+    """What `explore_orders` found. It prints as advice."""
+
+    tried: list[Names]
+    passing: list[Names]
+    failing: list[Names]
+    exhaustive: bool
+    """Whether every allowed order was tried."""
+    constraints: set[tuple[str, str]]
+    """The fewest (outer, inner) pairs that all passing orders keep, beyond `before`."""
+    explained: bool
+    """Whether every failing order breaks a constraint."""
+    nearest_failure: Names | None
+    nearest_error: BaseException | None
+    """The failing order nearest the listed one, and what it raised."""
+
+    def __repr__(self) -> str:
+        scope = "every allowed order" if self.exhaustive else "a sample, not every order"
+        lines = [f"{len(self.passing)} of {count(len(self.tried), 'order')} passed ({scope})."]
+        pairs = [f"{outer} outside {inner}" for outer, inner in sorted(self.constraints)]
+        if self.exhaustive or self.explained:
+            lines += [f"Keep {pair}." for pair in pairs]
+        elif pairs:
+            lines.append(
+                f"Those that passed had, perhaps by chance: {clip(', '.join(pairs), 300)}."
+            )
+        if not self.explained:
+            lines.append(
+                "No set of pairs explains the failures: some orders fail and break no such rule. "
+                "The fault may need three advisors, or the scenario may be flaky or share state."
+            )
+        if self.nearest_failure is not None:
+            lines.append(_failure_text(self.nearest_failure, self.nearest_error))
+        return "\n".join(lines)
+
+
+def explore_orders(
+    build: Callable[[], Iterable[Layer]],
+    scenario: Callable[[list[Layer]], object],
+    before: Iterable[Sequence[str]] = (),
+) -> Exploration:
+    """Runs `scenario` on fresh advisors in every order that keeps the `before` pairs.
+
+    Above 7 advisors it covers every ordering of every three, then narrows down.
+    """
+    if inspect.isgeneratorfunction(scenario) or inspect.isasyncgenfunction(scenario):
+        raise TypeError("The scenario has a `yield`, so calling it would run nothing. Take it out.")
+    space = OrderSpace(build, before)
+    size = len(space.names)
+    if size > MAX_EXPLORED:
+        raise ValueError(f"explore_orders takes up to {MAX_EXPLORED} advisors; got {size}.")
+    exhaustive = size <= _ALL_UP_TO or not any(islice(space.before.orders(), _FEW_ORDERS, None))
+    with OwnLoop() as loop:
+        trials = _Trials(space, scenario, loop)
+        try:
+            if exhaustive:
+                trials.run_all(space.before.orders())
+            else:
+                _sample_and_narrow(trials, space.before)
+        finally:
+            trials.clear_progress()
+    return _conclusion(trials, space, exhaustive)
+
+
+class _Trials:
+    def __init__(self, space: OrderSpace, scenario: Callable[[Any], Any], loop: OwnLoop) -> None:
+        self.passed: dict[Order, bool] = {}
+        self.nearest: tuple[int, Order, BaseException] | None = None
+        self._space, self._scenario, self._loop = space, scenario, loop
+        self._next_progress = time.monotonic() + _SECONDS_BEFORE_PROGRESS
+        self._progress_shown = False
+
+    def run_all(self, orders: Iterable[Order]) -> None:
+        for order in orders:
+            self.passes(order)
+
+    def passes(self, order: Order) -> bool:
+        as_run = self._space.as_run(order)
+        if as_run not in self.passed:
+            error = self._error_of(self._space.fresh(order))
+            self.passed[as_run] = error is None
+            if error is not None and (not self.nearest or inversions(as_run) < self.nearest[0]):
+                self.nearest = inversions(as_run), as_run, error
+            self._show_progress()
+        return self.passed[as_run]
+
+    def clear_progress(self) -> None:
+        if self._progress_shown:
+            progress_displays[-1]("")
+
+    def _error_of(self, layers: list[Any]) -> BaseException | None:
+        try:
+            result = self._scenario(layers)
+            if inspect.iscoroutine(result):
+                result = self._loop.run(result)
+        except BaseException as error:
+            pytest = sys.modules.get("pytest")
+            if isinstance(error, Exception) or (pytest and type(error) is pytest.fail.Exception):
+                return error
+            raise
+        return AssertionError("The scenario returned False.") if result is False else None
+
+    def _show_progress(self) -> None:
+        if time.monotonic() >= self._next_progress:
+            self._next_progress, self._progress_shown = time.monotonic() + 0.2, True
+            failed = len(self.passed) - sum(self.passed.values())
+            progress_displays[-1](f"explore_orders: {len(self.passed)} tried, {failed} failed")
+
+
+def _sample_and_narrow(trials: _Trials, before: Precedence) -> None:
+    random = Random(0)
+    sample = [before.order(), *before.covering_orders(random)]
+    trials.run_all(sample)
+    nearby = filter(before.allows, one_move_from(sample[0]))
+    guesses = (before.order(random.choice) for _ in range(_TRIES_FOR_A_PASS))
+    start = next(filter(trials.passes, chain(sample, nearby, guesses)), None)
+    if start and trials.nearest:
+        # Most of the first sample broke some pair. A second, which keeps them, tests the rest.
+        trials.run_all(_narrowed(trials, start, before).covering_orders(random))
+
+
+def _narrowed(trials: _Trials, start: Order, before: Precedence) -> Precedence:
+    """Flips each pair of a passing order, nearest first, so that a failure is that pair's alone."""
+    needed = before.copy()
+    for distance in range(1, len(start)):
+        for first in range(len(start) - distance):
+            end = first + distance + 1
+            outer, inner = start[first], start[end - 1]
+            if needed.holds(outer, inner):
+                continue
+            # What must follow the outer one moves back with it.
+            moved = sorted(start[first:end], key=lambda n: n == outer or needed.holds(outer, n))
+            if not trials.passes((*start[:first], *moved, *start[end:])):
+                needed.add(outer, inner)
+    return needed
+
+
+def _conclusion(trials: _Trials, space: OrderSpace, exhaustive: bool) -> Exploration:
+    passing = [order for order, passed in trials.passed.items() if passed]
+    failing = [order for order, passed in trials.passed.items() if not passed]
+    _, nearest, error = trials.nearest or (0, None, None)
+    if not passing:
+        cause = "That is a sample. If you know an order that passes, list the advisors in it"
+        if exhaustive:
+            cause = "The scenario, or an advisor, is at fault whatever the order"
+            cause += ", or the framework fixes the order at fault" if space.bridge else ""
+        raise AssertionError(
+            f"No order passes, of the {len(failing)} tried. {cause}.\n"
+            f"{_failure_text(space.named(nearest or ()), error)}"
+        ) from error
+    kept = kept_by_all(len(space.names), passing)
+    never_varied = kept_by_all(len(space.names), trials.passed)
+    pairs = {pair for pair in kept.reduction() if not never_varied.holds(*pair)}
+    return Exploration(
+        tried=list(map(space.named, trials.passed)),
+        passing=list(map(space.named, passing)),
+        failing=list(map(space.named, failing)),
+        exhaustive=exhaustive,
+        constraints={(space.names[outer], space.names[inner]) for outer, inner in pairs},
+        explained=all(any(o.index(a) > o.index(b) for a, b in pairs) for o in failing),
+        nearest_failure=None if nearest is None else space.named(nearest),
+        nearest_error=error,
+    )
+
+
+def _failure_text(names: Names, error: BaseException | None) -> str:
+    message = clip(f"{type(error).__name__}: {error}", 1500)
+    return (
+        f"The failing order nearest the listed one:\n  {' > '.join(names)}\n"
+        f"It raised:\n{indent(message, '  ')}"
+    )

@@ -1,0 +1,1 @@
+"""Compares the four modes. Private: import from pytest_advisors."""

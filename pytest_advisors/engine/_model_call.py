@@ -1,0 +1,50 @@
+"""The innermost step of a chain: the call to the model, in the run's mode."""
+
+from typing import TYPE_CHECKING
+
+from pytest_advisors.engine._model import aclosing, checked_reply, closing
+from pytest_advisors.engine._stepping import by_shortcut
+from pytest_advisors.values._chunks import Joiner
+from pytest_advisors.values._output import asking_for
+from pytest_advisors.values._requests import Prompt, Request, Response, finish_reason_of
+
+if TYPE_CHECKING:
+    from pytest_advisors.engine._chain import Chain
+
+__tracebackhide__ = True
+
+
+async def call_model(request: Request, chain: "Chain") -> Response:
+    run = chain._run
+    chain._calls = 1
+    if run.output is not None:
+        chain._span.input = request = asking_for(run.output, request)
+    if run.is_stream:
+        streaming, outlet = _streamed(request.prompt, chain), chain._outlet
+        response = await (by_shortcut(streaming) if outlet and outlet.has_shortcut else streaming)
+    elif run.is_async:
+        response = checked_reply(run.model, await run.model.acall(request.prompt))
+    else:
+        response = checked_reply(run.model, run.model.call(request.prompt))
+    chain._usage = response.usage
+    return response._with(
+        context=request.context, request=request, finish_reason=finish_reason_of(response)
+    )
+
+
+async def _streamed(prompt: Prompt, chain: "Chain") -> Response:
+    model, outlet, joiner = chain._run.model, chain._outlet, Joiner()
+    try:
+        if chain._run.is_async:
+            async with aclosing(model.astream(prompt)) as async_chunks:
+                async for chunk in async_chunks:
+                    if (text := joiner.add(chunk)) and outlet:
+                        await outlet.send(text)
+        else:
+            with closing(model.stream(prompt)) as chunks:
+                for chunk in chunks:
+                    if (text := joiner.add(chunk)) and outlet:
+                        await outlet.send(text)
+    finally:
+        chain._usage = joiner.usage
+    return joiner.response()

@@ -1,0 +1,1 @@
+"""Reads script files and document sets. Private: import from pytest_advisors."""

@@ -1,0 +1,151 @@
+"""The script file format, version 1."""
+
+import json
+import re
+from os import PathLike
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from pytest_advisors.fakes._replies import Reply, failure, reply
+from pytest_advisors.fakes._script import Rule, Script
+from pytest_advisors.fakes.files._data_file import DataFile
+from pytest_advisors.fakes.files._entries import (
+    Data,
+    Entry,
+    Text,
+    Versioned,
+    as_data,
+    as_text,
+    validated,
+)
+from pytest_advisors.values._errors import did_you_mean
+from pytest_advisors.values._messages import ToolCall, Usage
+from pytest_advisors.values._words import folded
+
+__tracebackhide__ = True
+
+_FINISH_REASONS = ("stop", "tool_calls", "length", "refusal", "content_filter")
+
+
+class _Call(Entry):
+    name: Text
+    arguments: Data = Field(default_factory=dict)
+    id: Text = ""
+    unparsed: Text | None = None
+
+    @classmethod
+    def _spelled_out(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+
+class _Usage(Entry):
+    prompt_tokens: NonNegativeInt = 0
+    completion_tokens: NonNegativeInt = 0
+    total_tokens: NonNegativeInt = 0
+
+    @classmethod
+    def _spelled_out(cls, value: Any) -> Any:
+        pair = isinstance(value, list) and len(value) == 2
+        return dict(zip(cls.model_fields, value, strict=False)) if pair else value
+
+
+def _finish_reason(typed: str) -> str:
+    """Providers have reasons of their own, so only one that is nearly ours is a mistake."""
+    reason = folded(typed).strip(" .")
+    if reason not in _FINISH_REASONS and (hint := did_you_mean(reason, _FINISH_REASONS, 0.75)):
+        raise ValueError(f"{typed!r} is no finish reason.{hint}")
+    return reason
+
+
+class _Reply(Entry):
+    text: Text | None = None
+    data: Any = Field(default=None, alias="json")
+    tool_call: _Call | None = None
+    tool_calls: list[_Call] = Field(default_factory=list)
+    failure: int | None = None
+    chunks: list[Text] | None = None
+    usage: _Usage | None = None
+    delay: float = 0.0
+    fail_after: int | None = None
+    finish_reason: Annotated[Text, AfterValidator(_finish_reason)] | None = None
+
+    @classmethod
+    def _spelled_out(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            raise ValueError("a reply cannot be a list; put it in quotes, or under json:")
+        if not isinstance(value, dict):
+            return {"text": as_text(value)}
+        return value | {"usage": None} if as_data(value.get("usage", 0)) is None else value
+
+    def made(self) -> Reply:
+        given = self.model_fields_set
+        if self.failure is not None:
+            if given - {"failure", "text", "delay"}:
+                raise ValueError("a failure takes only text (its message) and delay")
+            return failure(self.failure, self.text or "", delay=self.delay)
+        if {"text", "data"} <= given:
+            raise ValueError("give text or json, not both")
+        if not given & {"text", "data", "chunks", "tool_call", "tool_calls"}:
+            raise ValueError("a reply needs text, json, chunks, tool_calls or failure")
+        calls = [self.tool_call, *self.tool_calls] if self.tool_call else self.tool_calls
+        usage = Usage(**dict(self.usage)) if self.usage else None
+        return reply(
+            json.dumps(as_data(self.data), ensure_ascii=False) if "data" in given else self.text,
+            tool_calls=[ToolCall(**dict(call)) for call in calls],
+            chunks=self.chunks,
+            usage=usage if "usage" in given else "counted",
+            delay=self.delay,
+            fail_after=self.fail_after,
+            finish_reason=self.finish_reason,
+        )
+
+    @model_validator(mode="after")
+    def _can_be_made(self) -> Self:
+        self.made()
+        return self
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"not a valid regular expression: {error}") from None
+    return pattern
+
+
+class _Rule(Entry):
+    when: Text | None = None
+    matches: Annotated[Text, AfterValidator(_compiles)] | None = None
+    reply: _Reply | None = None
+    replies: list[_Reply] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.when is None) == (self.matches is None):
+            raise ValueError("a rule needs either when (text) or matches (a regular expression)")
+        if bool(self.reply) == bool(self.replies):
+            raise ValueError("a rule needs either reply or replies")
+        return self
+
+    def made(self) -> Rule:
+        condition = self.when or "" if self.matches is None else re.compile(self.matches)
+        return Rule(condition, tuple(each.made() for each in (self.reply, *self.replies) if each))
+
+
+class _Script(Versioned):
+    replies: list[_Reply] = Field(default_factory=list)
+    rules: list[_Rule] = Field(default_factory=list)
+    default: _Reply | None = None
+    context_window: PositiveInt | None = None
+
+
+def read_script(path: str | PathLike[str]) -> Script:
+    file = DataFile(path)
+    script = validated(file, _Script, file.data(), "replies")
+    return Script(
+        steps=[each.made() for each in script.replies],
+        rules=[each.made() for each in script.rules],
+        default=script.default.made() if script.default else None,
+        context_window=script.context_window,
+    )

@@ -1,0 +1,1 @@
+"""The providers' protocols, on plain JSON. Private: import from pytest_advisors."""

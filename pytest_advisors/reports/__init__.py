@@ -1,0 +1,1 @@
+"""Coverage and the HTML page. Private: import from pytest_advisors."""

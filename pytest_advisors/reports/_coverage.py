@@ -1,0 +1,61 @@
+"""Which advisors a suite ran in which modes."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from pytest_advisors.tracing._trace import Trace
+
+Cells: TypeAlias = dict[str, dict[str, str]]
+
+_MODES = ("call", "stream", "acall", "astream")
+# A later state replaces an earlier one.
+_STATES = ("missed", "skipped", "ran")
+_SIGNS = {"missed": "-", "skipped": "SKIPPED", "ran": "ran"}
+
+
+class Coverage:
+    """`cells` is plain data, so it can travel from an xdist worker in a report."""
+
+    def __init__(self, traces: "Iterable[Trace]" = ()) -> None:
+        self.cells: Cells = {}
+        for trace in traces:
+            self.add(trace)
+
+    def add(self, trace: "Trace") -> None:
+        modes = {trace.mode, trace.mode.removeprefix("a") if trace._sync_is_async else trace.mode}
+        for state, names in zip(_STATES, (trace.advisors, trace.skipped, trace.order), strict=True):
+            self.merge({re.sub(r"#\d+$", "", name): dict.fromkeys(modes, state) for name in names})
+
+    def merge(self, cells: Mapping[str, Mapping[str, str]]) -> None:
+        for name, states in cells.items():
+            row = self.cells.setdefault(name, dict.fromkeys(_MODES, "missed"))
+            for mode, state in states.items():
+                row[mode] = max(row[mode], state, key=_STATES.index)
+
+    @property
+    def percent(self) -> float:
+        states = [state for row in self.cells.values() for state in row.values()]
+        return 100 * states.count("ran") / len(states) if states else 0.0
+
+    def rows(self) -> list[list[str]]:
+        """The table, with its heading."""
+        body = [
+            [name, *(_SIGNS[s] for s in row.values())] for name, row in sorted(self.cells.items())
+        ]
+        return [["advisor", *_MODES], *body]
+
+    def summary(self) -> str:
+        if not self.cells:
+            return "No advisor ran."
+        # Rounded down, so that 100% means all.
+        return f"{int(self.percent * 10) / 10:g}% of advisor and mode pairs ran."
+
+    def table(self) -> list[str]:
+        rows = self.rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+    def as_json(self) -> dict[str, object]:
+        return {"version": 1, "percent": self.percent, "advisors": dict(sorted(self.cells.items()))}

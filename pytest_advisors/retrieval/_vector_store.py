@@ -1,0 +1,87 @@
+"""Documents, and the interface of the stores that search them."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from pytest_advisors.retrieval._filter import Filter, as_filter
+from pytest_advisors.values._errors import require_at_least, require_fraction
+from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._value import EMPTY, ReadOnly, Record
+
+__tracebackhide__ = True
+
+
+class Document(Record):
+    """A text to retrieve. `id` defaults to a digest of the text and metadata."""
+
+    text: str
+    id: str = ""
+    metadata: ReadOnly = EMPTY
+    score: float | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if not self.id:
+            content = json.dumps([self.text, sorted(self.metadata.items())], default=str)
+            self.__dict__["id"] = hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def as_documents(given: Iterable[Document | str] | Document | str) -> list[Document]:
+    many = [given] if isinstance(given, Document | str) else given
+    return [each if isinstance(each, Document) else Document(text=each) for each in many]
+
+
+class Search(NamedTuple):
+    """What a store was asked."""
+
+    query: str
+    top_k: int | None = None
+    threshold: float = 0.0
+    filter: Filter | None = None
+
+    def __str__(self) -> str:
+        limits = [
+            self.top_k is not None and f"top_k={self.top_k}",
+            self.threshold and f"threshold={self.threshold}",
+            self.filter and f"filter={brief(str(self.filter))}",
+        ]
+        return ", ".join([brief(self.query), *(limit for limit in limits if limit)])
+
+
+def checked_search(query: str, top_k: int, threshold: float, filter: Filter | str | None) -> Search:
+    require_at_least(0, top_k=top_k)
+    require_fraction(threshold=threshold)
+    return Search(query, top_k, threshold, as_filter(filter))
+
+
+def checked_deletion(
+    ids: Iterable[str] | None, filter: Filter | str | None
+) -> tuple[list[str] | None, Filter | None]:
+    condition = as_filter(filter)
+    if ids is None and condition is None:
+        raise ValueError(
+            "delete needs ids= or filter=, so that it cannot empty a store by mistake."
+        )
+    return None if ids is None else [ids] if isinstance(ids, str) else list(ids), condition
+
+
+class VectorStore(ABC):
+    """Test your own against `pytest_advisors.contracts.VectorStoreContract`."""
+
+    @abstractmethod
+    def add(self, documents: Iterable[Document]) -> None:
+        """Stores the documents. One with a known id replaces the old."""
+
+    @abstractmethod
+    def delete(
+        self, *, ids: Iterable[str] | None = None, filter: Filter | str | None = None
+    ) -> int | None:
+        """Deletes the documents that meet all that is given. Returns how many, if it can tell."""
+
+    @abstractmethod
+    def search(
+        self, query: str, top_k: int = 4, threshold: float = 0.0, filter: Filter | str | None = None
+    ) -> list[Document]:
+        """The best matches that score `threshold` or more, best first, each with its `score`."""

@@ -1,0 +1,1 @@
+"""Spans, traces, listeners and drawing. Private: import from pytest_advisors."""

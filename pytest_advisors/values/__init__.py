@@ -1,0 +1,1 @@
+"""Messages, requests, chunks, tools, documents and errors. Private: import from pytest_advisors."""

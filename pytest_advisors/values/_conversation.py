@@ -1,0 +1,53 @@
+"""Rules and measures that hold for any list of messages."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from pytest_advisors.values._messages import Message, arguments_text
+from pytest_advisors.values._requests import Prompt
+
+TokenCounter: TypeAlias = Callable[[str], int]
+
+
+def estimate_tokens(text: str) -> int:
+    """One token for every four bytes of UTF-8: rough, but the same everywhere."""
+    return (len(text.encode(errors="replace")) + 3) // 4
+
+
+def count_tokens(messages: Iterable[Message], counter: TokenCounter = estimate_tokens) -> int:
+    tokens = 0
+    for message in messages:
+        tokens += counter(message.text)
+        for call in message.tool_calls:
+            tokens += counter(f"{call.name} {arguments_text(call)}")
+    return tokens
+
+
+def prompt_tokens(prompt: Prompt, counter: TokenCounter = estimate_tokens) -> int:
+    tokens = count_tokens(prompt.messages, counter)
+    for tool in prompt.tools:
+        tokens += counter(json.dumps([tool.name, tool.description, tool.parameters], default=str))
+    return tokens
+
+
+def broken_tool_pair(messages: Sequence[Message]) -> str | None:
+    """The first tool call or result that has lost its partner. Providers reject both."""
+    waiting: dict[str | None, str] = {}
+    for number, message in enumerate(messages, 1):
+        if message.role == "tool":
+            if not waiting.pop(message.tool_call_id, None):
+                return (
+                    f"message {number} is the result of tool call {message.tool_call_id!r}, "
+                    "but no such call comes just before it"
+                )
+        elif waiting:
+            break
+        elif message.tool_calls:
+            waiting = {
+                call.id: f"tool call {call.id!r} ({call.name}) in message {number} has no result"
+                for call in message.tool_calls
+            }
+            if len(waiting) < len(message.tool_calls):
+                return f"two tool calls in message {number} have the same id"
+    return next(iter(waiting.values()), None)

@@ -1,0 +1,158 @@
+"""What travels through a chain: a prompt in a request, and a response."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field
+
+from pytest_advisors.values._messages import Message, ToolCall, Usage, as_messages
+from pytest_advisors.values._tool import Tool, Tools, as_tools
+from pytest_advisors.values._value import EMPTY, FrozenDict, ReadOnly, Value
+
+if TYPE_CHECKING:
+    from pytest_advisors.tracing._trace import Trace
+else:
+    Trace = Any
+
+__tracebackhide__ = True
+
+CONVERSATION_ID = "conversation_id"
+USER_ID = "user_id"
+
+
+class Prompt(Value):
+    """Everything that a model is sent."""
+
+    messages: tuple[Message, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    options: ReadOnly = EMPTY
+
+    @property
+    def user_text(self) -> str:
+        """The text of the last user message, or ""."""
+        index = last_user_index(self.messages)
+        return "" if index is None else self.messages[index].text
+
+    @property
+    def system_text(self) -> str:
+        """The text of the first system message, or ""."""
+        return next((each.text for each in self.messages if each.role == "system"), "")
+
+
+def last_user_index(messages: tuple[Message, ...]) -> int | None:
+    for index in range(len(messages) - 1, -1, -1):
+        if messages[index].role == "user":
+            return index
+    return None
+
+
+class Request(Value):
+    """A prompt, and the context that advisors share and the model never sees."""
+
+    prompt: Prompt
+    context: ReadOnly = EMPTY
+
+    @property
+    def user_text(self) -> str:
+        return self.prompt.user_text
+
+    @property
+    def system_text(self) -> str:
+        return self.prompt.system_text
+
+    def with_messages(self, messages: Iterable[Message]) -> Self:
+        return self._with(prompt=self.prompt._with(messages=as_messages(messages)))
+
+    def with_user_text(self, text: str) -> Self:
+        """Replaces the text of the last user message, or adds one at the end."""
+        index = last_user_index(self.prompt.messages)
+        if index is None:
+            return self.with_messages([*self.prompt.messages, Message.user(text)])
+        return self._with_text_at(index, text)
+
+    def with_system_text(self, text: str) -> Self:
+        """Replaces the text of the first system message, or adds one at the start."""
+        for index, message in enumerate(self.prompt.messages):
+            if message.role == "system":
+                return self._with_text_at(index, text)
+        return self.with_messages([Message.system(text), *self.prompt.messages])
+
+    def _with_text_at(self, index: int, text: str) -> Self:
+        messages = list(self.prompt.messages)
+        messages[index] = messages[index].with_text(text)
+        return self.with_messages(messages)
+
+    def with_tools(self, tools: Tools) -> Self:
+        """Offers the model these tools in place of the present ones."""
+        return self._with(prompt=self.prompt._with(tools=as_tools(tools)))
+
+    def with_options(self, /, **options: Any) -> Self:
+        merged = FrozenDict(self.prompt.options, **options)
+        return self._with(prompt=self.prompt._with(options=merged))
+
+    def with_context(self, /, **values: Any) -> Self:
+        return self._with(context=FrozenDict(self.context, **values))
+
+    def without_context(self, *keys: str) -> Self:
+        kept = {key: value for key, value in self.context.items() if key not in keys}
+        return self._with(context=FrozenDict(kept))
+
+    def reply(self, text: str) -> "Response":
+        """An advisor's own answer, such as a refusal, with this request's context."""
+        return Response(message=Message.assistant(text), context=self.context, request=self)
+
+
+class Response(Value):
+    """A reply. Inside a chain, `finish_reason` is None if an advisor, not a model, wrote it."""
+
+    message: Message
+    usage: Usage | None = None
+    finish_reason: str | None = None
+    context: ReadOnly = EMPTY
+    output: Any = None
+    request: Request | None = Field(default=None, exclude=True, repr=False)
+    """The request as the model, or the advisor that answered, got it."""
+    trace: Trace = Field(default=None, exclude=True, repr=False)  # type: ignore[assignment]
+    """What ran. The client sets it once the chain has finished."""
+
+    def _compared(self) -> tuple[object, ...]:
+        return self.message, self.usage, self.finish_reason, self.context, self.output
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return self.message.tool_calls
+
+    def with_text(self, text: str) -> Self:
+        output = self.output if text == self.text else None  # It was read from the old text.
+        return self._with(message=self.message.with_text(text), output=output)
+
+    def with_usage(self, usage: Usage | None) -> Self:
+        if not isinstance(usage, Usage | None):
+            raise TypeError(f"with_usage takes a Usage or None, not {type(usage).__name__}.")
+        return self._with(usage=usage)
+
+    def with_context(self, /, **values: Any) -> Self:
+        return self._with(context=FrozenDict(self.context, **values))
+
+
+def finish_reason_of(response: Response) -> str:
+    return response.finish_reason or ("tool_calls" if response.message.tool_calls else "stop")
+
+
+def next_round(request: Request, response: Response) -> Request:
+    """The request for a loop's next round, with the context that the last one returned."""
+    return request._with(context=response.context)
+
+
+def added_to_system(request: Request, text: str) -> Request:
+    return request.with_system_text(
+        f"{request.system_text}\n\n{text}" if request.system_text else text
+    )
+
+
+def added_to_user(request: Request, text: str) -> Request:
+    return request.with_user_text(f"{request.user_text}\n\n{text}")

@@ -1,0 +1,40 @@
+"""Fills {name} placeholders in one pass, so that a value is never read as a template."""
+
+import re
+from collections.abc import Mapping
+
+from pytest_advisors.values._errors import TemplateError, did_you_mean
+
+__tracebackhide__ = True
+
+_PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
+
+
+def placeholders(template: str) -> set[str]:
+    return set(_PLACEHOLDER.findall(template))
+
+
+def fill(template: str, values: Mapping[str, object]) -> str:
+    """Other braces, and placeholders that have no value, stay as they are."""
+    return _PLACEHOLDER.sub(lambda match: str(values.get(match[1], match[0])), template)
+
+
+def require_values(what: str, template: str, names: tuple[str, ...]) -> None:
+    for name in sorted(placeholders(template).difference(names)):
+        raise TemplateError(
+            f"{what} has {{{name}}}, which has no value.{did_you_mean(name, names)} "
+            f"There are values for: {', '.join(names) or 'nothing'}."
+        )
+
+
+class Template:
+    """A replaceable prompt, checked when its advisor is built."""
+
+    def __init__(self, text: str, *required: str, optional: tuple[str, ...] = ()) -> None:
+        require_values("The template", text, required + optional)
+        for name in sorted(set(required) - placeholders(text)):
+            raise TemplateError(f"The template needs a {{{name}}} placeholder: {text!r}")
+        self._text = text
+
+    def __call__(self, **values: object) -> str:
+        return fill(self._text, values).strip("\n")
