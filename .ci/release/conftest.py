@@ -9,6 +9,9 @@ The checks need no git history, because `recorded/` holds all that they need fro
 fails, mend today's code.
 """
 
+import os
+import subprocess
+import sys
 import tarfile
 
 import pytest
@@ -17,17 +20,30 @@ from samples import RECORDED
 pytest_plugins = ["tests.conftest", "tests.integrations.conftest"]
 
 
-@pytest.fixture(autouse=True)
-def inner_runs(monkeypatch, pytestconfig):
-    """An inner pytest gets this checkout's code, and only the plugins that it names."""
-    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath.parents[1]))
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_ADDOPTS", "")
+def _exported_to(folder):
+    with tarfile.open(RECORDED / "examples.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 @pytest.fixture
-def released_project(pytester):
+def released_project(tmp_path):
     """A folder outside the checkout, with the release's examples/ and fixtures/."""
-    with tarfile.open(RECORDED / "examples.tar.gz") as archive:
-        archive.extractall(pytester.path, filter="data")
-    return pytester.path
+    return _exported_to(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def examples_run(tmp_path_factory, pytestconfig):
+    """The pytest process that runs the release's examples. It starts first, to save time."""
+    plugins = ["--disable-plugin-autoload", "-padvisors", "-psyrupy", "-phypothesispytest"]
+    checkout = pytestconfig.rootpath.parents[1]
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", "examples", "-q", "-ra", *plugins],
+        cwd=_exported_to(tmp_path_factory.mktemp("release")),
+        env=os.environ | {"PYTHONPATH": str(checkout), "PYTEST_ADDOPTS": "--color=no"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        yield process
+        process.kill()

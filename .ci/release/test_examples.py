@@ -2,6 +2,7 @@
 
 import tarfile
 
+import pytest
 from samples import RECORDED, RELEASE, recorded_json
 
 
@@ -10,8 +11,10 @@ def test_the_archive_is_gits_export_of_the_release():
         assert archive.pax_headers["comment"].startswith(RELEASE)
 
 
-def test_every_example_passes(released_project, pytester):
-    plugins = ("-p", "advisors", "-p", "syrupy", "-p", "hypothesispytest")
-    result = pytester.runpytest_subprocess("examples", "-q", *plugins)
-    result.assert_outcomes(passed=recorded_json("readings.json")["examples"])
-    assert result.ret == 0  # An unused snapshot fails the run, but no test.
+def test_every_example_passes(examples_run):
+    output, _ = examples_run.communicate(timeout=600)
+    print(output)
+    outcomes = pytest.RunResult.parse_summary_nouns(output.splitlines())
+    outcomes.pop("warnings", None)
+    assert outcomes == {"passed": recorded_json("readings.json")["examples"]}
+    assert examples_run.returncode == 0  # An unused snapshot fails the run, but no test.

@@ -51,7 +51,8 @@ def snapshots(pytester):
 
 @pytest.fixture
 def run_suite(pytester):
-    return lambda *options: pytester.runpytest_inprocess("-p", "advisors", "-p", "syrupy", *options)
+    plugins = ["--disable-plugin-autoload", "-padvisors", "-psyrupy"]
+    return lambda *options: pytester.runpytest_inprocess(*plugins, *options)
 
 
 def test_snapshots_match_and_are_left_alone(snapshots, run_suite):
