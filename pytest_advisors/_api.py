@@ -16,7 +16,7 @@ from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
 from pytest_advisors.advisors._validation import StructuredOutputValidationAdvisor
 from pytest_advisors.advisors._vector_memory import VectorStoreChatMemoryAdvisor
 from pytest_advisors.advisors._when import When
-from pytest_advisors.checks._bridges import Finding
+from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._isolation import assert_conversations_isolated
 from pytest_advisors.checks._lint import lint_chain
 from pytest_advisors.checks._live import assert_streams_live
@@ -28,6 +28,7 @@ from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._advisor import Advisor, CallAdvisor, StreamAdvisor
 from pytest_advisors.engine._blocking import BlockingChain
 from pytest_advisors.engine._chain import Chain
+from pytest_advisors.engine._logged_model import LoggedChatModel
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._streams import AsyncStream, Stream
 from pytest_advisors.fakes._clock import FakeClock
@@ -55,13 +56,14 @@ from pytest_advisors.retrieval._retriever import (
     Query,
     VectorStoreDocumentRetriever,
 )
-from pytest_advisors.retrieval._vector_store import Document, VectorStore
+from pytest_advisors.retrieval._vector_store import VectorStore
 from pytest_advisors.tools._logged import logged_tool
-from pytest_advisors.tracing._log import LoggedChatModel
+from pytest_advisors.tracing._span import Span
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.usage._store import InMemoryUsageStore, UsageStore, UsageTotals
 from pytest_advisors.values._chunks import Chunk, ToolCallFragment
 from pytest_advisors.values._conversation import estimate_tokens
+from pytest_advisors.values._documents import Document
 from pytest_advisors.values._errors import (
     AdvisorsError,
     AdvisorSkippedWarning,
@@ -82,7 +84,8 @@ from pytest_advisors.values._errors import (
     ToolError,
     ToolLoopLimit,
 )
-from pytest_advisors.values._messages import Media, Message, ToolCall, Usage
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import Media, Opaque, Reasoning, ToolCall
 from pytest_advisors.values._requests import Prompt, Request, Response
 from pytest_advisors.values._tool import Tool, ToolContext, tool
 
@@ -146,11 +149,13 @@ __all__ = [
     "ModelError",
     "MultiQueryExpander",
     "NetworkBlocked",
+    "Opaque",
     "OutputError",
     "Prompt",
     "PromptChatMemoryAdvisor",
     "Query",
     "QuestionAnswerAdvisor",
+    "Reasoning",
     "RecordingChatModel",
     "Request",
     "Response",
@@ -159,6 +164,7 @@ __all__ = [
     "SafeGuardAdvisor",
     "ScriptExhausted",
     "SimpleLoggerAdvisor",
+    "Span",
     "StoreError",
     "Stream",
     "StreamAdvisor",

@@ -3,30 +3,39 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self, TypedDict, Unpack
-
-from pydantic import BaseModel
+from typing import Any, Generic, Self, TypedDict, Unpack
 
 from pytest_advisors.advisors._order import arranged, listed
 from pytest_advisors.engine._advisor import Advisor, unwrapped
 from pytest_advisors.engine._chain import execute
 from pytest_advisors.engine._hooks import advise_of, renamed
 from pytest_advisors.engine._model import ChatModel, checked_model
-from pytest_advisors.engine._run import Layers, Mode, Run
+from pytest_advisors.engine._run import Layer, Mode, Run
 from pytest_advisors.engine._stepping import finish
 from pytest_advisors.engine._streams import AsyncStream, Stream
 from pytest_advisors.values._call_arguments import Input, build_request
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._output import checked_shape
-from pytest_advisors.values._requests import CONVERSATION_ID, Response
+from pytest_advisors.values._requests import CONVERSATION_ID, Output, Response
 from pytest_advisors.values._tool import Tools, as_tools, kept_tools
 
 __all__ = ["CallArguments", "ChatClient"]
 __tracebackhide__ = True
 
 
-class CallArguments(TypedDict, total=False):
-    """What all four modes take. `system` replaces the client's; the rest add to its defaults."""
+class CallArguments(TypedDict, Generic[Output], total=False):
+    """What all four modes take. `system` replaces the client's; the rest add to its defaults.
+
+    Attributes:
+        conversation_id: Which conversation this is. Memory advisors need it.
+        context: Values that advisors and tools can read, and the model never sees.
+        advisors: More advisors, for this request alone.
+        tools: More tools, for this request alone.
+        system: The instructions for the model.
+        options: Model settings, such as temperature.
+        params: Values for the {placeholders} in the text and the instructions.
+        output: A pydantic model to read the reply as. The result is `response.output`.
+    """
 
     conversation_id: object
     context: Mapping[str, Any] | None
@@ -35,11 +44,20 @@ class CallArguments(TypedDict, total=False):
     system: str | None
     options: Mapping[str, Any] | None
     params: Mapping[str, object] | None
-    output: type[BaseModel] | None
+    output: type[Output] | None
 
 
 class ChatClient:
-    """Sends requests through advisors to a model. Threads and tasks may share it."""
+    """Sends requests through advisors to a model. Threads and tasks may share it.
+
+    Args:
+        model: The model that answers.
+        advisors: The layers around it, outermost first unless their `order` says otherwise.
+        system: The instructions for the model.
+        tools: Functions that the model may ask for. The client runs them.
+        options: Model settings, such as temperature.
+        context: Values that advisors and tools can read, and the model never sees.
+    """
 
     def __init__(
         self,
@@ -62,6 +80,7 @@ class ChatClient:
 
     @property
     def model(self) -> ChatModel:
+        """The model that answers."""
         return self._model
 
     @property
@@ -69,16 +88,33 @@ class ChatClient:
         """The chain as it runs, outermost first."""
         return [renamed(advisor, name) for name, advisor in self._chain]
 
-    def call(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Response:
+    def call(
+        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+    ) -> Response[Output]:
+        """Sends a request through the advisors, and returns the whole response.
+
+        Args:
+            text_or_messages: The user's text, a Message, or a list of them.
+            **arguments: Any of `CallArguments`, such as `conversation_id` or `output`.
+        """
         return finish(execute(self._plan("call", text_or_messages, **arguments)))
 
-    async def acall(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Response:
+    async def acall(
+        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+    ) -> Response[Output]:
+        """The async form of `call`, with the same arguments."""
         return await execute(self._plan("acall", text_or_messages, **arguments))
 
-    def stream(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> Stream:
+    def stream(
+        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+    ) -> Stream[Output]:
+        """Takes the arguments of `call`, and gives the reply in chunks as they come."""
         return Stream(partial(execute, self._plan("stream", text_or_messages, **arguments)))
 
-    def astream(self, text_or_messages: Input, **arguments: Unpack[CallArguments]) -> AsyncStream:
+    def astream(
+        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+    ) -> AsyncStream[Output]:
+        """The async form of `stream`, with the same arguments."""
         return AsyncStream(partial(execute, self._plan("astream", text_or_messages, **arguments)))
 
     @contextmanager
@@ -110,7 +146,7 @@ class ChatClient:
         system: str | None = None,
         options: Mapping[str, Any] | None = None,
         params: Mapping[str, object] | None = None,
-        output: type[BaseModel] | None = None,
+        output: Any = None,
         **unknown: object,
     ) -> Run:
         for name in unknown:
@@ -134,5 +170,5 @@ class ChatClient:
         return Run(self._model, layers, mode, request, output and checked_shape(output))
 
 
-def _layers(chain: list[tuple[str, Advisor]]) -> Layers:
-    return Layers(tuple(name for name, _ in chain), tuple(advise_of(each) for _, each in chain))
+def _layers(chain: list[tuple[str, Advisor]]) -> tuple[Layer, ...]:
+    return tuple(Layer(name, advisor, advise_of(advisor)) for name, advisor in chain)

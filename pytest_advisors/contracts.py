@@ -11,9 +11,11 @@ import pytest
 
 from pytest_advisors.memory._repository import ChatMemoryRepository
 from pytest_advisors.retrieval._filter import Filter
-from pytest_advisors.retrieval._vector_store import Document, VectorStore
+from pytest_advisors.retrieval._vector_store import VectorStore
 from pytest_advisors.usage._store import UsageStore, UsageTotals
-from pytest_advisors.values._messages import Media, Message, ToolCall, Usage
+from pytest_advisors.values._documents import Document
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import Media, ToolCall
 
 __all__ = ["ChatMemoryRepositoryContract", "UsageStoreContract", "VectorStoreContract"]
 

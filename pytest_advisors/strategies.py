@@ -6,7 +6,8 @@ from itertools import count, pairwise
 from hypothesis import strategies as st
 
 from pytest_advisors.checks.orders._space import Layer, OrderSpace
-from pytest_advisors.values._messages import Message, ToolCall
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import ToolCall
 
 __all__ = ["advisor_orders", "awkward_text", "chunkings", "conversations"]
 

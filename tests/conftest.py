@@ -3,7 +3,7 @@ import yaml  # noqa: F401  An inner pytest run must not be the first to load a C
 from hypothesis import HealthCheck, settings
 
 from pytest_advisors import ModeCaller
-from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.checks._own_loop import OwnLoop
 from tests.support import idle_port
 
 settings.register_profile(

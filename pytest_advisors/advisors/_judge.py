@@ -45,7 +45,7 @@ Scores:
 FEEDBACK_TEMPLATE = "An earlier answer fell short. Answer again, using this feedback: {feedback}"
 
 
-class Verdict(Record):
+class Verdict(Record, kw_only=False):
     """A score from 0 to 1, and what would improve the answer."""
 
     model_config = ConfigDict(extra="ignore")
@@ -91,12 +91,12 @@ class LlmJudgeAdvisor(Advisor):
     async def advise(self, request: Request, chain: Chain) -> Response:
         question = request.user_text
         # A tool round in the middle of a refinement does not start the count again.
-        verdicts, feedback = chain._run.paused.pop(chain._depth, ([], []))
+        verdicts, feedback = (list(each) for each in chain.kept or ((), ()))
         passed = None
         while True:
             response = await chain.next(reduce(added_to_user, feedback, request), hold=True)
             if response.tool_calls:
-                chain._run.paused[chain._depth] = list(verdicts), feedback
+                chain.keep((tuple(verdicts), tuple(feedback)))
             if response.tool_calls or len(verdicts) == self.max_refinements:
                 break
             verdict = await self._verdict(chain, question, response.text)

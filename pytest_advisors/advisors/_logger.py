@@ -34,7 +34,7 @@ class SimpleLoggerAdvisor(Advisor):
         self._format_response = format_response
 
     async def advise(self, request: Request, chain: Chain) -> Response:
-        with self._log.step(chain._span.name, lambda: self._format_request(request)) as report:
+        with self._log.step(chain.span.name, lambda: self._format_request(request)) as report:
             response = await chain.next(request)
             report(lambda: self._format_response(response))
         return response

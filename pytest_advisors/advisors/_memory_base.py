@@ -18,7 +18,7 @@ from pytest_advisors.values._value import one_or_many
 __tracebackhide__ = True
 
 
-class RememberingAdvisor(Advisor, ABC):
+class MemoryAdvisor(Advisor, ABC):
     role = "memory"
 
     def __init__(
@@ -42,12 +42,11 @@ class RememberingAdvisor(Advisor, ABC):
             if self._redact:
                 turn = [redacted(each, self._redact) for each in turn]
             store = partial(self._store, chain, key, request, turn)
-            if is_readable(response, chain._run.output):
-                chain._run.on_success.pop(chain._depth, None)
+            if is_readable(response, chain.output):
                 await store()
             else:
                 # The run is about to fail, unless an advisor further out mends the reply.
-                chain._run.on_success[chain._depth] = store
+                chain.on_success(lambda _: store())
         return response
 
     @abstractmethod

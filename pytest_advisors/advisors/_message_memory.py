@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from pytest_advisors.advisors._memory_base import RememberingAdvisor
+from pytest_advisors.advisors._memory_base import MemoryAdvisor
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.memory._memory import ChatMemory
 from pytest_advisors.values._messages import Message
@@ -10,7 +10,7 @@ from pytest_advisors.values._requests import Request
 __tracebackhide__ = True
 
 
-class MessageChatMemoryAdvisor(RememberingAdvisor):
+class MessageChatMemoryAdvisor(MemoryAdvisor):
     """Sends system messages, history, then the new messages, and stores each finished turn.
 
     `scope` names context keys, such as a tenant, that are part of a conversation's identity.

@@ -6,7 +6,7 @@ from pytest_advisors.engine._chain import Chain
 from pytest_advisors.retrieval._augmenter import ContextualQueryAugmenter, join_by_score
 from pytest_advisors.retrieval._query_stages import ModelTransformer, MultiQueryExpander
 from pytest_advisors.retrieval._retriever import Query, RetrieverSource, as_retriever, retrieve
-from pytest_advisors.retrieval._vector_store import Document, as_documents
+from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._requests import Request, Response
 from pytest_advisors.values._value import one_or_many
 

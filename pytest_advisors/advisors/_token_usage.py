@@ -37,7 +37,7 @@ class TokenUsageAdvisor(Advisor):
                         "%s could not record a failed run's %r.", self.name, chain.usage
                     )
             raise
-        for span in walk(chain._span):
+        for span in walk(chain.span):
             if span.kind == "model" and span.output and span.output.usage is None:
                 LOGGER.warning(
                     "%s got a reply without usage from %s, so its tokens are not counted.",

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 from pydantic import BaseModel, ValidationError
 
 from pytest_advisors.engine._advisor import Advisor
@@ -9,6 +11,7 @@ from pytest_advisors.values._output import (
     problems,
     read_output,
     unreadable,
+    with_output,
 )
 from pytest_advisors.values._requests import Request, Response, added_to_user, next_round
 from pytest_advisors.values._templates import Template
@@ -39,17 +42,17 @@ class StructuredOutputValidationAdvisor(Advisor):
         self._template = Template(template, "errors")
 
     async def advise(self, request: Request, chain: Chain) -> Response:
-        run = chain._run
-        run.validated = self.output
+        if chain.output is None:
+            chain.on_success(self._read_again)
         # A tool round in the middle of a retry does not start the count again.
-        first, errors = run.paused.pop(chain._depth, (0, ""))
+        first, errors = chain.kept or (0, "")
         for retries in range(first, self.max_retries + 1):
             attempt = added_to_user(request, errors) if errors else request
-            if errors and run.output is None:
+            if errors and chain.output is None:
                 attempt = asking_for(self.output, attempt)
             response = await chain.next(attempt, hold=True)
             if response.tool_calls:
-                run.paused[chain._depth] = retries, errors
+                chain.keep((retries, errors))
             try:
                 return response._with(output=read_output(response, self.output))
             except ValidationError as error:
@@ -59,3 +62,9 @@ class StructuredOutputValidationAdvisor(Advisor):
         raise OutputError(
             f"{self.name} gave up after {self.max_retries} retries. {failure}", failure.text
         )
+
+    def _read_again(self, response: Response) -> Response:
+        """An advisor further out may have changed the text."""
+        with suppress(OutputError):
+            return with_output(response, self.output)
+        return response

@@ -1,12 +1,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from pytest_advisors.advisors._memory_base import RememberingAdvisor
+from pytest_advisors.advisors._memory_base import MemoryAdvisor
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.memory._history_text import tagged
 from pytest_advisors.retrieval._filter import Filter
 from pytest_advisors.retrieval._retriever import MEMORY_KEY, traced_search
-from pytest_advisors.retrieval._vector_store import Document, VectorStore, checked_search
+from pytest_advisors.retrieval._vector_store import VectorStore, checked_search
+from pytest_advisors.values._documents import Document
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import USER_ID, Request, added_to_system
 from pytest_advisors.values._templates import Template
@@ -24,7 +25,7 @@ _VERSION = 1
 _CONVERSATION, _USER, _ROLE = "advisors_conversation", "advisors_user", "advisors_role"
 
 
-class VectorStoreChatMemoryAdvisor(RememberingAdvisor):
+class VectorStoreChatMemoryAdvisor(MemoryAdvisor):
     """Recalls the stored messages most like the question into the system message.
 
     They come from this conversation or, with `across="user"`, from all of context "user_id".

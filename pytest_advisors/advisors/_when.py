@@ -29,5 +29,4 @@ class When(Wrapper):
     async def advise(self, request: Request, chain: Chain) -> Response:
         if await resolved(self._predicate(request)):
             return await self._advise(request, chain)
-        chain._span.skipped = "its condition did not hold"
-        return await chain.next(request)
+        return await chain.skip(request, "its condition did not hold")

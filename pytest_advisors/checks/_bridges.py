@@ -1,28 +1,15 @@
 """Lets the checks work on a framework's layers as they are, importing it only when they meet it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol, cast
 
-from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.checks._finding import Finding
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._run import Mode
 
 _FRAMEWORKS = {"langchain": "langchain", "langgraph": "langchain", "pydantic_ai": "pydantic_ai"}
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A fault that lint found: what follows from it, and how to mend it."""
-
-    code: str
-    advisors: tuple[str, ...]
-    consequence: str
-    fix: str
-
-    def __repr__(self) -> str:
-        return f"[{self.code}] {self.consequence} {self.fix}"
 
 
 class Caller(Protocol):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from pytest_advisors.checks._mode_caller import ModeCaller, OwnLoop
+from pytest_advisors.checks._mode_caller import ModeCaller
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._run import MODES
 from pytest_advisors.fakes._model import FakeChatModel

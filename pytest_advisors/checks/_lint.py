@@ -5,7 +5,8 @@ from itertools import combinations
 from typing import Any, TypeAlias, get_args
 
 from pytest_advisors.advisors._order import arranged, listed
-from pytest_advisors.checks._bridges import Finding, bridge_of
+from pytest_advisors.checks._bridges import bridge_of
+from pytest_advisors.checks._finding import Finding
 from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
 from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
 from pytest_advisors.values._errors import InvalidAdvisor, did_you_mean

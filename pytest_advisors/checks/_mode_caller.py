@@ -1,11 +1,8 @@
 """Sends a request in a given mode from plain test code, and keeps what the caller received."""
 
-import asyncio
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from typing import Any, Self, TypeVar, Unpack
+from typing import Unpack
 
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._run import MODES, Mode
 from pytest_advisors.engine._streams import AsyncStream
@@ -14,43 +11,6 @@ from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._requests import Response
 
 __tracebackhide__ = True
-
-T = TypeVar("T")
-
-
-class OwnLoop:
-    """One event loop for a series of calls: SDK clients keep connections on the loop they met."""
-
-    def __init__(self) -> None:
-        # With a factory, the runner leaves the thread's current loop alone.
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._beside_any_loop(self._runner.close)
-
-    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        outcome: list[T] = []
-
-        async def caught() -> Exception | None:
-            try:
-                outcome.append(await coroutine)
-            except Exception as error:
-                return error
-            return None
-
-        # Raised from here, the error has none of asyncio's frames in its traceback.
-        if error := self._beside_any_loop(self._runner.run, caught(), context=copy_context()):
-            raise error
-        return outcome[0]
-
-    def _beside_any_loop(self, function: Any, *args: Any, **kwargs: Any) -> Any:
-        if asyncio._get_running_loop() is None:
-            return function(*args, **kwargs)
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(function, *args, **kwargs).result()
 
 
 class ModeCaller:

@@ -1,7 +1,13 @@
 """The classes that users subclass to write an advisor."""
 
-from collections.abc import Collection
-from typing import Literal
+from collections.abc import Awaitable, Collection, Iterable
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pytest_advisors.engine._blocking import BlockingChain
+    from pytest_advisors.engine._chain import Chain
+    from pytest_advisors.values._chunks import Chunk
+    from pytest_advisors.values._requests import Request, Response
 
 AdvisorRole = Literal["observer", "guard", "memory", "retrieval", "tools", "judge", "validator"]
 
@@ -36,6 +42,18 @@ class Advisor:
         if name is not None:
             self.name = name
 
+    # For type checkers alone: at run time, an advisor has just the hooks that it wrote.
+    if TYPE_CHECKING:
+
+        def before(self, request: Request) -> Request | Awaitable[Request]:
+            """Returns the `request` that the inner layers get. It may be plain or async."""
+
+        def after(self, response: Response) -> Response | Awaitable[Response]:
+            """Returns the `response` that the outer layers get. It may be plain or async."""
+
+        async def advise(self, request: Request, chain: Chain) -> Response:
+            """Answers the `request`, running the inner layers with `await chain.next(request)`."""
+
     def __repr__(self) -> str:
         return self.name
 
@@ -46,12 +64,22 @@ class CallAdvisor(Advisor):
     Write `advise_call(self, request, chain) -> Response`, using `chain.next_call(request)`.
     """
 
+    if TYPE_CHECKING:
+
+        def advise_call(self, request: Request, chain: BlockingChain) -> Response:
+            """Answers the `request`, running the inner layers with `chain.next_call`."""
+
 
 class StreamAdvisor(Advisor):
     """Blocking code for `stream` and `astream`; calls skip it, with a warning.
 
     Write a generator `advise_stream(self, request, chain)`, using `chain.next_stream(request)`.
     """
+
+    if TYPE_CHECKING:
+
+        def advise_stream(self, request: Request, chain: BlockingChain) -> Iterable[Chunk]:
+            """Yields the answer to the `request`, running inner layers with `chain.next_stream`."""
 
 
 class Wrapper(Advisor):

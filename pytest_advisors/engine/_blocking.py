@@ -1,88 +1,21 @@
 """Runs CallAdvisor and StreamAdvisor hooks, which block, on the engine, which does not."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AsyncExitStack
-from contextvars import copy_context
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
 
+from pytest_advisors.engine._attempt import Attempt, Receiver
 from pytest_advisors.engine._chain import Chain, kept_back, wrong_type
-from pytest_advisors.engine._outlet import Outlet
 from pytest_advisors.engine._run import Mode
-from pytest_advisors.engine._stepping import finish
 from pytest_advisors.engine._streams import AsyncStream, Deliver, Stream
+from pytest_advisors.engine._workers import Inline, OnThread
 from pytest_advisors.values._chunks import Chunk, Joiner
 from pytest_advisors.values._errors import InvalidAdvisor
 from pytest_advisors.values._requests import Request, Response
 
 __tracebackhide__ = True
 
-T = TypeVar("T")
-_Job: TypeAlias = tuple[Callable[[], Awaitable[Any]], Future[Any]]
 _END = object()
-
-
-class _Inline:
-    """In the sync modes, blocking code and the engine just call each other."""
-
-    async def run(self, fn: Callable[..., T], *args: Any) -> T:
-        return fn(*args)
-
-    def wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return finish(start())
-
-    def close(self) -> None:
-        pass
-
-
-class _OnThread:
-    """In the async modes, blocking code gets a thread, and sends its waits back to the task.
-
-    The thread is its own: advisors that wait for each other would exhaust a shared pool.
-    """
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(1, "pytest-advisors")
-        self._context = copy_context()
-        self._inbox: asyncio.Queue[_Job | None] = asyncio.Queue()
-
-    async def run(self, fn: Callable[..., T], *args: Any) -> T:
-        result = self._thread.submit(self._context.run, fn, *args)
-        result.add_done_callback(lambda _: self._post(None))
-        cancelled: BaseException | None = None
-        # A thread cannot be stopped, so after a cancellation its waits fail until it has unwound.
-        while True:
-            try:
-                job = await self._inbox.get()
-            except asyncio.CancelledError as error:
-                cancelled = error
-                continue
-            if job is None:
-                break
-            start, answer = job
-            try:
-                if cancelled:
-                    raise cancelled
-                answer.set_result(await start())
-            except BaseException as error:
-                cancelled = error if isinstance(error, asyncio.CancelledError) else None
-                answer.set_exception(error)
-        if cancelled:
-            raise cancelled
-        return result.result()
-
-    def wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        answer: Future[T] = Future()
-        self._post((start, answer))
-        return answer.result()
-
-    def close(self) -> None:
-        self._thread.shutdown()
-
-    def _post(self, job: _Job | None) -> None:
-        self._loop.call_soon_threadsafe(self._inbox.put_nowait, job)
 
 
 class BlockingChain:
@@ -90,14 +23,15 @@ class BlockingChain:
 
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
-        self._worker = _OnThread() if chain._run.is_async else _Inline()
+        self._worker = OnThread() if chain._run.is_async else Inline()
         self._streams: list[Stream | AsyncStream] = []
-        self._outlet = chain._outlet or Outlet()
-        self._start = len(self._outlet.text)
-        self._last: tuple[Response, Outlet] | None = None
+        self._passed = Attempt(chain._outward.receiver)
+        self._tapped: Attempt | None = None
+        self._begin_preamble: Callable[[], None] = self._passed.begin_preamble
 
     @property
     def mode(self) -> Mode:
+        """How the caller asked: "call", "stream", "acall" or "astream"."""
         return self._chain.mode
 
     def next_call(self, request: Request) -> Response:
@@ -113,20 +47,18 @@ class BlockingChain:
         return self._inner_chunks(request)
 
     def _inner_chunks(self, request: Request) -> Iterator[Chunk]:
-        chain = self._chain
+        chain, passed = self._chain, self._passed
         chain._span.took_chunks = True
+        if (last := self._tapped) and last.response and last.response.tool_calls:
+            self._begin_preamble()
+        self._begin_preamble = partial(passed.begin_preamble, len(passed.answer))
 
         async def start(deliver: Deliver) -> Response:
-            await chain._end_preamble()
-            chain._attempt_start = len(self._outlet.text)
-            tap, self._last = Outlet(deliver, chain._begin_preamble), None
-            response = await chain._descend(request, tap)
-            chain._span.held = kept_back(tap, self._outlet, self._start)
-            self._last = response, tap
+            self._tapped = tapped = Attempt(Receiver(deliver, self._begin_preamble))
+            response = await chain._descend(request, tapped)
+            chain._span.held = kept_back(tapped, passed)
             return response
 
-        if self._last and self._last[0].tool_calls:
-            chain._begin_preamble()
         if chain._run.is_async:
             self._streams.append(chunks := AsyncStream(start))
             yield from iter(lambda: self._worker.wait(lambda: _next_or_none(chunks)), None)
@@ -135,19 +67,18 @@ class BlockingChain:
             yield from stream._chunks
 
     async def _relay(self, chunks: Iterator[Chunk], request: Request) -> Response:
-        chain, joiner = self._chain, Joiner()
-        chain._outlet = self._outlet
+        chain, passed, joiner = self._chain, self._passed, Joiner()
         # Nested streams use up the stack, so the sync modes go round the worker's frame.
         run = self._worker.run if chain._run.is_async else None
         while (chunk := await run(next, chunks, _END) if run else next(chunks, _END)) is not _END:
             if not isinstance(chunk, Chunk):
                 raise wrong_type(f"{chain._span.name}.advise_stream yielded", chunk, "a Chunk")
-            joiner.add(chunk)
-            await chain.emit(chunk)
-        if self._last is None:
-            joined = joiner.response().with_text(self._outlet.answer_since(self._start))
-            return joined._with(context=request.context, request=request)
-        return await chain._as_emitted(*self._last, self._outlet, self._start)
+            if live := joiner.add(chunk):
+                await passed.send(live)
+        if self._tapped and self._tapped.response:
+            return await passed.as_passed_on(self._tapped, self._tapped.response)
+        joined = joiner.response().with_text(passed.answer_text)
+        return joined._with(context=request.context, request=request)
 
     async def _close(self, generator: object = None) -> None:
         """Unwinds from the inside out, and goes on if a step raises."""
@@ -187,4 +118,5 @@ async def run_stream_hook(
             raise wrong_type(f"{chain._span.name}.advise_stream returned", chunks, "chunks")
         return await blocking._relay(iter(chunks), request)
     finally:
+        chain._outward.absorb(blocking._passed)
         await blocking._close(chunks)

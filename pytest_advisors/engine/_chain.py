@@ -2,20 +2,20 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
+from pytest_advisors.engine._attempt import Attempt, OnSuccess, Receiver
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._model_call import call_model
-from pytest_advisors.engine._outlet import Outlet
 from pytest_advisors.engine._run import Client, Mode, Run, plan
-from pytest_advisors.engine._stepping import raise_if_loop_needed, resolved, taking_shortcuts
+from pytest_advisors.engine._stepping import raise_if_loop_needed, resolved
 from pytest_advisors.engine._streams import Deliver
-from pytest_advisors.tracing._span import Span, open_spans, step
+from pytest_advisors.tracing._span import Span, step
 from pytest_advisors.tracing._trace import Trace, announced
-from pytest_advisors.values import _clock
 from pytest_advisors.values._call_arguments import Input
-from pytest_advisors.values._chunks import Chunk, closing_chunk, text_chunk
+from pytest_advisors.values._chunks import Chunk, closing_chunk, live_part, whole_chunk
 from pytest_advisors.values._errors import InvalidAdvisor, StreamDivergenceWarning
 from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._requests import Request, Response, finish_reason_of
@@ -26,24 +26,17 @@ __tracebackhide__ = True
 T = TypeVar("T")
 _NOTHING_SPENT = Usage()
 
+# Where each chain's `emit` goes inside an `on_chunk`. Attempts that overlap each have a context.
+_passing_on: "ContextVar[Mapping[Chain, Attempt]]" = ContextVar(__name__)
+
 
 async def execute(run: Run, deliver: Deliver | None = None) -> Response:
     root = Span("run", run.mode, run.request)
-    trace = announced(Trace(root, run.names))
-    try:
-        outlet = Outlet(deliver) if deliver else None
-        descent = Chain(run, 0, root, outlet)._descend(run.request, outlet)
-        if outlet and not run.is_async:
-            outlet.has_shortcut = True
-            response = await taking_shortcuts(descent)
-        else:
-            response = await descent
-        root.output = response = await run.finished(response)
-    except BaseException as error:
-        root.error = error
-        raise
-    finally:
-        root.ended = _clock.timestamp()
+    trace = announced(Trace(root, tuple([layer.name for layer in run.layers])))
+    with root:
+        attempt = Attempt(deliver and Receiver(deliver))
+        response = await Chain(run, 0, root, attempt)._descend(run.request, attempt)
+        root.output = response = await run.finished(response, attempt.on_success)
     return response._with(trace=trace, finish_reason=finish_reason_of(response))
 
 
@@ -52,18 +45,21 @@ class Chain:
 
     _usage: Usage | None = None
     _calls = 0
-    _in_preamble = False
-    _attempt_start = 0
-    """Where in the outlet the text of the latest attempt begins."""
+    _on_success: tuple[OnSuccess, ...] = ()
+    _live_taps: tuple[Attempt, ...] = ()
+    _keeping: Mapping[int, Any] = {}
 
-    def __init__(self, run: Run, depth: int, span: Span, outlet: Outlet | None) -> None:
+    def __init__(self, run: Run, depth: int, span: Span, outward: Attempt) -> None:
         self._run = run
         self._depth = depth
         self._span = span
-        self._outlet = outlet
+        self._outward = outward
+        self._inherited = outward.kept
+        self._finished: list[Attempt] = []
 
     @property
     def mode(self) -> Mode:
+        """How the caller asked: "call", "stream", "acall" or "astream"."""
         return self._run.mode
 
     @property
@@ -72,9 +68,40 @@ class Chain:
         return self._run.request
 
     @property
+    def output(self) -> Any:
+        """The shape that the caller asked for with `output=`, or None."""
+        return self._run.output
+
+    @property
+    def span(self) -> Span:
+        """This advisor's step in the trace, with its name in this chain and the steps inside it."""
+        return self._span
+
+    @property
     def usage(self) -> Usage | None:
         """The tokens known to be spent by this advisor's `next` and `ask` calls, failed or not."""
         return self._usage
+
+    @property
+    def kept(self) -> Any:
+        """What this advisor gave `keep` in the previous round of this tool loop, or None."""
+        return self._inherited.get(self._depth)
+
+    def keep(self, state: object) -> None:
+        """Keeps `state`, such as a count of retries, for this advisor's next round.
+
+        It is the next round's `kept` if this round returns a tool request, and the loop that gets
+        the request goes on. No other loop or attempt sees it.
+        """
+        self._keeping = {self._depth: state}
+
+    def on_success(self, action: OnSuccess) -> None:
+        """Calls `action(response)`, plain or async, as the last step of a run that succeeds.
+
+        A Response that it returns goes to the caller in place of that one. The action is dropped
+        if an advisor further out discards this attempt for another.
+        """
+        self._on_success += (action,)
 
     def next(
         self,
@@ -85,30 +112,39 @@ class Chain:
     ) -> Coroutine[Any, Any, Response]:
         """Await this to run the rest of the chain and get the whole response.
 
-        On a stream, chunks reach the caller live, unless `hold` keeps them back or `on_chunk`
-        takes them, to `emit` what it chooses.
+        An advisor may run several such attempts, one after another or at once.
+
+        Args:
+            request: What the next layer gets.
+            hold: Keeps this attempt's chunks from the caller, who otherwise gets them live.
+            on_chunk: A plain or async function that takes each chunk, to `emit` what it chooses.
         """
         if on_chunk is not None:
             return self._tapped(request, on_chunk, hold)
         if hold:
             self._span.held = self._run.is_stream
-        return self._descend(request, None if hold else self._outlet)
+        return self._descend(request, Attempt(None if hold else self._outward.receiver))
+
+    def skip(self, request: Request, reason: str) -> Coroutine[Any, Any, Response]:
+        """Like `next(request)`, but the trace shows this advisor as skipped, for that `reason`."""
+        self._span.skipped = reason
+        return self.next(request)
 
     async def emit(self, chunk: Chunk | str) -> None:
-        """Passes text on towards the caller."""
+        """Passes text, or a chunk's text and reasoning, on towards the caller."""
         if not isinstance(chunk, Chunk | str):
             raise wrong_type(f"{self._span.name} emitted", chunk, "a Chunk")
-        text = chunk if isinstance(chunk, str) else chunk.text
-        if text and self._outlet is not None:
-            await self._end_preamble()
-            await self._outlet.send(text_chunk(text))
+        if live := live_part(Chunk(text=chunk) if isinstance(chunk, str) else chunk):
+            # A task of the advisor's own may emit for `on_chunk`, if it is plain for which.
+            usual = self._live_taps[0] if len(self._live_taps) == 1 else self._outward
+            await _passing_on.get({}).get(self, usual).send(live)
 
     @overload
     async def run(self, fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T: ...
     @overload
     async def run(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> T: ...
     async def run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Calls a plain or async function. In the async modes a plain one gets a thread."""
+        """Calls `fn`, plain or async, with `args`. Async modes put a plain one on a thread."""
         if self._run.is_async and not inspect.iscoroutinefunction(fn):
             return await resolved(await asyncio.to_thread(_call, fn, args, kwargs))
         return await resolved(_call(fn, args, kwargs))
@@ -116,59 +152,76 @@ class Chain:
     async def ask(
         self, model_or_client: ChatModel | Client, text: Input, **arguments: Any
     ) -> Response:
-        """A side call, never streamed. It takes the arguments of `ChatClient.call`."""
+        """A side call to a model or client, never streamed. The rest is as in `ChatClient.call`."""
         mode: Mode = "acall" if self._run.is_async else "call"
         run = plan(model_or_client, mode, text, **arguments)
         self._calls += 1
         with step("ask", run.model.name, run.request) as span:
-            side = Chain(run, 0, span, None)
+            side = Chain(run, 0, span, attempt := Attempt())
             try:
-                response = await side._descend(run.request, None)
+                response = await side._descend(run.request, attempt)
             finally:
                 self._spend(side._usage)
-            span.output = response = await run.finished(response)
+            span.output = response = await run.finished(response, attempt.on_success)
         return response
 
-    async def _descend(self, request: Request, outlet: Outlet | None) -> Response:
-        """Runs the next layer, or the model, and sees that its text gets to the outlet."""
+    async def _descend(self, request: Request, attempt: Attempt) -> Response:
+        """Runs the next layer, or the model, and sees that its text gets to the receiver."""
         if not isinstance(request, Request):
             raise wrong_type(f"{self._span.name} passed on", request, "a Request")
-        if self._in_preamble:
-            await self._end_preamble()
-        run, depth = self._run, self._depth
-        if depth < len(run.hooks):
-            advise, span = run.hooks[depth], Span("advisor", run.names[depth], request)
+        run, depth, outward = self._run, self._depth, self._outward
+        if outward.preamble:
+            await outward.end_preamble()
+        if depth < len(run.layers):
+            name, _, advise = run.layers[depth]
+            span = Span("advisor", name, request)
         else:
             advise, span = call_model, Span("model", run.model.name, request)
         self._span.children.append(span)
         self._calls += 1
-        inner = Chain(run, depth + 1, span, outlet)
-        start = 0 if outlet is None else len(outlet.text)
-        if outlet is self._outlet:
-            self._attempt_start = start
-        token = open_spans.set((span, open_spans.get()))
+        attempt.kept = self._finished[-1].kept if self._finished else self._inherited
+        inner = Chain(run, depth + 1, span, attempt)
         try:
-            response = await advise(request, inner)
-            if not isinstance(response, Response):
-                raise wrong_type(f"{span.name} returned", response, "a Response")
-            if inner._calls != 1 or response.usage is None:
-                response = inner._totalled(response)
-            if outlet is not None:
-                await inner._settle(response, outlet, start)
-        except GeneratorExit:
-            raise  # The collector is closing an abandoned run, from some other context.
+            with span:
+                response = await advise(request, inner)
+                if not isinstance(response, Response):
+                    raise wrong_type(f"{span.name} returned", response, "a Response")
+                if inner._calls != 1 or response.usage is None:
+                    response = inner._totalled(response)
+                if attempt.receiver and (had := await attempt.settle(response)):
+                    inner._warn_of_divergence(response, had)
+                span.output = attempt.response = response
         except BaseException as error:
-            span.error, span.ended = error, _clock.timestamp()
-            open_spans.reset(token)
             self._spend(inner._usage)
             raise_if_loop_needed(error, span.name)
             raise
-        span.output, span.ended = response, _clock.timestamp()
-        open_spans.reset(token)
+        finally:
+            inner._hand_back(attempt)
+            self._finished.append(attempt)
+            if attempt.receiver and attempt.receiver is outward.receiver and attempt is not outward:
+                outward.absorb(attempt)
         self._spend(response.usage)
-        if outlet is not None and outlet is self._outlet:
-            self._in_preamble = bool(response.tool_calls)
         return response
+
+    def _hand_back(self, attempt: Attempt) -> None:
+        """Leaves on the attempt what this layer, and the inner attempt that it chose, asked for."""
+        chosen = self._finished[-1] if self._finished else None
+        response = attempt.response
+        if response and len(self._finished) > 1:
+            alike = [
+                each
+                for each in self._finished
+                if each.response and each.response.message is response.message
+            ]
+            chosen = alike[-1] if alike else chosen
+        attempt.on_success = chosen.on_success + self._on_success if chosen else self._on_success
+        if response and response.message.tool_calls:
+            inside = chosen.kept.items() if chosen else ()
+            attempt.kept = {at: state for at, state in inside if at > self._depth} | {
+                **self._keeping
+            }
+        elif response:
+            attempt.kept = Attempt.kept
 
     def _spend(self, usage: Usage | None) -> None:
         if usage is not None:
@@ -179,34 +232,14 @@ class Chain:
             return response._with(usage=self._usage)
         return response if response.usage else response._with(usage=_NOTHING_SPENT)
 
-    async def _settle(self, response: Response, outlet: Outlet, start: int) -> None:
-        """Streams what the advisor returned and the caller has not had."""
-        text = response.text
-        if outlet.text[start:] == text:
-            return
-        if not response.tool_calls:
-            await self._end_preamble()
-        sent = outlet.answer_since(start)
-        if not text.startswith(sent):
-            self._span.diverged = True
-            self._run.warn(
-                StreamDivergenceWarning,
-                f"{self._span.name} returned {brief(text)}, but the caller had already received "
-                f"{brief(sent)}. To change or retry a streamed reply, keep it back first: use "
-                "chain.next(request, hold=True), on_chunk=, or a buffered `after` hook.",
-            )
-            sent = text if sent.endswith(text) else ""
-            outlet.ends_with_answer(start, sent)
-        if len(text) > len(sent):
-            await outlet.send(text_chunk(text[len(sent) :]))
-
-    def _begin_preamble(self) -> None:
-        self._in_preamble = True
-
-    async def _end_preamble(self) -> None:
-        if self._in_preamble and self._outlet is not None:
-            self._in_preamble = False
-            await self._outlet.end_preamble(self._attempt_start)
+    def _warn_of_divergence(self, response: Response, had: str) -> None:
+        self._span.diverged = True
+        self._run.warn(
+            StreamDivergenceWarning,
+            f"{self._span.name} returned {brief(response.text)}, but the caller had already "
+            f"received {brief(had)}. To change or retry a streamed reply, keep it back first: use "
+            "chain.next(request, hold=True), on_chunk=, or a buffered `after` hook.",
+        )
 
     async def _tapped(
         self, request: Request, on_chunk: Callable[[Chunk], Any], hold: bool
@@ -218,42 +251,36 @@ class Chain:
                 self._span.failed_on_chunk = True
                 raise
 
-        await self._end_preamble()
-        outer, self._span.took_chunks = self._outlet, True
-        self._outlet = outlet = Outlet() if hold or outer is None else outer
+        self._span.took_chunks, streaming = True, self._run.is_stream
+        passed = Attempt(None if hold else self._outward.receiver)
+        tapped = Attempt(Receiver(deliver, passed.begin_preamble) if streaming else None)
+        around = _passing_on.get({})
+        _passing_on.set({**around, self: passed})
+        self._live_taps += () if hold else (passed,)
         try:
-            self._attempt_start = start = len(outlet.text)
-            tap = Outlet(deliver, self._begin_preamble)
-            streaming = self._run.is_stream
-            response = await self._descend(request, tap if streaming else None)
-            self._span.held = streaming and (hold or kept_back(tap, outlet, start))
-            await tap.send(closing_chunk(response, "" if streaming else response.text))
-            response = await self._as_emitted(response, tap, outlet, start)
+            response = await self._descend(request, tapped)
+            self._span.held = streaming and (hold or kept_back(tapped, passed))
+            last = closing_chunk(response) if streaming else whole_chunk(response)
+            if not streaming:
+                tapped.note(last)
+            await deliver(last)
+            tapped.response = await passed.as_passed_on(tapped, response)
+            return tapped.response
         finally:
-            self._outlet = outer
-        self._in_preamble = outlet is outer and bool(response.tool_calls)
-        return response
-
-    async def _as_emitted(
-        self, response: Response, tap: Outlet, outlet: Outlet, start: int
-    ) -> Response:
-        """The response with the text that the advisor passed on from the tap to its outlet."""
-        await self._end_preamble()
-        if outlet.text[start:] != tap.text:
-            return response.with_text(outlet.answer_since(start))
-        if tap.set_aside:
-            outlet.ends_with_answer(start, response.text)
-        return response
+            _passing_on.set(around)
+            self._live_taps = tuple(each for each in self._live_taps if each is not passed)
+            if not hold:
+                self._outward.absorb(passed)
 
 
 def detached_chain(asked: ChatModel | Client) -> Chain:
     """A sync chain outside any run, for code that must `ask` and `run` there too."""
     run = plan(asked, "call", "")
-    return Chain(run, 0, Span("run", "call", run.request), None)
+    return Chain(run, 0, Span("run", "call", run.request), Attempt())
 
 
-def kept_back(tap: Outlet, outlet: Outlet, start: int) -> bool:
-    return bool(tap.text) and len(outlet.text) == start
+def kept_back(tapped: Attempt, passed: Attempt) -> bool:
+    return bool(tapped.sent_text) and not passed.sent_text
 
 
 def _call(fn: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, cast
 
 from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._attempt import Attempt
 from pytest_advisors.engine._blocking import run_call_hook, run_stream_hook
 from pytest_advisors.engine._chain import Chain, wrong_type
 from pytest_advisors.engine._run import Advise
@@ -89,7 +90,7 @@ def _around(
                 if not isinstance(request, Request):
                     raise wrong_type(f"{chain._span.name}.before returned", request, "a Request")
         if holds:
-            chain._outlet = None
+            chain._outward = Attempt()
         response = await (advise(request, chain) if advise else chain.next(request))
         if after:
             if holds:

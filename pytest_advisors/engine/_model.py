@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from pytest_advisors.values._chunks import Chunk, closing_chunk
+from pytest_advisors.values._chunks import Chunk, as_chunks
 from pytest_advisors.values._requests import Prompt, Response
 
 __tracebackhide__ = True
@@ -29,12 +29,12 @@ class ChatModel(ABC):
         return await asyncio.to_thread(self.call, prompt)
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        response = checked_reply(self, self.call(prompt))
-        yield closing_chunk(response, response.text)
+        yield from as_chunks(checked_reply(self, self.call(prompt)))
 
     async def astream(self, prompt: Prompt) -> AsyncIterator[Chunk]:
         response = checked_reply(self, await self.acall(prompt))
-        yield closing_chunk(response, response.text)
+        for chunk in as_chunks(response):
+            yield chunk
 
 
 def checked_model(model: object) -> ChatModel:

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from pytest_advisors.engine._model import aclosing, checked_reply, closing
-from pytest_advisors.engine._stepping import by_shortcut
-from pytest_advisors.values._chunks import Joiner
+from pytest_advisors.values._chunks import Chunk, Joiner, live_part
 from pytest_advisors.values._output import asking_for
 from pytest_advisors.values._requests import Prompt, Request, Response, finish_reason_of
 
@@ -20,8 +19,7 @@ async def call_model(request: Request, chain: "Chain") -> Response:
     if run.output is not None:
         chain._span.input = request = asking_for(run.output, request)
     if run.is_stream:
-        streaming, outlet = _streamed(request.prompt, chain), chain._outlet
-        response = await (by_shortcut(streaming) if outlet and outlet.has_shortcut else streaming)
+        response = await _streamed(request.prompt, chain)
     elif run.is_async:
         response = checked_reply(run.model, await run.model.acall(request.prompt))
     else:
@@ -33,18 +31,22 @@ async def call_model(request: Request, chain: "Chain") -> Response:
 
 
 async def _streamed(prompt: Prompt, chain: "Chain") -> Response:
-    model, outlet, joiner = chain._run.model, chain._outlet, Joiner()
+    model, attempt, joiner = chain._run.model, chain._outward, Joiner()
+    deliver = attempt.receiver and attempt.receiver.deliver
     try:
         if chain._run.is_async:
             async with aclosing(model.astream(prompt)) as async_chunks:
                 async for chunk in async_chunks:
-                    if (text := joiner.add(chunk)) and outlet:
-                        await outlet.send(text)
+                    if (live := joiner.add(chunk)) and deliver:
+                        await deliver(live)
         else:
             with closing(model.stream(prompt)) as chunks:
                 for chunk in chunks:
-                    if (text := joiner.add(chunk)) and outlet:
-                        await outlet.send(text)
+                    if (live := joiner.add(chunk)) and deliver:
+                        await deliver(live)
     finally:
-        chain._usage = joiner.usage
-    return joiner.response()
+        response = joiner.response()
+        chain._usage = response.usage
+        if sent := live_part(Chunk(text=response.text, reasoning=response.message.reasoning)):
+            attempt.note(sent)
+    return response

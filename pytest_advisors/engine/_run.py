@@ -1,12 +1,16 @@
 """A request, ready to run: its model, its layers and its mode."""
 
 import warnings
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from pydantic import BaseModel
 
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._attempt import OnSuccess
 from pytest_advisors.engine._model import ChatModel, checked_model
+from pytest_advisors.engine._stepping import resolved
 from pytest_advisors.values._call_arguments import Input, build_request
 from pytest_advisors.values._output import with_output
 from pytest_advisors.values._requests import Request, Response
@@ -21,45 +25,58 @@ MODES: tuple[Mode, ...] = ("call", "stream", "acall", "astream")
 Advise: TypeAlias = "Callable[[Request, Chain], Awaitable[Response]]"
 
 
-class Layers(NamedTuple):
-    """A chain ready to run, outermost first."""
+class Layer(NamedTuple):
+    """An advisor ready to run, under its name in the chain."""
 
-    names: tuple[str, ...] = ()
-    hooks: "tuple[Advise, ...]" = ()
+    name: str
+    advisor: Advisor
+    advise: Advise
+
+
+Transform: TypeAlias = Callable[[tuple[Layer, ...]], tuple[Layer, ...]]
+_transforms: list[Transform] = []
+
+
+@contextmanager
+def transforming(transform: Transform) -> Iterator[None]:
+    """Lets `transform` change the layers of every run, on any thread, before it starts."""
+    _transforms.append(transform)
+    try:
+        yield
+    finally:
+        _transforms.remove(transform)
 
 
 class Run:
-    """One request: all that is fixed for it, and what lasts from round to round."""
+    """All that is fixed for one request. Its layers are listed outermost first."""
 
-    validated: type[BaseModel] | None = None
-    """The shape that a validator has checked, if the caller asked for none."""
     _raised_warning: Warning | None = None
 
     def __init__(
         self,
         model: ChatModel,
-        layers: Layers,
+        layers: tuple[Layer, ...],
         mode: Mode,
         request: Request,
         output: type[BaseModel] | None,
     ) -> None:
+        for transform in _transforms:
+            layers = transform(layers)
         self.model = model
-        self.names, self.hooks = layers
+        self.layers = layers
         self.mode = mode
         self.request = request
         self.output = output
         self.is_async = mode in ("acall", "astream")
         self.is_stream = mode in ("stream", "astream")
-        self.paused: dict[int, Any] = {}
-        """By depth, where a retrying advisor had got to when the model asked for a tool."""
-        self.on_success: dict[int, Callable[[], Awaitable[None]]] = {}
 
-    async def finished(self, response: Response) -> Response:
+    async def finished(self, response: Response, actions: Iterable[OnSuccess]) -> Response:
         if self._raised_warning:
             raise self._raised_warning
-        response = with_output(response, self.output, self.validated)
-        for action in self.on_success.values():
-            await action()
+        response = with_output(response, self.output)
+        for action in actions:
+            result = await resolved(action(response))
+            response = result if isinstance(result, Response) else response
         return response
 
     def warn(self, kind: type[Warning], message: str) -> None:
@@ -88,4 +105,4 @@ def plan(
 ) -> Run:
     if hasattr(asked, "_plan"):
         return asked._plan(mode, text, output=output, **arguments)
-    return Run(checked_model(asked), Layers(), mode, build_request(text, **arguments), output)
+    return Run(checked_model(asked), (), mode, build_request(text, **arguments), output)

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import re
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Coroutine, Generator
 from typing import Any, TypeVar
 
 from pytest_advisors.values._chunks import Chunk
@@ -23,33 +23,6 @@ _NO_LOOP_ERRORS = ("NoEventLoopError", "AsyncLibraryNotFoundError")
 def hand_over(chunk: Chunk) -> Generator[Chunk, None, None]:
     """Pauses the whole chain, and gives the chunk to whoever is stepping it."""
     yield chunk
-
-
-@types.coroutine
-def by_shortcut(work: Coroutine[Any, Any, T]) -> Generator[Coroutine[Any, Any, T], T, T]:
-    """Awaits `work` from the top of the run, so that its chunks wake no layer in between."""
-    return (yield work)
-
-
-@types.coroutine
-def taking_shortcuts(run: Coroutine[Any, Any, T]) -> Generator[Any, None, T]:
-    """Awaits `run`, and the work that it sends `by_shortcut`."""
-    resume: Callable[[Any], Any] = run.send
-    outcome: Any = None
-    while True:
-        try:
-            signal = resume(outcome)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
-        try:
-            if inspect.iscoroutine(signal):
-                outcome = yield from signal.__await__()
-            else:
-                outcome = yield signal
-            resume = run.send
-        except BaseException as error:
-            resume, outcome = run.throw, error
 
 
 def advance(coroutine: Coroutine[Any, Any, Any], error: BaseException | None = None) -> Chunk:

@@ -1,30 +1,33 @@
 """The streams that callers get. Both run the chain only as far as the caller has read."""
 
 import asyncio
+import weakref
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, Self, TypeAlias
+from typing import Any, Generic, Self, TypeAlias
 
 from pytest_advisors.engine._stepping import advance, hand_over
 from pytest_advisors.values._chunks import Chunk, closing_chunk
-from pytest_advisors.values._requests import Response
+from pytest_advisors.values._requests import Output, Response
 
 __tracebackhide__ = True
 
 Deliver: TypeAlias = Callable[[Chunk], Awaitable[None]]
 Start: TypeAlias = Callable[[Deliver], Coroutine[Any, Any, Response]]
 
+# A loop holds its tasks weakly. This lets a dropped stream cancel its task before that is freed.
+_running: set[asyncio.Task[Response]] = set()
 
-class _Outcome:
+
+class _Outcome(Generic[Output]):
     def __init__(self) -> None:
-        # The generator fills this list, and must not hold the stream itself: a stream that is
-        # dropped is then closed at once, not at some later collection.
+        # The generator fills this list. If it held the stream, that could never be freed.
         self._result: list[Response] = []
 
     @property
-    def response(self) -> Response:
+    def response(self) -> Response[Output]:
         """The whole response, once the stream is drained."""
         if not self._result:
             raise RuntimeError(
@@ -34,12 +37,14 @@ class _Outcome:
         return self._result[0]
 
 
-class Stream(_Outcome):
+class Stream(_Outcome[Output]):
     """An iterator of chunks. Use it in a `with` block, or close it, to stop early."""
 
     def __init__(self, start: Start) -> None:
         super().__init__()
         self._chunks = _stepped(start, self._result)
+        # The collector would end the chain's coroutines in any order. This keeps them for `close`.
+        weakref.finalize(self, self._chunks.close)
 
     def __iter__(self) -> Self:
         return self
@@ -48,6 +53,7 @@ class Stream(_Outcome):
         return next(self._chunks)
 
     def close(self) -> None:
+        """Stops the run. Its advisors see a cancellation."""
         self._chunks.close()
 
     def __enter__(self) -> Self:
@@ -57,7 +63,7 @@ class Stream(_Outcome):
         self.close()
 
 
-class AsyncStream(_Outcome):
+class AsyncStream(_Outcome[Output]):
     """An async iterator of chunks. Use it in `async with`, or `aclose` it, to stop early."""
 
     def __init__(self, start: Start) -> None:
@@ -71,6 +77,7 @@ class AsyncStream(_Outcome):
         return anext(self._chunks)
 
     async def aclose(self) -> None:
+        """Stops the run. Its advisors see a cancellation."""
         await self._chunks.aclose()
 
     async def __aenter__(self) -> Self:
@@ -118,6 +125,8 @@ async def _in_own_task(start: Start, result: list[Response]) -> AsyncGenerator[C
         return read
 
     task = loop.create_task(start(deliver))
+    _running.add(task)
+    task.add_done_callback(_running.discard)
     task.add_done_callback(lambda _: _wake(arrived))
     try:
         while ready or not task.done():

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_advisors.fakes._replies import Reply
-from pytest_advisors.values._messages import Message, ToolCall
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
 

@@ -11,14 +11,19 @@ from typing import Generic, NoReturn, Self, TypeVar
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._stepping import finish, resolved
 from pytest_advisors.fakes._forced_calls import as_forced_call
-from pytest_advisors.fakes._prepared_reply import Performance
+from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values import _clock
 from pytest_advisors.values._chunks import Chunk
-from pytest_advisors.values._conversation import broken_tool_pair, count_tokens, prompt_tokens
+from pytest_advisors.values._conversation import (
+    broken_tool_pair,
+    count_tokens,
+    estimate_tokens,
+    prompt_tokens,
+)
 from pytest_advisors.values._errors import InvalidPrompt, ScriptExhausted, require_at_least
 from pytest_advisors.values._messages import Message, Usage
 from pytest_advisors.values._requests import Prompt, Response
@@ -125,16 +130,16 @@ class FakeChatModel(ChatModel):
         for chunk in (await self._astart(prompt)).chunks():
             yield chunk
 
-    def _start(self, prompt: Prompt) -> Performance:
+    def _start(self, prompt: Prompt) -> PreparedReply:
         step, tokens = self._take(prompt)
-        return self._perform(
+        return self._prepare(
             step if isinstance(step, Reply) else finish(_run(step, prompt)), tokens
         )
 
-    async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> Performance:
+    async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> PreparedReply:
         step, tokens = self._take(prompt)
         reply = step if isinstance(step, Reply) else await _run(step, prompt)
-        return self._perform(as_forced_call(reply, forced) if forced else reply, tokens)
+        return self._prepare(as_forced_call(reply, forced) if forced else reply, tokens)
 
     def _take(self, prompt: Prompt) -> tuple[Step, int]:
         if not isinstance(prompt, Prompt):
@@ -155,20 +160,23 @@ class FakeChatModel(ChatModel):
                 self._violate(ScriptExhausted(self._exhausted(prompt)))
         return step, tokens
 
-    def _perform(self, reply: Reply, tokens: int) -> Performance:
+    def _prepare(self, reply: Reply, tokens: int) -> PreparedReply:
         if reply.delay and _clock.advance:
             _clock.advance(reply.delay)
         message, usage = reply.message, reply.usage
         if message.tool_calls:
             calls = [call._with(id=call.id or self._new_id()) for call in message.tool_calls]
-            message = message._with(tool_calls=tuple(calls))
+            message = message.model_copy(update={"tool_calls": tuple(calls)})
         if isinstance(usage, str):
             made = count_tokens((message,))
             usage = _USAGE._with(
-                prompt_tokens=tokens, completion_tokens=made, total_tokens=tokens + made
+                prompt_tokens=tokens,
+                completion_tokens=made,
+                total_tokens=tokens + made,
+                reasoning_tokens=estimate_tokens(message.reasoning),
             )
         reason = reply.finish_reason or ("tool_calls" if message.tool_calls else "stop")
-        return Performance(
+        return PreparedReply(
             reply, _RESPONSE._with(message=message, usage=usage, finish_reason=reason)
         )
 

@@ -7,9 +7,8 @@ from itertools import chain, islice
 from typing import NamedTuple, TypeAlias
 
 from pytest_advisors.fakes._replies import Reply
-from pytest_advisors.values._chunks import Chunk, ToolCallFragment, text_chunk
+from pytest_advisors.values._chunks import Chunk, ToolCallFragment, ending_chunk, part_chunks
 from pytest_advisors.values._errors import ModelError
-from pytest_advisors.values._messages import arguments_text
 from pytest_advisors.values._requests import Response
 
 __tracebackhide__ = True
@@ -30,13 +29,16 @@ def by_word(text: str) -> list[str]:
     return pieces
 
 
-class Performance(NamedTuple):
+class PreparedReply(NamedTuple):
     reply: Reply
     response: Response
 
     def raise_if_refused(self) -> None:
-        if self.reply.status:
-            raise ModelError(self.reply.message.text, self.reply.status)
+        reply = self.reply
+        if reply.status:
+            raise ModelError(
+                reply.message.text, reply.status, code=reply.code, retry_after=reply.retry_after
+            )
 
     def whole(self) -> Response:
         self.raise_if_refused()
@@ -53,18 +55,23 @@ class Performance(NamedTuple):
     def _ending(self) -> Iterator[Chunk]:
         if self.reply.fail_after is not None:
             raise self._broken()
-        yield Chunk(finish_reason=self.response.finish_reason, usage=self.response.usage)
+        yield ending_chunk(self.response)
 
     def _content(self, cutter: Cutter | None) -> Iterator[Chunk]:
-        text = self.response.text
-        pieces = cutter(text) if cutter else self.reply.chunks or by_word(text)
-        return chain(map(text_chunk, pieces), self._fragments())
-
-    def _fragments(self) -> Iterator[Chunk]:
-        for index, call in enumerate(self.response.tool_calls):
-            yield Chunk(tool_calls=(ToolCallFragment(index=index, id=call.id, name=call.name),))
-            for piece in by_word(arguments_text(call)):
-                yield Chunk(tool_calls=(ToolCallFragment(index=index, arguments=piece),))
+        for chunk in part_chunks(self.response.message):
+            if chunk.text:
+                scripted = self.reply.chunks if chunk.text == self.response.text else None
+                pieces = cutter(chunk.text) if cutter else scripted or by_word(chunk.text)
+                yield from (Chunk(text=piece) for piece in pieces)
+            elif chunk.reasoning:
+                yield from (Chunk(reasoning=each) for each in (cutter or by_word)(chunk.reasoning))
+            elif chunk.tool_calls:
+                call = chunk.tool_calls[0]
+                yield Chunk(tool_calls=(call._with(arguments=""),))
+                for piece in by_word(call.arguments):
+                    yield Chunk(tool_calls=(ToolCallFragment(index=call.index, arguments=piece),))
+            else:
+                yield chunk
 
     def _broken(self) -> ModelError:
         return ModelError(f"The reply broke off, as scripted (fail_after={self.reply.fail_after}).")

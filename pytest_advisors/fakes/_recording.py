@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from pytest_advisors.engine._model import ChatModel, aclosing, checked_model, closing
-from pytest_advisors.values._chunks import Chunk, Joiner, closing_chunk
+from pytest_advisors.fakes._prepared_reply import by_word
+from pytest_advisors.values._chunks import Chunk, Joiner, as_chunks
 from pytest_advisors.values._errors import ModelError
+from pytest_advisors.values._parts import Media, Part, Reasoning, ToolCall, is_usual, media_as_json
 from pytest_advisors.values._requests import Prompt, Response
 
 __tracebackhide__ = True
@@ -36,13 +38,13 @@ class RecordingChatModel(ChatModel):
     def call(self, prompt: Prompt) -> Response:
         with self._recording() as chunks:
             response = self._model.call(prompt)
-            chunks.append(closing_chunk(response, response.text))
+            chunks += as_chunks(response)
             return response
 
     async def acall(self, prompt: Prompt) -> Response:
         with self._recording() as chunks:
             response = await self._model.acall(prompt)
-            chunks.append(closing_chunk(response, response.text))
+            chunks += as_chunks(response)
             return response
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
@@ -88,17 +90,35 @@ def _entry(chunks: list[Chunk], failure: Exception | None) -> dict[str, Any]:
     pieces = [chunk.text for chunk in chunks if chunk.text]
     entry: dict[str, Any] = {"chunks": pieces} if pieces[1:] else {"text": "".join(pieces)}
     if isinstance(failure, ModelError) and not pieces and 400 <= (failure.status or 0) <= 599:
-        return {"failure": failure.status}
-    if failure:
-        return (entry | {"chunks": pieces} if pieces else entry) | {"fail_after": len(pieces)}
+        details = {"code": failure.code, "retry_after": failure.retry_after}
+        return {"failure": failure.status} | {k: v for k, v in details.items() if v is not None}
     response = Joiner(chunks).response()
-    if response.tool_calls:
-        entry["tool_calls"] = [
-            call.model_dump(mode="json", exclude_defaults=True) for call in response.tool_calls
-        ]
+    message = response.message
+    if message.reasoning:
+        entry["reasoning"] = message.reasoning
+    if failure:
+        # A fake gives recorded reasoning word by word, before the text.
+        given = len(by_word(message.reasoning)) + len(pieces)
+        entry = {"chunks": pieces} | entry if pieces else entry
+        return entry | {"fail_after": given}
+    if message.media or not is_usual(message.parts):
+        entry = {"parts": list(map(_part, message.parts))}
+    elif message.tool_calls:
+        entry["tool_calls"] = [_part(call)["tool_call"] for call in message.tool_calls]
     if response.finish_reason not in (None, "tool_calls" if response.tool_calls else "stop"):
         entry["finish_reason"] = response.finish_reason
-    return entry | {"usage": response.usage and dict(response.usage)}
+    return entry | {"usage": response.usage and response.usage.model_dump()}
+
+
+def _part(part: Part) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"text": part}
+    if isinstance(part, Reasoning):
+        return {"reasoning": part.text}
+    if isinstance(part, Media):
+        return {"media": media_as_json(part)}
+    key = "tool_call" if isinstance(part, ToolCall) else "opaque"
+    return {key: part.model_dump(mode="json", exclude_defaults=True)}
 
 
 def _yaml(script: object) -> str:

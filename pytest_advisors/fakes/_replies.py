@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from pytest_advisors.values._errors import require_at_least
-from pytest_advisors.values._messages import Message, ToolCall, Usage
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._value import one_or_many
@@ -29,6 +30,8 @@ class Reply:
     finish_reason: str | None = None
     status: int | None = None
     """If it is set, the call fails with this status, and the message's text says why."""
+    code: str | None = None
+    retry_after: float | None = None
 
     def __repr__(self) -> str:
         return f"failure({self.status})" if self.status else brief(self.message)
@@ -43,12 +46,34 @@ def tool_call(name: str, /, **arguments: Any) -> ToolCall:
     return ToolCall(id="", name=name, arguments=to_jsonable_python(arguments))
 
 
-def failure(status: int = 500, message: str = "", *, delay: float = 0.0) -> Reply:
-    """A call that raises ModelError with this HTTP status."""
+def failure(
+    status: int = 500,
+    message: str = "",
+    *,
+    delay: float = 0.0,
+    code: str | None = None,
+    retry_after: float | None = None,
+) -> Reply:
+    """A call that raises ModelError.
+
+    Args:
+        status: The HTTP status, from 400 to 599.
+        message: The error's text.
+        delay: The seconds that the call takes on the fake clock.
+        code: The error's name. "context_length_exceeded" becomes each provider's and framework's
+            own overflow error.
+        retry_after: The seconds that the provider asks its client to wait.
+    """
     if not isinstance(status, int) or not 400 <= status <= 599:
         raise ValueError(f"A failure's status is from 400 to 599, such as 429; got {status!r}.")
     text = message or f"Scripted failure with status {status}."
-    return Reply(Message.assistant(text), delay=_checked_delay(delay), status=status)
+    return Reply(
+        Message.assistant(text),
+        delay=_checked_seconds("delay", delay),
+        status=status,
+        code=code,
+        retry_after=retry_after and _checked_seconds("retry_after", retry_after),
+    )
 
 
 def reply(
@@ -60,8 +85,20 @@ def reply(
     delay: float = 0.0,
     fail_after: int | None = None,
     finish_reason: str | None = None,
+    reasoning: str = "",
 ) -> Reply:
-    """A reply in full. `usage=None` reports none; `fail_after` chunks come before a ModelError."""
+    """A reply in full.
+
+    Args:
+        text: The answer. A dict, list or pydantic model is sent as JSON.
+        tool_calls: The tools that the model asks for, each made by `tool_call`.
+        chunks: The pieces that a stream gives the text in. The default is word by word.
+        usage: A Usage, or (prompt tokens, completion tokens). None reports no usage.
+        delay: The seconds that the call takes on the fake clock.
+        fail_after: The reply breaks off with a ModelError after this many chunks.
+        finish_reason: Why the reply ended, such as "length" or "refusal".
+        reasoning: What the model thought first.
+    """
     require_at_least(0, fail_after=fail_after)
     pieces = None if chunks is None else one_or_many(chunks, str)
     whole = "".join(pieces or ()) if text is None else _as_text(text)
@@ -74,8 +111,11 @@ def reply(
         if not isinstance(usage, tuple | list) or len(usage) != 2:
             raise ValueError(f"usage is (prompt tokens, completion tokens); got {usage!r}.")
         usage = Usage(prompt_tokens=usage[0], completion_tokens=usage[1])
-    message = Message.assistant(whole, one_or_many(tool_calls, ToolCall))
-    return Reply(message, pieces, usage, _checked_delay(delay), fail_after, finish_reason)
+    calls = one_or_many(tool_calls, ToolCall)
+    message = Message(role="assistant", text=whole, tool_calls=calls, reasoning=reasoning)
+    return Reply(
+        message, pieces, usage, _checked_seconds("delay", delay), fail_after, finish_reason
+    )
 
 
 def as_step(given: object) -> Step:
@@ -84,7 +124,7 @@ def as_step(given: object) -> Step:
     if isinstance(given, ToolCall):
         return reply(tool_calls=given)
     if isinstance(given, Message):
-        return reply(given.text, tool_calls=given.tool_calls)
+        return Reply(given._with(role="assistant", tool_call_id=None))
     if isinstance(given, Response):
         return Reply(given.message, usage=given.usage, finish_reason=given.finish_reason)
     if isinstance(given, Reply | BaseException) or callable(given):
@@ -108,7 +148,7 @@ def _as_text(given: object) -> str:
     )
 
 
-def _checked_delay(delay: float) -> float:
-    if not 0 <= delay <= 1e9:
-        raise ValueError(f"delay is in seconds, from 0 to 1e9; got {delay!r}.")
-    return delay
+def _checked_seconds(name: str, seconds: float) -> float:
+    if not 0 <= seconds <= 1e9:
+        raise ValueError(f"{name} is in seconds, from 0 to 1e9; got {seconds!r}.")
+    return seconds

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_advisors.tracing._span import enclosing_spans
-from pytest_advisors.values._messages import ToolCall
+from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import (
     ChangingTools,
     Tool,

@@ -9,14 +9,13 @@ from typing import Self
 from pytest_advisors.fakes._similarity import similarity, terms
 from pytest_advisors.retrieval._filter import Filter
 from pytest_advisors.retrieval._vector_store import (
-    Document,
     Search,
     VectorStore,
-    as_documents,
     checked_deletion,
     checked_search,
 )
 from pytest_advisors.tracing._span import step
+from pytest_advisors.values._documents import Document, as_documents
 
 __tracebackhide__ = True
 

@@ -9,7 +9,8 @@ from pytest_advisors.integrations._sdk import SdkChatModel, StreamReader
 from pytest_advisors.providers._anthropic_messages import STOP_REASONS, blocks_of, calls_in
 from pytest_advisors.values._chunks import Chunk, ToolCallFragment
 from pytest_advisors.values._data_urls import base64_of
-from pytest_advisors.values._messages import Media, Message, Usage
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import Media
 from pytest_advisors.values._requests import Prompt, Response
 
 with from_extra("anthropic"):

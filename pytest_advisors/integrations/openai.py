@@ -7,7 +7,8 @@ from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.integrations._sdk import SdkChatModel, StreamReader
 from pytest_advisors.values._chunks import Chunk, ToolCallFragment
 from pytest_advisors.values._data_urls import base64_of, url_of
-from pytest_advisors.values._messages import Media, Message, Usage, arguments_text, read_tool_call
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import Media, arguments_text, read_tool_call
 from pytest_advisors.values._requests import Prompt, Response
 
 with from_extra("openai"):
@@ -86,7 +87,12 @@ class OpenAIChatModel(SdkChatModel):
 def _usage(answer: Any) -> Usage | None:
     if not answer.usage:
         return None
-    return Usage(**{name: getattr(answer.usage, name) or 0 for name in Usage.model_fields})
+    return Usage(
+        **{
+            name: getattr(answer.usage, name) or 0
+            for name in ("prompt_tokens", "completion_tokens", "total_tokens")
+        }
+    )
 
 
 def _message(message: Message) -> dict[str, Any]:

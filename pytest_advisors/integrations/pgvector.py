@@ -6,13 +6,8 @@ from typing import Any, cast
 
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.retrieval._filter import ORDERINGS, Filter, kind_of
-from pytest_advisors.retrieval._vector_store import (
-    Document,
-    VectorStore,
-    as_documents,
-    checked_deletion,
-    checked_search,
-)
+from pytest_advisors.retrieval._vector_store import VectorStore, checked_deletion, checked_search
+from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._errors import StoreError, require_at_least
 from pytest_advisors.values._storing import stored_json
 

@@ -20,7 +20,7 @@ with from_extra("redis"):
 __all__ = ["RedisChatMemoryRepository", "RedisUsageStore"]
 __tracebackhide__ = True
 
-_COUNTS = tuple(UsageTotals.model_fields)
+_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens", "requests")
 
 
 class _RedisStore:
@@ -157,7 +157,7 @@ class RedisUsageStore(UsageStore, _RedisStore):
     def add(self, user_id: str, conversation_id: str, day: date, totals: UsageTotals) -> None:
         key = self._key(user_id, day)
         with self._pipeline() as pipeline:
-            for name, count in totals:
+            for name, count in totals.model_dump(include=set(_COUNTS)).items():
                 pipeline.hincrby(key, name, count).hincrby(key, f"{name}:{conversation_id}", count)
             pipeline.hsetnx(key, "version", VERSION).expire(key, self._expiry).execute()
 

@@ -25,7 +25,7 @@ __tracebackhide__ = True
 _DEFAULT = "advisors.db"
 # What a text column cannot hold. Such a text is kept exactly in `details`.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_COUNTS = tuple(UsageTotals.model_fields)
+_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens", "requests")
 
 _HISTORY = sa.Table(
     "conversation_history",
@@ -163,7 +163,9 @@ class SqlUsageStore(UsageStore, SqlStore):
         )
         row = {"user_id": user_id, "conversation_id": conversation_id, "day": day}
         with self._transaction() as connection:
-            connection.execute(upsert, {**row, **dict(totals), "version": VERSION})
+            connection.execute(
+                upsert, {**row, **totals.model_dump(include=set(_COUNTS)), "version": VERSION}
+            )
 
     def total(
         self, user_id: str, first: date, last: date, conversation_id: str | None = None

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import Opaque, Part, Reasoning, ToolCall
+from pytest_advisors.values._value import frozen_copy
 
 __tracebackhide__ = True
 
@@ -16,9 +18,20 @@ def redacted(message: Message, redact: Callable[[str], str]) -> Message:
             return type(value)(map(clean, value))
         return redact(value) if isinstance(value, str) and value else value
 
-    fields = message.model_dump()
-    for name in ("text", "metadata"):
-        fields[name] = clean(fields[name])
-    for call in fields["tool_calls"]:
-        call.update(arguments=clean(call["arguments"]), unparsed=clean(call["unparsed"]))
-    return Message.model_validate(fields)
+    def cleaned(part: Part) -> Part:
+        if isinstance(part, ToolCall):
+            return ToolCall(part.id, part.name, clean(part.arguments), clean(part.unparsed))
+        if isinstance(part, Reasoning):
+            return Reasoning(clean(part.text))
+        if isinstance(part, Opaque):
+            return Opaque(part.provider, clean(part.block))
+        return redact(part) if isinstance(part, str) else part._with(name=clean(part.name))
+
+    parts = list(map(cleaned, message.parts))
+    pairs = zip(message.parts, parts, strict=True)
+    if any(isinstance(old, Opaque | Reasoning) and old != new for old, new in pairs):
+        # A provider refuses its own blocks once they, or the reasoning that they sign, are edited.
+        parts = [part for part in parts if not isinstance(part, Opaque)]
+    return message.model_copy(
+        update={"parts": parts, "metadata": frozen_copy(clean(message.metadata))}
+    )

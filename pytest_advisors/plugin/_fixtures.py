@@ -104,7 +104,7 @@ def each_mode(
     request: pytest.FixtureRequest, _advisors_kit: Kit
 ) -> Iterator[pytest_advisors.ModeCaller]:
     """Runs the test in each mode: `each_mode(client, "Hi")` returns the Response."""
-    from pytest_advisors.checks._mode_caller import OwnLoop
+    from pytest_advisors.checks._own_loop import OwnLoop
 
     with OwnLoop() as loop:
         yield pytest_advisors.ModeCaller(request.param, loop)

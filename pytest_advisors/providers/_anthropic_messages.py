@@ -18,7 +18,8 @@ from pytest_advisors.providers._content import (
 from pytest_advisors.providers._http import Json, frame
 from pytest_advisors.providers._protocol import Conversation, Remembered, pieces_of
 from pytest_advisors.values._chunks import Chunk
-from pytest_advisors.values._messages import Message, ToolCall, Usage, arguments_text
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import ToolCall, arguments_text
 from pytest_advisors.values._requests import Prompt, Response
 
 STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}

@@ -9,7 +9,8 @@ from pytest_advisors.providers._content import Content, message_of
 from pytest_advisors.providers._http import Json, frame
 from pytest_advisors.providers._protocol import CREATED, OpenAIConversation, Remembered
 from pytest_advisors.values._chunks import Chunk, ToolCallFragment, closing_chunk
-from pytest_advisors.values._messages import Message, read_tool_call
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import read_tool_call
 from pytest_advisors.values._requests import Prompt, Response
 
 
@@ -107,4 +108,12 @@ def _finish_reason(response: Response) -> str | None:
 
 
 def _usage(response: Response) -> Json:
-    return {"usage": dict(response.usage)} if response.usage else {}
+    return (
+        {
+            "usage": response.usage.model_dump(
+                include={"prompt_tokens", "completion_tokens", "total_tokens"}
+            )
+        }
+        if response.usage
+        else {}
+    )

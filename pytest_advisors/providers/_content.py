@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
 from pytest_advisors.values._data_urls import media_at, media_from_base64
-from pytest_advisors.values._messages import Media, Message, Role
+from pytest_advisors.values._messages import Message, Role
+from pytest_advisors.values._parts import Media
 
 
 class _Source(BaseModel):

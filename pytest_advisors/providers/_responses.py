@@ -10,7 +10,8 @@ from pytest_advisors.providers._content import Content, message_of, with_calls_g
 from pytest_advisors.providers._http import Json, frame
 from pytest_advisors.providers._protocol import CREATED, OpenAIConversation, Remembered, pieces_of
 from pytest_advisors.values._chunks import Chunk
-from pytest_advisors.values._messages import Message, arguments_text, read_tool_call
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import arguments_text, read_tool_call
 from pytest_advisors.values._requests import Prompt, Response
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}

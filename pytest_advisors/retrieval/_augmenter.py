@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from pytest_advisors.retrieval._retriever import Query
-from pytest_advisors.retrieval._vector_store import Document
+from pytest_advisors.values._documents import Document
 from pytest_advisors.values._templates import Template
 
 DOCUMENTS_TEMPLATE = """\

@@ -12,13 +12,9 @@ from pytest_advisors.retrieval._retriever import (
     as_retriever,
     name_of,
 )
-from pytest_advisors.retrieval._vector_store import (
-    Document,
-    VectorStore,
-    as_documents,
-    checked_deletion,
-)
+from pytest_advisors.retrieval._vector_store import VectorStore, checked_deletion
 from pytest_advisors.tracing._log import Log
+from pytest_advisors.values._documents import Document, as_documents
 
 __tracebackhide__ = True
 

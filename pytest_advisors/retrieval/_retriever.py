@@ -6,15 +6,10 @@ from typing import Any, Self, TypeAlias
 
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.retrieval._filter import Filter, all_of, as_filter
-from pytest_advisors.retrieval._vector_store import (
-    Document,
-    Search,
-    VectorStore,
-    as_documents,
-    checked_search,
-)
+from pytest_advisors.retrieval._vector_store import Search, VectorStore, checked_search
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._call_arguments import build_request
+from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Request, last_user_index
 from pytest_advisors.values._value import Value

@@ -1,36 +1,15 @@
-"""Documents, and the interface of the stores that search them."""
+"""The interface of the stores that search documents."""
 
-import hashlib
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_advisors.retrieval._filter import Filter, as_filter
+from pytest_advisors.values._documents import Document
 from pytest_advisors.values._errors import require_at_least, require_fraction
 from pytest_advisors.values._transcript import brief
-from pytest_advisors.values._value import EMPTY, ReadOnly, Record
 
 __tracebackhide__ = True
-
-
-class Document(Record):
-    """A text to retrieve. `id` defaults to a digest of the text and metadata."""
-
-    text: str
-    id: str = ""
-    metadata: ReadOnly = EMPTY
-    score: float | None = None
-
-    def model_post_init(self, context: Any) -> None:
-        if not self.id:
-            content = json.dumps([self.text, sorted(self.metadata.items())], default=str)
-            self.__dict__["id"] = hashlib.sha256(content.encode()).hexdigest()[:16]
-
-
-def as_documents(given: Iterable[Document | str] | Document | str) -> list[Document]:
-    many = [given] if isinstance(given, Document | str) else given
-    return [each if isinstance(each, Document) else Document(text=each) for each in many]
 
 
 class Search(NamedTuple):

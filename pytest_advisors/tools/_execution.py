@@ -11,8 +11,8 @@ from pytest_advisors.engine._stepping import raise_if_loop_needed
 from pytest_advisors.tracing._log import LOGGER
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._errors import NEVER_RECOVERED, ToolError
-from pytest_advisors.values._messages import ToolCall
 from pytest_advisors.values._output import problems
+from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool, ToolContext
 
 __tracebackhide__ = True

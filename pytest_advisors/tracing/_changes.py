@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pytest_advisors.retrieval._vector_store import Document
+from pytest_advisors.values._documents import Document
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Request, Response
 from pytest_advisors.values._tool import Tool
@@ -26,7 +26,8 @@ def request_changes(old: Request, new: Request) -> list[str]:
 def response_changes(old: Response, new: Response) -> list[str]:
     changes = list(_mapping_changes("context", old.context, new.context))
     if old.message != new.message:
-        changes.insert(0, f"~ reply {brief(old.message)} → {brief(new.message)}")
+        edit = _unseen_edit(old.message, new.message)
+        changes.insert(0, f"~ reply {edit or f'{brief(old.message)} → {brief(new.message)}'}")
     return changes
 
 
@@ -58,7 +59,16 @@ def _message_changes(old: Sequence[Message], new: Sequence[Message]) -> Iterator
 def _edit(old: Message, new: Message) -> str:
     if old.text and old.text != new.text and new.text.startswith(old.text):
         return f"~ {new.role} text gains {brief(new.text[len(old.text) :], 120)}"
-    return f"~ {new.role} {brief(old)} → {brief(new, 120)}"
+    return f"~ {new.role} {_unseen_edit(old, new) or f'{brief(old)} → {brief(new, 120)}'}"
+
+
+def _unseen_edit(old: Message, new: Message) -> str | None:
+    """The change, if it is not in the text or tool calls that `brief` shows of a message."""
+    if (old.text, old.tool_calls) == (new.text, new.tool_calls):
+        for (name, was), (_, now) in zip(old, new, strict=True):
+            if was != now:
+                return f"{name} {brief(was)} → {brief(now)}"
+    return None
 
 
 def _mapping_changes(noun: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -1,15 +1,13 @@
-"""Logs a step and its outcome, and the wrapper that does so for a model."""
+"""Logs a step and its outcome."""
 
 import inspect
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from pytest_advisors.engine._model import ChatModel, aclosing, checked_model, closing
 from pytest_advisors.values import _clock
-from pytest_advisors.values._chunks import Chunk, Joiner
-from pytest_advisors.values._messages import arguments_text
+from pytest_advisors.values._parts import arguments_text
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._transcript import transcript
 
@@ -86,45 +84,3 @@ def response_entry(response: Response) -> str:
     calls = [f"calls {call.name!r} with {arguments_text(call)!r}" for call in response.tool_calls]
     usage = [f"usage {response.usage}"] if response.usage else []
     return ", ".join([repr(response.text), *calls, *usage])
-
-
-class LoggedChatModel(ChatModel):
-    """Logs the whole prompt and reply of every call to a model."""
-
-    def __init__(
-        self, model: ChatModel, *, logger: logging.Logger | None = None, level: int = logging.INFO
-    ) -> None:
-        self._model = checked_model(model)
-        self._log = Log(logger, level)
-        self.name = model.name
-
-    def call(self, prompt: Prompt) -> Response:
-        with self._log.step(f"Model {self.name}", lambda: prompt_entry(prompt)) as report:
-            response = self._model.call(prompt)
-            report(lambda: response_entry(response))
-            return response
-
-    async def acall(self, prompt: Prompt) -> Response:
-        with self._log.step(f"Model {self.name}", lambda: prompt_entry(prompt)) as report:
-            response = await self._model.acall(prompt)
-            report(lambda: response_entry(response))
-            return response
-
-    def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        with self._joining(prompt) as joiner, closing(self._model.stream(prompt)) as chunks:
-            for chunk in chunks:
-                joiner.add(chunk)
-                yield chunk
-
-    async def astream(self, prompt: Prompt) -> AsyncIterator[Chunk]:
-        with self._joining(prompt) as joiner:
-            async with aclosing(self._model.astream(prompt)) as chunks:
-                async for chunk in chunks:
-                    joiner.add(chunk)
-                    yield chunk
-
-    @contextmanager
-    def _joining(self, prompt: Prompt) -> Iterator[Joiner]:
-        with self._log.step(f"Model {self.name}", lambda: prompt_entry(prompt)) as report:
-            yield (joiner := Joiner())
-            report(lambda: response_entry(joiner.response()))

@@ -1,10 +1,11 @@
 """The nodes of a trace, and which one is open now."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from contextvars import ContextVar
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
+from pytest_advisors.tracing._log import LOGGER
 from pytest_advisors.values import _clock
 
 __tracebackhide__ = True
@@ -13,7 +14,10 @@ Kind = Literal["run", "advisor", "model", "ask", "search", "tool"]
 
 
 class Span:
-    """One step of a run, with its `input`, its `output` or `error`, and the steps inside it."""
+    """One step of a run, with its `input`, its `output` or `error`, and the steps inside it.
+
+    Its `kind` is "run", "advisor", "model", "ask" (a side call), "search" or "tool".
+    """
 
     output: Any = None
     error: BaseException | None = None
@@ -43,13 +47,65 @@ class Span:
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
 
+    @staticmethod
+    def listen(
+        on_start: "Callable[[Span], object] | None" = None,
+        on_end: "Callable[[Span], object] | None" = None,
+    ) -> ExitStack:
+        """Reports every span of every run, on any thread, from now on.
+
+        Both functions run in the context of the step itself. Their errors are logged, and do not
+        fail the run. To stop, close the result or use it in a `with` block.
+
+        Args:
+            on_start: Gets each span as it starts.
+            on_end: Gets each span as it ends, with its `output` or `error`.
+        """
+        listening = ExitStack()
+        for listeners, listener in ((_on_start, on_start), (_on_end, on_end)):
+            if listener:
+                listeners.append(listener)
+                listening.callback(listeners.remove, listener)
+        return listening
+
+    def __enter__(self) -> Self:
+        self._token = open_spans.set((self, open_spans.get()))
+        if _on_start:
+            _tell(_on_start, self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        token = self._token
+        del self._token  # It holds the spans around this one, and cannot be pickled.
+        if kind is GeneratorExit:
+            return  # The collector is closing an abandoned run, from some other context.
+        self.error = error or self.error
+        self.ended = _clock.timestamp()
+        if _on_end:
+            _tell(_on_end, self)
+        open_spans.reset(token)
+
     @property
     def attempts(self) -> int:
+        """How many times it ran the inner layers."""
         return self.handler_calls if self.hook else len(inner_runs(self))
 
     @property
     def seconds(self) -> float:
+        """How long it took, or has taken so far."""
         return (self.ended or _clock.timestamp()) - self.started
+
+
+_on_start: list[Callable[[Span], object]] = []
+_on_end: list[Callable[[Span], object]] = []
+
+
+def _tell(listeners: list[Callable[[Span], object]], span: Span) -> None:
+    for listener in tuple(listeners):
+        try:
+            listener(span)
+        except Exception:
+            LOGGER.exception("The span listener %r failed on %r.", listener, span)
 
 
 def inner_runs(span: Span) -> list[Span]:
@@ -79,20 +135,11 @@ def enclosing_spans() -> Iterator[Span]:
         yield span
 
 
-@contextmanager
-def step(kind: Kind, name: str, input: Any) -> Iterator[Span]:
-    """Records a step below the open span, if there is one. The body sets its `output`."""
+def step(kind: Kind, name: str, input: Any) -> Span:
+    """A span below the open one, if there is one. Its `with` block sets its `output`."""
     span = Span(kind, name, input)
     stack = open_spans.get()
     # A store that traces itself is not shown again inside the search that called it.
     if stack and not kind == stack[0].kind == "search":
         stack[0].children.append(span)
-    token = open_spans.set((span, stack))
-    try:
-        yield span
-    except BaseException as error:
-        span.error = error
-        raise
-    finally:
-        span.ended = _clock.timestamp()
-        open_spans.reset(token)
+    return span

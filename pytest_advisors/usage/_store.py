@@ -16,7 +16,7 @@ __tracebackhide__ = True
 VERSION = 1
 
 
-class UsageTotals(Usage):
+class UsageTotals(Usage, kw_only=False):
     """Tokens spent, and the number of requests that spent them."""
 
     requests: int = 0

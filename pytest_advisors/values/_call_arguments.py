@@ -8,7 +8,7 @@ from pytest_advisors.values._messages import Message, as_messages
 from pytest_advisors.values._requests import CONVERSATION_ID, Prompt, Request
 from pytest_advisors.values._templates import fill, placeholders, require_values
 from pytest_advisors.values._tool import Tools, as_tools
-from pytest_advisors.values._value import FrozenDict
+from pytest_advisors.values._value import EMPTY, FrozenDict, frozen_copy
 
 __tracebackhide__ = True
 
@@ -31,7 +31,7 @@ def build_request(
     if params is not None:
         text_or_messages, system = _filled(text_or_messages, system or "", params)
     if isinstance(text_or_messages, str):
-        messages: tuple[Message, ...] = (_USER._with(text=text_or_messages),)
+        messages: tuple[Message, ...] = (_USER.with_text(text_or_messages),)
     else:
         messages = as_messages(text_or_messages)
         if not messages:
@@ -43,7 +43,7 @@ def build_request(
     prompt = _PROMPT._with(
         messages=messages,
         tools=as_tools(tools) if tools else (),
-        options=FrozenDict(options or ()),
+        options=frozen_copy(options) if options else EMPTY,
     )
     return _REQUEST._with(prompt=prompt, context=FrozenDict(context or ()))
 

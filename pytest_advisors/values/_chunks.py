@@ -1,13 +1,25 @@
 """Chunks, and the ways between a response and a stream of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from pytest_advisors.values._messages import Message, Usage, arguments_text, read_tool_call
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import (
+    Media,
+    Opaque,
+    Part,
+    Reasoning,
+    ToolCall,
+    arguments_text,
+    is_usual,
+    merged,
+    read_tool_call,
+)
 from pytest_advisors.values._requests import Response, finish_reason_of
-from pytest_advisors.values._value import Record, Value
+from pytest_advisors.values._value import EMPTY, ReadOnly, Record, Value, if_set
 
 
-class ToolCallFragment(Record):
+class ToolCallFragment(Record, kw_only=False):
     """A piece of a tool call. Pieces with one `index` belong together."""
 
     index: int
@@ -17,79 +29,139 @@ class ToolCallFragment(Record):
 
 
 class Chunk(Value):
-    """A piece of a streamed reply. The last has `finish_reason`, and `usage` if it is known."""
+    """A piece of a streamed reply. The last has `finish_reason`, and `usage` if it is known.
+
+    A chain passes `text` and `reasoning` on as they come. The rest comes with its last chunk.
+    """
 
     text: str = ""
     tool_calls: tuple[ToolCallFragment, ...] = ()
     finish_reason: str | None = None
     usage: Usage | None = None
+    reasoning: str = if_set("")
+    media: tuple[Media, ...] = if_set(())
+    opaque: tuple[Opaque, ...] = if_set(())
+    metadata: ReadOnly = if_set(EMPTY)
 
     def with_text(self, text: str) -> "Chunk":
-        return Chunk(
-            text=text,
-            tool_calls=self.tool_calls,
-            finish_reason=self.finish_reason,
-            usage=self.usage,
-        )
+        """A copy with this `text`."""
+        return self.model_validate(self.__dict__ | {"text": text})
 
 
-_validated = Chunk.__pydantic_validator__.validate_python
+def live_part(chunk: Chunk) -> Chunk | None:
+    """What of the chunk goes on to the caller at once, if anything."""
+    if not (chunk.text or chunk.reasoning):
+        return None
+    return Chunk(text=chunk.text, reasoning=chunk.reasoning) if _has_more(chunk) else chunk
 
 
-def text_chunk(text: str) -> Chunk:
-    """The same as Chunk(text=text), in half the time."""
-    chunk: Chunk = _validated({"text": text})
-    return chunk
-
-
-def closing_chunk(response: Response, text: str = "") -> Chunk:
-    """The last chunk of a response's stream: all that the response holds besides its text."""
-    fragments = tuple(
-        ToolCallFragment(index=index, id=call.id, name=call.name, arguments=arguments_text(call))
-        for index, call in enumerate(response.tool_calls)
+def _has_more(chunk: Chunk) -> bool:
+    return bool(
+        chunk.tool_calls
+        or chunk.finish_reason
+        or chunk.usage
+        or chunk.media
+        or chunk.opaque
+        or chunk.metadata
     )
+
+
+def closing_chunk(response: Response) -> Chunk:
+    """The last chunk of a chain's stream: all that the response holds and was not passed live."""
+    message = response.message
     return Chunk(
-        text=text,
-        tool_calls=fragments,
+        tool_calls=tuple(_fragment(*each) for each in enumerate(message.tool_calls)),
         finish_reason=finish_reason_of(response),
         usage=response.usage,
+        media=message.media,
+        opaque=tuple(part for part in message.parts if isinstance(part, Opaque)),
+        metadata=message.metadata,
     )
+
+
+def whole_chunk(response: Response) -> Chunk:
+    return closing_chunk(response)._with(text=response.text, reasoning=response.message.reasoning)
+
+
+def as_chunks(response: Response) -> Iterator[Chunk]:
+    """As few chunks as join to the response, its parts in order."""
+    if is_usual(response.message.parts):
+        yield whole_chunk(response)
+    else:
+        yield from part_chunks(response.message)
+        yield ending_chunk(response)
+
+
+def part_chunks(message: Message) -> Iterator[Chunk]:
+    """One chunk for each part."""
+    calls = 0
+    for part in message.parts:
+        if isinstance(part, str):
+            yield Chunk(text=part)
+        elif isinstance(part, Reasoning):
+            yield Chunk(reasoning=part.text)
+        elif isinstance(part, ToolCall):
+            yield Chunk(tool_calls=(_fragment(calls, part),))
+            calls += 1
+        else:
+            yield Chunk(media=(part,)) if isinstance(part, Media) else Chunk(opaque=(part,))
+
+
+def ending_chunk(response: Response) -> Chunk:
+    """What follows the parts."""
+    return Chunk(
+        finish_reason=finish_reason_of(response),
+        usage=response.usage,
+        metadata=response.message.metadata,
+    )
+
+
+def _fragment(index: int, call: ToolCall) -> ToolCallFragment:
+    return ToolCallFragment(index=index, id=call.id, name=call.name, arguments=arguments_text(call))
 
 
 class Joiner:
     """Collects a stream into one response."""
 
     def __init__(self, chunks: Iterable[Chunk] = ()) -> None:
-        self._texts: list[str] = []
+        self._parts: list[Part | None] = []
+        """None keeps the place of a tool call."""
         self._fragments: dict[int, list[ToolCallFragment]] = {}
+        self._metadata: dict[str, Any] = {}
         self._finish_reason: str | None = None
         self.usage: Usage | None = None
         for chunk in chunks:
             self.add(chunk)
 
     def add(self, chunk: Chunk) -> Chunk | None:
-        """Returns the chunk as text alone, or None if it has no text."""
-        text = chunk.text
-        self._texts.append(text)
-        if chunk.tool_calls or chunk.finish_reason or chunk.usage is not None:
-            for fragment in chunk.tool_calls:
-                self._fragments.setdefault(fragment.index, []).append(fragment)
-            self._finish_reason = chunk.finish_reason or self._finish_reason
-            self.usage = chunk.usage or self.usage
-            chunk = text_chunk(text)
-        return chunk if text else None
+        """Returns the chunk's live part."""
+        if chunk.reasoning:
+            self._parts.append(Reasoning(chunk.reasoning))
+        self._parts.append(chunk.text)
+        if not _has_more(chunk):
+            return chunk if chunk.text or chunk.reasoning else None
+        self._parts += [*chunk.media, *chunk.opaque]
+        for fragment in chunk.tool_calls:
+            if fragment.index not in self._fragments:
+                self._parts.append(None)
+            self._fragments.setdefault(fragment.index, []).append(fragment)
+        self._metadata |= chunk.metadata
+        self._finish_reason = chunk.finish_reason or self._finish_reason
+        self.usage = chunk.usage or self.usage
+        return live_part(chunk)
 
     def response(self) -> Response:
-        calls = [
+        calls = (
             read_tool_call(
                 next((piece.id for piece in pieces if piece.id), ""),
                 next((piece.name for piece in pieces if piece.name), ""),
                 "".join(piece.arguments for piece in pieces),
             )
             for _, pieces in sorted(self._fragments.items())
-        ]
+        )
+        parts = merged([next(calls) if part is None else part for part in self._parts])
         return Response(
-            message=Message.assistant("".join(self._texts), calls),
+            message=Message(role="assistant", parts=parts, metadata=self._metadata),
             usage=self.usage,
             finish_reason=self._finish_reason,
         )

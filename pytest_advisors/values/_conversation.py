@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from pytest_advisors.values._messages import Message, arguments_text
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import arguments_text
 from pytest_advisors.values._requests import Prompt
 
 TokenCounter: TypeAlias = Callable[[str], int]
@@ -19,6 +20,8 @@ def count_tokens(messages: Iterable[Message], counter: TokenCounter = estimate_t
     tokens = 0
     for message in messages:
         tokens += counter(message.text)
+        if message.reasoning:
+            tokens += counter(message.reasoning)
         for call in message.tool_calls:
             tokens += counter(f"{call.name} {arguments_text(call)}")
     return tokens

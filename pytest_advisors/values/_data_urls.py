@@ -3,7 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 
-from pytest_advisors.values._messages import Media
+from pytest_advisors.values._parts import Media
 
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 

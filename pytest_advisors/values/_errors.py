@@ -3,17 +3,35 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OVERFLOW = "context_length_exceeded"
+
 
 class AdvisorsError(Exception):
     """The base of every error that this package defines."""
 
 
 class ModelError(AdvisorsError):
-    """A model call failed. `status` is the HTTP status, if there was one."""
+    """A model call failed.
 
-    def __init__(self, message: str = "The model call failed.", status: int | None = None) -> None:
+    Args:
+        message: What went wrong.
+        status: The HTTP status, if there was one.
+        code: The provider's name for the error. An overflow is "context_length_exceeded".
+        retry_after: How many seconds the provider asked to wait.
+    """
+
+    def __init__(
+        self,
+        message: str = "The model call failed.",
+        status: int | None = None,
+        *,
+        code: str | None = None,
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
+        self.retry_after = retry_after
 
 
 class InvalidAdvisor(AdvisorsError, TypeError):

@@ -1,83 +1,132 @@
-"""Messages and their parts."""
+"""Messages, and the tokens that they cost."""
 
-import json
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field
 
-from pytest_advisors.values._value import EMPTY, FrozenDict, ReadOnly, Record, Value
+from pytest_advisors.values._parts import (
+    Media,
+    Part,
+    Reasoning,
+    ToolCall,
+    is_usual,
+    merged,
+    reasoning_of,
+    replaced,
+    text_of,
+)
+from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, Record, Value, if_set
 
 Role = Literal["system", "user", "assistant", "tool"]
 
 
-class Media(Value):
-    """An image or other attachment: its bytes, or its address."""
-
-    mime_type: str = ""
-    data: bytes | None = None
-    url: str | None = None
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if (self.data is None) == (self.url is None):
-            raise ValueError("give Media either data= or url=")
-        return self
-
-
-class ToolCall(Record):
-    """A model's request to run a tool. `unparsed` keeps arguments that were not a JSON object."""
-
-    id: str
-    name: str
-    arguments: ReadOnly = EMPTY
-    unparsed: str | None = None
-
-
-def read_tool_call(call_id: str, name: str, arguments: str) -> ToolCall:
-    try:
-        return ToolCall(id=call_id, name=name, arguments=json.loads(arguments.strip() or "{}"))
-    except (ValueError, RecursionError):
-        return ToolCall(id=call_id, name=name, unparsed=arguments)
-
-
-def arguments_text(call: ToolCall) -> str:
-    return call.unparsed or json.dumps(call.arguments, ensure_ascii=False, default=str)
-
-
 class Message(Value):
-    """One message of a conversation. A model sees everything in it but `metadata`."""
+    """One message of a conversation. A model sees everything in it but `metadata`.
+
+    It is an ordered list of `parts`: text (a str), Media, Reasoning, ToolCall and Opaque. `text`,
+    `reasoning`, `media` and `tool_calls` each show the parts of one kind. Give either, or both:
+    then the four replace the parts of their kind.
+    """
 
     role: Role
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     media: tuple[Media, ...] = ()
-    metadata: ReadOnly = EMPTY
+    metadata: Copied = EMPTY
+    reasoning: str = if_set("")
+    is_error: bool = if_set(False)
+    """Whether this tool result reports a failure."""
+    parts: tuple[Part, ...] = Field(default=(), exclude_if=is_usual)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            role: Role,
+            text: str = "",
+            tool_calls: Iterable[ToolCall] = (),
+            tool_call_id: str | None = None,
+            media: Iterable[Media] = (),
+            metadata: Mapping[str, Any] = EMPTY,
+            reasoning: str = "",
+            is_error: bool = False,
+            parts: Iterable[Part] = (),
+        ) -> None: ...
+
+    def model_post_init(self, context: Any) -> None:
+        if self.parts or self.reasoning:
+            self._reconcile(self.model_fields_set)
+        else:
+            text = (self.text,) if self.text else ()
+            self.__dict__["parts"] = (*text, *self.media, *self.tool_calls)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy with these fields changed, and its parts to match."""
+        copy = super().model_copy(update=update, deep=deep)
+        copy._reconcile(update or ())
+        return copy
+
+    def _reconcile(self, given: Collection[str]) -> None:
+        """Puts the views that were given into the parts, then reads all of them from the parts."""
+        parts = merged(self.parts)
+        for name, shown in _views(parts).items():
+            if name in given and getattr(self, name) != shown:
+                parts = replaced(parts, *self._as_parts(name))
+        views = _views(parts)
+        self.__dict__.update(views, parts=parts)
+        self.model_fields_set.update(name for name, shown in views.items() if shown)
+
+    def _as_parts(self, view: str) -> tuple[type, Iterable[Part]]:
+        kinds: dict[str, tuple[type, Iterable[Part]]] = {
+            "reasoning": (Reasoning, [Reasoning(self.reasoning)]),
+            "text": (str, [self.text]),
+            "media": (Media, self.media),
+            "tool_calls": (ToolCall, self.tool_calls),
+        }
+        return kinds[view]
 
     @classmethod
     def system(cls, text: str) -> Self:
+        """Instructions for the model."""
         return cls(role="system", text=text)
 
     @classmethod
     def user(
         cls, text: str, *, media: Iterable[Media] = (), metadata: Mapping[str, Any] = EMPTY
     ) -> Self:
+        """The user's `text`, with attachments in `media`, and `metadata` that no model sees."""
         return cls(role="user", text=text, media=tuple(media), metadata=FrozenDict(metadata))
 
     @classmethod
     def assistant(cls, text: str = "", tool_calls: Iterable[ToolCall] = ()) -> Self:
+        """The model's `text`, and the `tool_calls` that it asks for."""
         return cls(role="assistant", text=text, tool_calls=tuple(tool_calls))
 
     @classmethod
-    def tool(cls, call_id: str, text: str) -> Self:
-        return cls(role="tool", text=text, tool_call_id=call_id)
+    def tool(cls, call_id: str, text: str, *, is_error: bool = False) -> Self:
+        """The result of the tool call `call_id`. With `is_error`, the `text` says what failed."""
+        return cls(role="tool", text=text, tool_call_id=call_id, is_error=is_error)
 
     def with_text(self, text: str) -> Self:
+        """A copy with this `text` in the place of its own, and its other parts as they are."""
         __tracebackhide__ = True
         if not isinstance(text, str):
             raise TypeError(f"A message's text must be a str, not {type(text).__name__}.")
-        return self._with(text=text)
+        if self.parts in ((), (self.text,)):
+            return self._with(text=text, parts=(text,) if text else ())
+        return self.model_copy(update={"text": text})
+
+
+def _views(parts: tuple[Part, ...]) -> dict[str, Any]:
+    return {
+        "reasoning": reasoning_of(parts),
+        "text": text_of(parts),
+        "media": tuple(part for part in parts if isinstance(part, Media)),
+        "tool_calls": tuple(part for part in parts if isinstance(part, ToolCall)),
+    }
 
 
 def as_messages(given: Iterable[Message] | Message) -> tuple[Message, ...]:
@@ -90,12 +139,16 @@ def as_messages(given: Iterable[Message] | Message) -> tuple[Message, ...]:
     return messages
 
 
-class Usage(Record):
+class Usage(Record, kw_only=False):
     """Tokens spent. `total_tokens` defaults to the sum of the other two."""
 
     prompt_tokens: int = 0
     completion_tokens: int = 0
     total_tokens: int = 0
+    cached_tokens: int = if_set(0)
+    """The part of `prompt_tokens` that the provider read from its cache."""
+    reasoning_tokens: int = if_set(0)
+    """The part of `completion_tokens` that went on reasoning."""
 
     def model_post_init(self, context: Any) -> None:
         if not self.total_tokens:

@@ -81,15 +81,11 @@ def is_readable(response: Response, shape: type[BaseModel] | None) -> bool:
     return True
 
 
-def with_output(
-    response: Response, asked: type[BaseModel] | None, validated: type[BaseModel] | None = None
-) -> Response:
-    """Read from the text as it leaves the chain. Only a shape that was asked for must fit."""
-    if (shape := asked or validated) is None:
+def with_output(response: Response, shape: type[BaseModel] | None) -> Response:
+    """Reads the shape that was asked for, if any, from the response's text."""
+    if shape is None:
         return response
     try:
         return response._with(output=read_output(response, shape))
     except ValidationError as error:
-        if not asked:
-            return response
         raise unreadable(response, shape, error) from None

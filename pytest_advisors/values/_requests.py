@@ -1,13 +1,15 @@
 """What travels through a chain: a prompt in a request, and a response."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from pydantic import Field
+from typing_extensions import TypeVar
 
-from pytest_advisors.values._messages import Message, ToolCall, Usage, as_messages
+from pytest_advisors.values._messages import Message, Usage, as_messages
+from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool, Tools, as_tools
-from pytest_advisors.values._value import EMPTY, FrozenDict, ReadOnly, Value
+from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, ReadOnly, Value, frozen_copy
 
 if TYPE_CHECKING:
     from pytest_advisors.tracing._trace import Trace
@@ -19,13 +21,25 @@ __tracebackhide__ = True
 CONVERSATION_ID = "conversation_id"
 USER_ID = "user_id"
 
+Output = TypeVar("Output", default=Any)
+
 
 class Prompt(Value):
     """Everything that a model is sent."""
 
     messages: tuple[Message, ...] = ()
     tools: tuple[Tool, ...] = ()
-    options: ReadOnly = EMPTY
+    options: Copied = EMPTY
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            messages: Iterable[Message] = (),
+            tools: Iterable[Tool] = (),
+            options: Mapping[str, Any] = EMPTY,
+        ) -> None: ...
 
     @property
     def user_text(self) -> str:
@@ -54,13 +68,16 @@ class Request(Value):
 
     @property
     def user_text(self) -> str:
+        """The text of the last user message, or ""."""
         return self.prompt.user_text
 
     @property
     def system_text(self) -> str:
+        """The text of the first system message, or ""."""
         return self.prompt.system_text
 
     def with_messages(self, messages: Iterable[Message]) -> Self:
+        """A copy with these `messages` in place of the present ones."""
         return self._with(prompt=self.prompt._with(messages=as_messages(messages)))
 
     def with_user_text(self, text: str) -> Self:
@@ -87,13 +104,16 @@ class Request(Value):
         return self._with(prompt=self.prompt._with(tools=as_tools(tools)))
 
     def with_options(self, /, **options: Any) -> Self:
-        merged = FrozenDict(self.prompt.options, **options)
+        """A copy with these model `options` set, and the others kept."""
+        merged = frozen_copy(self.prompt.options | options)
         return self._with(prompt=self.prompt._with(options=merged))
 
     def with_context(self, /, **values: Any) -> Self:
+        """A copy with these context `values` set, and the others kept."""
         return self._with(context=FrozenDict(self.context, **values))
 
     def without_context(self, *keys: str) -> Self:
+        """A copy without these context `keys`."""
         kept = {key: value for key, value in self.context.items() if key not in keys}
         return self._with(context=FrozenDict(kept))
 
@@ -102,14 +122,15 @@ class Request(Value):
         return Response(message=Message.assistant(text), context=self.context, request=self)
 
 
-class Response(Value):
+class Response(Value, Generic[Output]):
     """A reply. Inside a chain, `finish_reason` is None if an advisor, not a model, wrote it."""
 
     message: Message
     usage: Usage | None = None
     finish_reason: str | None = None
     context: ReadOnly = EMPTY
-    output: Any = None
+    output: Output = None  # type: ignore[assignment]
+    """The reply read as the shape that `output=` named. It is None for a refusal."""
     request: Request | None = Field(default=None, exclude=True, repr=False)
     """The request as the model, or the advisor that answered, got it."""
     trace: Trace = Field(default=None, exclude=True, repr=False)  # type: ignore[assignment]
@@ -120,22 +141,27 @@ class Response(Value):
 
     @property
     def text(self) -> str:
+        """The answer, without any reasoning."""
         return self.message.text
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The tools that the reply asks for."""
         return self.message.tool_calls
 
     def with_text(self, text: str) -> Self:
+        """A copy with this `text` as the answer."""
         output = self.output if text == self.text else None  # It was read from the old text.
         return self._with(message=self.message.with_text(text), output=output)
 
     def with_usage(self, usage: Usage | None) -> Self:
+        """A copy with this `usage`."""
         if not isinstance(usage, Usage | None):
             raise TypeError(f"with_usage takes a Usage or None, not {type(usage).__name__}.")
         return self._with(usage=usage)
 
     def with_context(self, /, **values: Any) -> Self:
+        """A copy with these context `values` set, and the others kept."""
         return self._with(context=FrozenDict(self.context, **values))
 
 

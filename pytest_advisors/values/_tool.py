@@ -4,7 +4,7 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias, get_args, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -53,22 +53,33 @@ class Tool(Value):
         return self.function(*args, **kwargs)
 
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+if TYPE_CHECKING:
+
+    class _TypedTool(Tool, Generic[Arguments, Result]):
+        """What type checkers take `@tool` to return: a Tool with its function's signature."""
+
+        def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
+
+
 Tools: TypeAlias = Iterable[Callable[..., Any]] | Callable[..., Any]
 
 
 @overload
 def tool(
-    function: Callable[..., Any],
+    function: Callable[Arguments, Result],
     /,
     *,
     name: str | None = None,
     description: str | None = None,
     return_direct: bool = False,
-) -> Tool: ...
+) -> "_TypedTool[Arguments, Result]": ...
 @overload
 def tool(
     *, name: str | None = None, description: str | None = None, return_direct: bool = False
-) -> Callable[[Callable[..., Any]], Tool]: ...
+) -> "Callable[[Callable[Arguments, Result]], _TypedTool[Arguments, Result]]": ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,

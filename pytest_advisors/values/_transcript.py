@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pytest_advisors.values._messages import Media, Message, ToolCall
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import Media, Reasoning, ToolCall
 from pytest_advisors.values._requests import Prompt
 
 # What an editor, git or a reader would lose. The ranges are spelled out so that a newer Unicode
@@ -32,13 +33,18 @@ def transcript(prompts: Prompt | Sequence[Prompt]) -> str:
 
 def excerpt(prompt: Prompt, *, messages: int = 12, width: int = 600) -> str:
     """A transcript short enough for an error message."""
-    shown = [each.with_text(clip(each.text, width)) for each in prompt.messages[-messages:]]
+    shown = [_clipped(each, width) for each in prompt.messages[-messages:]]
     hidden = len(prompt.messages) - len(shown)
     lines = [f"({hidden} earlier messages)"] if hidden else []
     lines += [clip(line, width + 50) for each in shown for line in _message_lines(each)]
     if prompt.tools:
         lines.append(f"[tools] {', '.join(each.name for each in prompt.tools)}")
     return "\n".join(lines)
+
+
+def _clipped(message: Message, width: int) -> Message:
+    texts = {"text": message.text, "reasoning": message.reasoning}
+    return message.model_copy(update={name: clip(text, width) for name, text in texts.items()})
 
 
 def clip(text: str, width: int) -> str:
@@ -79,13 +85,22 @@ def _prompt_lines(prompt: Prompt) -> Iterator[str]:
 
 def _message_lines(message: Message) -> Iterator[str]:
     answers = "" if message.tool_call_id is None else f" result {_visible(message.tool_call_id)}"
-    yield f"[{message.role}{answers}]"
-    yield from _text_lines(message.text)
-    for media in message.media:
-        yield _visible(f"[media {media.mime_type}] {_source(media)}")
-    for call in message.tool_calls:
-        arguments = _json(call.unparsed or call.arguments)
-        yield _visible(f"[tool call {call.id}] {call.name} {arguments}")
+    yield f"[{message.role}{answers}{' error' if message.is_error else ''}]"
+    for number, part in enumerate(message.parts):
+        if isinstance(part, str):
+            yield from ["[text]"] if number else []
+            yield from _text_lines(part)
+        elif isinstance(part, Reasoning):
+            yield "[reasoning]"
+            yield from _text_lines(part.text)
+        elif isinstance(part, Media):
+            name = f" {_json(part.name)}" if part.name else ""
+            yield _visible(f"[media {part.mime_type}] {_source(part)}{name}")
+        elif isinstance(part, ToolCall):
+            arguments = _json(part.unparsed or part.arguments)
+            yield _visible(f"[tool call {part.id}] {part.name} {arguments}")
+        else:
+            yield _visible(f"[{part.provider} block] {_json(part.block)}")
 
 
 def _source(media: Media) -> str:

@@ -1,9 +1,10 @@
 """The base of the frozen values."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, NoReturn, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 T = TypeVar("T")
 _set = object.__setattr__
@@ -29,8 +30,25 @@ class FrozenDict(dict[str, Any]):
         return FrozenDict, (dict(self),)
 
 
+def _copied(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copied(each) for key, each in value.items()}
+    return type(value)(map(_copied, value)) if type(value) in (list, tuple, set) else value
+
+
+def frozen_copy(mapping: Mapping[str, Any]) -> FrozenDict:
+    """A mapping that stays as it is when its giver later changes a list or dict in it."""
+    return FrozenDict({key: _copied(value) for key, value in mapping.items()})
+
+
 EMPTY = FrozenDict()
 ReadOnly = Annotated[dict[str, Any], AfterValidator(FrozenDict)]
+Copied = Annotated[dict[str, Any], AfterValidator(frozen_copy)]
+
+
+def if_set(default: T) -> T:
+    """A keyword-only field that dumps and reprs leave out while it is empty."""
+    return Field(default=default, kw_only=True, exclude_if=operator.not_)
 
 
 class Value(BaseModel):
@@ -44,6 +62,13 @@ class Value(BaseModel):
         _set(copy, "__pydantic_extra__", None)
         _set(copy, "__pydantic_private__", None)
         return copy
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        fields = type(self).model_fields
+        for name, value in super().__repr_args__():
+            unwanted = fields[name].exclude_if if name in fields else None
+            if not (unwanted and unwanted(value)):
+                yield name, value
 
     def _compared(self) -> tuple[object, ...]:
         return tuple(self.__dict__.values())
@@ -60,8 +85,13 @@ class Value(BaseModel):
 class Record(Value):
     """A value whose fields may also be given by position."""
 
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
+        """Subclasses pass `kw_only=False` for type checkers to read."""
+        super().__init_subclass__()
+
     def __init__(self, *values: Any, **fields: Any) -> None:
-        names = list(type(self).model_fields)[: len(values)] if values else ()
+        declared = type(self).model_fields.items() if values else ()
+        names = [name for name, field in declared if not field.kw_only][: len(values)]
         super().__init__(**dict(zip(names, values, strict=True)), **fields)
 
 

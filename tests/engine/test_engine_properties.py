@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pytest_advisors as pa
-from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.strategies import awkward_text, chunkings
 from pytest_advisors.tracing._listeners import observing
 from tests import support

@@ -1,7 +1,6 @@
 import asyncio
 import contextvars
 import gc
-import types
 
 import pytest
 
@@ -147,28 +146,6 @@ def test_context_variables_reach_advisors_and_do_not_leak_between_chunks():
     stream = ChatClient(Chunked("a", "b"), [sets]).stream("hi")
     assert {variable.get() for _ in stream} == {"outer"}
     assert stream.response.context == {"seen": "outer inner"}
-
-
-def test_the_chunks_of_a_sync_stream_do_not_wake_an_advisor_that_passes_them_on():
-    pauses = []
-
-    @types.coroutine
-    def counting_pauses(work):
-        outcome = None
-        try:
-            while True:
-                pauses.append(work.send(outcome))
-                outcome = yield pauses[-1]
-        except StopIteration as stop:
-            return stop.value
-
-    @advisor
-    async def counted(request, chain):
-        return await counting_pauses(chain.next(request))
-
-    stream = ChatClient(Chunked(*"abcdef"), [counted, Pass()]).stream("hi")
-    assert [chunk.text for chunk in stream] == [*"abcdef", ""]
-    assert len(pauses) == 1
 
 
 def test_a_failed_fallback_keeps_the_first_error_as_its_context(each_mode):

@@ -16,7 +16,7 @@ from pytest_advisors import (
     reply,
     tool_call,
 )
-from pytest_advisors.fakes import _data_file
+from pytest_advisors.fakes.files import _data_file
 from tests.support import FIXTURES
 
 FAQ = [

@@ -168,7 +168,7 @@ def test_the_sql_format_of_version_1(tmp_path, monkeypatch, fake_clock):
             database.execute("UPDATE token_usage SET version = 2")
             with pytest.raises(pa.StoreError, match="version 2.*Upgrade"):
                 usage.daily("u")
-            for stored, message in (('{"version": 2}', "version 2.*Upgrade"), ("{", "damaged")):
+            for stored, message in (('{"version": 3}', "version 3.*Upgrade"), ("{", "damaged")):
                 database.execute("UPDATE conversation_history SET details = ?", [stored])
                 with pytest.raises(pa.StoreError, match=message):
                     repository.load("c")

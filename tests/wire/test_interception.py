@@ -8,7 +8,7 @@ import pytest
 import respx
 
 from pytest_advisors import FakeChatModel, FakeLlmApi, reply
-from pytest_advisors.fakes import _performance
+from pytest_advisors.fakes import _prepared_reply
 from pytest_advisors.wire._recognition import is_for_a_provider
 
 HI = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
@@ -97,11 +97,11 @@ def test_a_stream_is_made_only_as_it_is_read(fake_llm_api, fake_model, idle_url)
             yield character
 
     fake_model.script("abc")
-    token = _performance.recut.set(cutter)
+    token = _prepared_reply.recut.set(cutter)
     client = openai.OpenAI(base_url=idle_url)
     with client.chat.completions.create(**HI, stream=True) as stream:
         next(stream), next(stream)
-    _performance.recut.reset(token)
+    _prepared_reply.recut.reset(token)
     assert made == ["a"]
 
 

@@ -10,7 +10,7 @@ from random import Random
 from textwrap import indent
 from typing import Any, TypeAlias
 
-from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.orders._precedence import (
     Order,
     Precedence,

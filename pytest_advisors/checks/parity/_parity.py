@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from pytest_advisors.checks._bridges import Caller, bridge_of
-from pytest_advisors.checks._mode_caller import ModeCaller, OwnLoop
+from pytest_advisors.checks._mode_caller import ModeCaller
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.parity._difference import difference, unstable_keys
 from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.client import ChatClient

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pytest_advisors.fakes.files._data_file import DataFile
 from pytest_advisors.fakes.files._entries import Data, Entry, Text, Versioned, as_text, validated
-from pytest_advisors.retrieval._vector_store import Document
+from pytest_advisors.values._documents import Document
 
 __tracebackhide__ = True
 

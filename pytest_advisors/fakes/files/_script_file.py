@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from os import PathLike
 from typing import Annotated, Any, Self
 
@@ -20,7 +21,8 @@ from pytest_advisors.fakes.files._entries import (
     validated,
 )
 from pytest_advisors.values._errors import did_you_mean
-from pytest_advisors.values._messages import ToolCall, Usage
+from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._parts import Opaque, Part, Reasoning, ToolCall, media_from_json
 from pytest_advisors.values._words import folded
 
 __tracebackhide__ = True
@@ -39,10 +41,43 @@ class _Call(Entry):
         return {"name": value} if isinstance(value, str) else value
 
 
+class _Media(Entry):
+    mime_type: Text = ""
+    data: Text | None = None
+    url: Text | None = None
+    name: Text = ""
+
+
+class _Opaque(Entry):
+    provider: Text
+    block: Data
+
+
+class _Part(Entry):
+    text: Text | None = None
+    reasoning: Text | None = None
+    media: _Media | None = None
+    tool_call: _Call | None = None
+    opaque: _Opaque | None = None
+
+    def made(self) -> Part:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError("a part is one of text, reasoning, media, tool_call and opaque")
+        if self.media:
+            return media_from_json(self.media.model_dump(exclude_none=True))
+        if self.tool_call:
+            return ToolCall(**dict(self.tool_call))
+        if self.opaque:
+            return Opaque(**dict(self.opaque))
+        return Reasoning(self.reasoning) if self.reasoning else self.text or ""
+
+
 class _Usage(Entry):
     prompt_tokens: NonNegativeInt = 0
     completion_tokens: NonNegativeInt = 0
     total_tokens: NonNegativeInt = 0
+    cached_tokens: NonNegativeInt = 0
+    reasoning_tokens: NonNegativeInt = 0
 
     @classmethod
     def _spelled_out(cls, value: Any) -> Any:
@@ -63,7 +98,11 @@ class _Reply(Entry):
     data: Any = Field(default=None, alias="json")
     tool_call: _Call | None = None
     tool_calls: list[_Call] = Field(default_factory=list)
+    reasoning: Text = ""
+    parts: list[_Part] = Field(default_factory=list)
     failure: int | None = None
+    code: Text | None = None
+    retry_after: float | None = None
     chunks: list[Text] | None = None
     usage: _Usage | None = None
     delay: float = 0.0
@@ -81,16 +120,29 @@ class _Reply(Entry):
     def made(self) -> Reply:
         given = self.model_fields_set
         if self.failure is not None:
-            if given - {"failure", "text", "delay"}:
-                raise ValueError("a failure takes only text (its message) and delay")
-            return failure(self.failure, self.text or "", delay=self.delay)
+            if given - {"failure", "text", "delay", "code", "retry_after"}:
+                raise ValueError(
+                    "a failure takes only text (its message) and delay, code and retry_after"
+                )
+            return failure(
+                self.failure,
+                self.text or "",
+                delay=self.delay,
+                code=self.code,
+                retry_after=self.retry_after,
+            )
+        if given & {"code", "retry_after"}:
+            raise ValueError("code and retry_after belong to a failure, such as failure: 429")
+        content = given & {"text", "data", "chunks", "tool_call", "tool_calls", "reasoning"}
+        if content and self.parts:
+            raise ValueError("parts lists all of a reply's content, so give no other beside it")
         if {"text", "data"} <= given:
             raise ValueError("give text or json, not both")
-        if not given & {"text", "data", "chunks", "tool_call", "tool_calls"}:
+        if not content and not self.parts:
             raise ValueError("a reply needs text, json, chunks, tool_calls or failure")
         calls = [self.tool_call, *self.tool_calls] if self.tool_call else self.tool_calls
         usage = Usage(**dict(self.usage)) if self.usage else None
-        return reply(
+        made = reply(
             json.dumps(as_data(self.data), ensure_ascii=False) if "data" in given else self.text,
             tool_calls=[ToolCall(**dict(call)) for call in calls],
             chunks=self.chunks,
@@ -98,7 +150,10 @@ class _Reply(Entry):
             delay=self.delay,
             fail_after=self.fail_after,
             finish_reason=self.finish_reason,
+            reasoning=self.reasoning,
         )
+        parts = tuple(part.made() for part in self.parts)
+        return replace(made, message=Message(role="assistant", parts=parts)) if parts else made
 
     @model_validator(mode="after")
     def _can_be_made(self) -> Self:

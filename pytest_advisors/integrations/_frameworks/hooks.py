@@ -7,7 +7,7 @@ from itertools import combinations
 from textwrap import dedent
 from typing import Any
 
-from pytest_advisors.checks._bridges import Finding
+from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks.orders._precedence import Precedence
 
 

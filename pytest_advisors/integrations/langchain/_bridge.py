@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 
 from pytest_advisors.checks._bridges import Caller
-from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import MODES, Mode
 from pytest_advisors.integrations._frameworks.hooks import running_order
 from pytest_advisors.integrations.langchain._hooks import STAGES, hooks_of, stage_of

@@ -15,11 +15,11 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pytest_advisors.engine._stepping import finish
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
-from pytest_advisors.fakes._prepared_reply import Performance
+from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.integrations.langchain._messages import prompt_of
 from pytest_advisors.retrieval._filter import Filter
 from pytest_advisors.retrieval._vector_store import VectorStore, checked_search
-from pytest_advisors.values._chunks import Chunk, closing_chunk
+from pytest_advisors.values._chunks import Chunk, whole_chunk
 
 __tracebackhide__ = True
 
@@ -87,14 +87,14 @@ class _ScriptedModel(BaseChatModel):
 
     async def _start(
         self, messages: list[BaseMessage], stop: Any, settings: dict[str, Any]
-    ) -> Performance:
+    ) -> PreparedReply:
         prompt = prompt_of(messages, settings | {"stop": stop})
         return await self.fake._astart(prompt, forced_tools(prompt))
 
 
-def _result(performance: Performance) -> ChatResult:
+def _result(performance: PreparedReply) -> ChatResult:
     response = performance.whole()
-    chunk = closing_chunk(response, response.text)
+    chunk = whole_chunk(response)
     calls, invalid = default_tool_parser(
         [
             {"id": c.id, "function": {"name": c.name, "arguments": c.arguments}}

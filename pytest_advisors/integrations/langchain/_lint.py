@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_advisors.checks._bridges import Finding
+from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.integrations._frameworks.hooks import (
     missing_return,

@@ -8,7 +8,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from pytest_advisors.providers._protocol import ToolDefinition
 from pytest_advisors.values._data_urls import media_at
-from pytest_advisors.values._messages import Media, Message, Role, ToolCall, Usage
+from pytest_advisors.values._messages import Message, Role, Usage
+from pytest_advisors.values._parts import Media, ToolCall
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._value import FrozenDict
 

@@ -26,7 +26,8 @@ from pytest_advisors.integrations.langchain._messages import message_of, prompt_
 from pytest_advisors.tracing._listeners import observers
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.tracing._trace import announced
-from pytest_advisors.values._messages import Message, ToolCall
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Request
 
 __tracebackhide__ = True

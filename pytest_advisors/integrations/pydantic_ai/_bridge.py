@@ -7,9 +7,10 @@ from typing import Any
 from pydantic_ai import Agent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserError
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 
-from pytest_advisors.checks._bridges import Caller, Finding
+from pytest_advisors.checks._bridges import Caller
+from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks
-from pytest_advisors.checks._mode_caller import OwnLoop
+from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
 from pytest_advisors.integrations.pydantic_ai._hooks import (

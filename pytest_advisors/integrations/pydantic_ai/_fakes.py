@@ -20,12 +20,13 @@ from pydantic_ai.messages import FinishReason, ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
-from pytest_advisors.fakes._prepared_reply import Performance
+from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of
 from pytest_advisors.integrations.pydantic_ai._tracing import model_call
 from pytest_advisors.values import _clock
 from pytest_advisors.values._errors import ModelError
-from pytest_advisors.values._messages import Usage, arguments_text
+from pytest_advisors.values._messages import Usage
+from pytest_advisors.values._parts import arguments_text
 from pytest_advisors.values._requests import Prompt, Response
 
 __tracebackhide__ = True
@@ -95,7 +96,7 @@ class _ScriptedModel(Model):
             performance.raise_if_refused()
             yield _Stream(parameters, self.model_name, performance, report)
 
-    async def _start(self, prompt: Prompt, parameters: ModelRequestParameters) -> Performance:
+    async def _start(self, prompt: Prompt, parameters: ModelRequestParameters) -> PreparedReply:
         forced = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
         return await self._fake._astart(prompt, [t for t in prompt.tools if t.name in forced])
 
@@ -103,7 +104,7 @@ class _ScriptedModel(Model):
 @dataclass
 class _Stream(StreamedResponse):
     _name: str
-    _performance: Performance
+    _performance: PreparedReply
     _report: Any
     _began: datetime = field(default_factory=_clock.now)
 

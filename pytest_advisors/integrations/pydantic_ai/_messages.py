@@ -7,7 +7,8 @@ from pydantic_ai import BinaryContent, ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_core import to_json
 
-from pytest_advisors.values._messages import Media, Message, read_tool_call
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import Media, read_tool_call
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._value import FrozenDict
@@ -69,7 +70,7 @@ def _messages_in(message: ModelMessage) -> Iterator[Message]:
             yield user_message(part.content)
         elif hasattr(part, "model_response_str"):
             result = Message.tool(part.tool_call_id, part.model_response_str())
-            yield result._with(media=user_message(part.files).media)
+            yield result.model_copy(update={"media": user_message(part.files).media})
         elif hasattr(part, "model_response"):
             text, answers_a_call = part.model_response(), getattr(part, "tool_name", None)
             yield Message.tool(part.tool_call_id, text) if answers_a_call else Message.user(text)

@@ -1,0 +1,27 @@
+"""The texts that retrieval finds."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from pytest_advisors.values._value import EMPTY, ReadOnly, Record
+
+
+class Document(Record, kw_only=False):
+    """A text to retrieve. `id` defaults to a digest of the text and metadata."""
+
+    text: str
+    id: str = ""
+    metadata: ReadOnly = EMPTY
+    score: float | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if not self.id:
+            content = json.dumps([self.text, sorted(self.metadata.items())], default=str)
+            self.__dict__["id"] = hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def as_documents(given: Iterable[Document | str] | Document | str) -> list[Document]:
+    many = [given] if isinstance(given, Document | str) else given
+    return [each if isinstance(each, Document) else Document(text=each) for each in many]

@@ -1,0 +1,119 @@
+"""What a message is made of."""
+
+import base64
+import json
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any, Self, TypeAlias
+
+from pydantic import model_validator
+
+from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
+
+
+class Media(Value):
+    """An image or other attachment: its bytes, or its address. `name` is its title, if any."""
+
+    mime_type: str = ""
+    data: bytes | None = None
+    url: str | None = None
+    name: str = if_set("")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.data is None) == (self.url is None):
+            raise ValueError("give Media either data= or url=")
+        return self
+
+
+def media_as_json(media: Media) -> dict[str, Any]:
+    data = {} if media.data is None else {"data": base64.b64encode(media.data).decode()}
+    return media.model_dump(exclude_defaults=True) | data
+
+
+def media_from_json(fields: Mapping[str, Any]) -> Media:
+    data = {"data": base64.b64decode(fields["data"])} if "data" in fields else {}
+    return Media(**{**fields, **data})
+
+
+class ToolCall(Record, kw_only=False):
+    """A model's request to run a tool. `unparsed` keeps arguments that were not a JSON object."""
+
+    id: str
+    name: str
+    arguments: Copied = EMPTY
+    unparsed: str | None = None
+
+
+def read_tool_call(call_id: str, name: str, arguments: str) -> ToolCall:
+    try:
+        return ToolCall(id=call_id, name=name, arguments=json.loads(arguments.strip() or "{}"))
+    except (ValueError, RecursionError):
+        return ToolCall(id=call_id, name=name, unparsed=arguments)
+
+
+def arguments_text(call: ToolCall) -> str:
+    return call.unparsed or json.dumps(call.arguments, ensure_ascii=False, default=str)
+
+
+class Reasoning(Record, kw_only=False):
+    """What a model thought on the way to its answer. It is never part of a message's `text`."""
+
+    text: str
+
+
+class Opaque(Record, kw_only=False):
+    """A provider's own block, such as a signature, a citation or a hosted tool's call.
+
+    It goes back to that `provider` unchanged and in its place, and to no other.
+    """
+
+    provider: str
+    block: Copied
+
+
+Part: TypeAlias = str | Media | Reasoning | ToolCall | Opaque
+
+
+def merged(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """Joins neighbouring text, and reasoning, so that how a reply was cut leaves no mark."""
+    result: list[Part] = []
+    filled = (each for each in parts if (each.text if isinstance(each, Reasoning) else each))
+    for _, group in groupby(filled, type):
+        run = list(group)
+        if isinstance(run[0], str):
+            run = [text_of(run)]
+        elif isinstance(run[0], Reasoning):
+            run = [Reasoning(reasoning_of(run))]
+        result += run
+    return tuple(result)
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    return "".join([part for part in parts if isinstance(part, str)])
+
+
+def reasoning_of(parts: Iterable[Part]) -> str:
+    return "".join([part.text for part in parts if isinstance(part, Reasoning)])
+
+
+USUAL_ORDER = (Reasoning, str, Media, ToolCall)
+
+
+def is_usual(parts: Iterable[Part]) -> bool:
+    """Whether a message's reasoning, text, media and tool calls, in that order, say it all."""
+    kinds = [type(part) for part in parts]
+    return set(kinds) <= set(USUAL_ORDER) and kinds == sorted(kinds, key=USUAL_ORDER.index)
+
+
+def replaced(parts: tuple[Part, ...], kind: type, new: Iterable[Part]) -> tuple[Part, ...]:
+    """Puts `new` in the places of the parts of that kind, or else where that kind usually goes."""
+    result, waiting = list(parts), list(new)
+    places = [index for index, part in enumerate(parts) if isinstance(part, kind)]
+    if not places:
+        later = USUAL_ORDER[USUAL_ORDER.index(kind) + 1 :]
+        place = next((n for n, part in enumerate(parts) if isinstance(part, later)), len(parts))
+        return merged([*parts[:place], *waiting, *parts[place:]])
+    for number, place in reversed(list(enumerate(places))):
+        result[place : place + 1], waiting = waiting[number:], waiting[:number]
+    return merged(result)
