@@ -7,7 +7,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
-from pathlib import Path
 
 import httpx
 import pytest
@@ -16,7 +15,7 @@ from pytest_advisors import reply
 from tests.support import listener
 
 PATH = "/v1/chat/completions"
-COMMAND = [Path(sys.executable).with_name("pytest-advisors"), "serve"]
+COMMAND = [sys.executable, "-m", "pytest_advisors", "serve"]
 
 
 def body(text="Hi", **more):
