@@ -1,13 +1,14 @@
 """Fills {name} placeholders in one pass, so that a value is never read as a template."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pytest_advisors.values._errors import TemplateError, did_you_mean
 
 __tracebackhide__ = True
 
 _PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
+_CLOSING_TAG = re.compile(r"</([\w.:-]+)>")
 
 
 def placeholders(template: str) -> set[str]:
@@ -27,14 +28,26 @@ def require_values(what: str, template: str, names: tuple[str, ...]) -> None:
         )
 
 
+def escape_tags(text: str, tags: Iterable[str]) -> str:
+    """Writes the "<" of these tags as "&lt;", so that the text can neither open nor close them.
+
+    All other text stays as it is, other tags included.
+    """
+    names = "|".join(map(re.escape, tags))
+    # A model reads "</ Answer >" as the tag too.
+    return re.sub(rf"(?i)<(?=[\s/]*+(?:{names})(?![\w-]))", "&lt;", text) if names else text
+
+
 class Template:
-    """A replaceable prompt, checked when its advisor is built."""
+    """A replaceable prompt, checked when its advisor is built. No value can close its tags."""
 
     def __init__(self, text: str, *required: str, optional: tuple[str, ...] = ()) -> None:
         require_values("The template", text, required + optional)
         for name in sorted(set(required) - placeholders(text)):
             raise TemplateError(f"The template needs a {{{name}}} placeholder: {text!r}")
         self._text = text
+        self._tags = set(_CLOSING_TAG.findall(text))
 
     def __call__(self, **values: object) -> str:
-        return fill(self._text, values).strip("\n")
+        escaped = {name: escape_tags(str(value), self._tags) for name, value in values.items()}
+        return fill(self._text, escaped).strip("\n")
