@@ -6,7 +6,13 @@ from typing import Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
-from pytest_advisors.providers._http import Json, without_credentials
+from pytest_advisors.providers._http import (
+    Answer,
+    Json,
+    event_answer,
+    json_answer,
+    without_credentials,
+)
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response
@@ -72,6 +78,12 @@ class Conversation(BaseModel, ABC):
 
     def to_remember(self, number: int, prompt: Prompt, response: Response) -> Remembered:
         return {}
+
+    def answer(self, number: int, response: Response) -> Answer:
+        return json_answer(self.whole(number, response))
+
+    def streamed_answer(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Answer:
+        return event_answer(self.frames(number, response, chunks))
 
     @abstractmethod
     def history(self, remembered: Remembered) -> tuple[Message, ...]: ...

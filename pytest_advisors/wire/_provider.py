@@ -1,6 +1,5 @@
 """Answers the providers' endpoints from fake models, however the request got here."""
 
-import re
 from collections.abc import Callable
 from itertools import count
 from typing import Self
@@ -9,35 +8,25 @@ from pydantic import ValidationError
 
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
-from pytest_advisors.providers._anthropic_messages import MessagesRequest
-from pytest_advisors.providers._chat_completions import ChatCompletion
+from pytest_advisors.fakes._prepared_reply import PreparedReply
+from pytest_advisors.providers._codec import Endpoint
+from pytest_advisors.providers._codecs import CODECS, codec_for, find_endpoint, refusal
 from pytest_advisors.providers._http import (
     MAX_BODY,
     Answer,
     Json,
     RawRequest,
-    error_answer,
-    event_answer,
     json_answer,
 )
 from pytest_advisors.providers._protocol import Conversation, Remembered
-from pytest_advisors.providers._responses import ResponsesRequest
 from pytest_advisors.values._conversation import prompt_tokens
-from pytest_advisors.values._errors import InvalidPrompt, ModelError
+from pytest_advisors.values._errors import OVERFLOW, InvalidPrompt, ModelError
 from pytest_advisors.values._output import problems
+from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import brief, clip
 from pytest_advisors.wire._embeddings import EmbeddingsRequest
 
 __tracebackhide__ = True
-
-_CONVERSATIONS: dict[str, type[Conversation]] = {
-    "chat/completions": ChatCompletion,
-    "responses": ResponsesRequest,
-    "messages": MessagesRequest,
-    "messages/count_tokens": MessagesRequest,
-}
-_ENDPOINTS = (*_CONVERSATIONS, "embeddings")
-ENDPOINT = re.compile(rf"(?:/deployments/([^/]+))?/({'|'.join(_ENDPOINTS)})/?$")
 
 
 class Dropped(Exception):
@@ -61,13 +50,14 @@ class FakeProvider:
 
     async def _answer(self, request: RawRequest, timeout: float | None) -> Answer:
         self.requests.append(request)
-        found = ENDPOINT.search(request.path) if request.method == "POST" else None
-        if not found:
+        endpoint = find_endpoint(request.method, request.path)
+        if not endpoint:
+            names = ", ".join(name for codec in CODECS for name in codec.routes)
             return self._violated(
                 request,
                 404,
                 f"{request.method} {request.path} is not an endpoint that pytest-advisors fakes. "
-                f"It answers POST to: {', '.join(_ENDPOINTS)}. Patch that SDK method in the test, "
+                f"It answers POST to: {names}. Patch that SDK method in the test, "
                 "or give the client a MockTransport.",
             )
         if len(request.content) > MAX_BODY:
@@ -77,35 +67,33 @@ class FakeProvider:
             if not isinstance(body, dict):
                 raise ValueError("it must be an object")
         except ValueError as error:
-            return error_answer(request, 400, f"The body is not valid JSON: {error}.")
-        if deployment := found[1]:
-            body.setdefault("model", deployment)
-        return await self._understood(request, found[2], body, timeout)
+            return refusal(request, 400, f"The body is not valid JSON: {error}.")
+        return await self._understood(request, endpoint, body, timeout)
 
     async def _understood(
-        self, request: RawRequest, endpoint: str, body: Json, timeout: float | None
+        self, request: RawRequest, endpoint: Endpoint, body: Json, timeout: float | None
     ) -> Answer:
         try:
-            if endpoint == "embeddings":
-                return json_answer(EmbeddingsRequest.model_validate(body).answer())
-            asked = _CONVERSATIONS[endpoint].model_validate(body)
+            if endpoint.action == "embed":
+                return json_answer(
+                    EmbeddingsRequest.model_validate({**endpoint.fields, **body}).answer()
+                )
+            asked = endpoint.conversation(body)
             prompt = asked.prompt(self._remembered)
         except ValueError as error:
             why = clip(problems(error) if isinstance(error, ValidationError) else str(error), 600)
             return self._violated(
-                request, 400, f"The fake provider rejects this {endpoint} request: {why}."
+                request, 400, f"The fake provider rejects this {endpoint.name} request: {why}."
             )
-        if endpoint == "messages/count_tokens":
+        if endpoint.action == "count":
             return json_answer({"input_tokens": prompt_tokens(prompt)})
         model = self._routes.get(asked.model, self._model)
         try:
-            for fault in asked.faults(prompt):
-                model._reject(prompt, fault)
-            performance = await model._astart(prompt, forced_tools(prompt))
-            if timeout is not None and performance.reply.delay > timeout:
+            prepared = await self._reply(model, asked, prompt)
+            if timeout is not None and prepared.reply.delay > timeout:
                 raise TimeoutError
-            performance.raise_if_refused()
-            response = performance.response if asked.stream else performance.whole()
+            prepared.raise_if_refused()
+            response = prepared.response if asked.stream else prepared.whole()
         except Exception as error:
             return self._failed(request, model, error)
         except BaseException as error:
@@ -115,14 +103,22 @@ class FakeProvider:
         number = next(self._numbers)
         self._remembered |= asked.to_remember(number, prompt, response)
         if asked.stream:
-            return event_answer(asked.frames(number, response, performance.chunks()))
-        return json_answer(asked.whole(number, response))
+            return asked.streamed_answer(number, response, prepared.chunks())
+        return asked.answer(number, response)
+
+    async def _reply(
+        self, model: FakeChatModel, asked: Conversation, prompt: Prompt
+    ) -> PreparedReply:
+        """What the model says to a request that was understood."""
+        for fault in asked.faults(prompt):
+            model._reject(prompt, fault)
+        return await model._astart(prompt, forced_tools(prompt))
 
     def _failed(self, request: RawRequest, model: FakeChatModel, error: Exception) -> Answer:
         if isinstance(error, ModelError) and error.status:
-            return error_answer(request, error.status, str(error))
+            return codec_for(request).error_answer(error)
         if isinstance(error, TimeoutError):
-            answer = error_answer(request, 408, "The reply's delay is past the client's timeout.")
+            answer = refusal(request, 408, "The reply's delay is past the client's timeout.")
             return answer._replace(timed_out=True)
         if isinstance(error, ModelError | ConnectionError):
             raise Dropped(str(error))
@@ -132,13 +128,13 @@ class FakeProvider:
             error.args = (f"{error}\nThis call was the SDK's retry: each one takes a reply.",)
         # The fake keeps it for verification. No SDK retries a 400.
         overflow = isinstance(error, InvalidPrompt) and "the context window is" in str(error)
-        return error_answer(
-            request, 400, str(error), "context_length_exceeded" if overflow else None
+        return codec_for(request).error_answer(
+            ModelError(str(error), 400, code=OVERFLOW if overflow else None)
         )
 
     def _violated(self, request: RawRequest, status: int, message: str) -> Answer:
         self._violations.append(message)
-        return error_answer(request, status, message)
+        return refusal(request, status, message)
 
     def _problems(self, failure: BaseException | None = None) -> list[str]:
         # A routed fake may be the test's own, which nothing else verifies.
@@ -159,4 +155,4 @@ class FakeProvider:
 
 
 def too_large(request: RawRequest) -> Answer:
-    return error_answer(request, 413, f"The body is over the limit of {MAX_BODY // 2**20} MB.")
+    return refusal(request, 413, f"The body is over the limit of {MAX_BODY // 2**20} MB.")

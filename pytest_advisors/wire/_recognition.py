@@ -8,11 +8,10 @@ import httpx
 from respx.mocks import HTTPCoreMocker
 from respx.patterns import M
 
+from pytest_advisors.providers._codecs import find_endpoint
 from pytest_advisors.wire._environment import DUMMY_KEY
-from pytest_advisors.wire._provider import ENDPOINT
 
 _HOST = M(host__regex=r"^api\.(openai|anthropic)\.com$|\.openai\.azure\.com$")
-_FAKED = M(method="POST", path__regex=ENDPOINT)
 _NOT_FAKED = M(
     path__regex=r"/(assistants|audio|batches|completions|conversations|files|fine_tuning|images"
     r"|models|moderations|responses|threads|uploads|vector_stores|videos)(/|$)"
@@ -27,7 +26,7 @@ def is_ours(request: Any) -> bool:
     routes = (route for router in HTTPCoreMocker.routers for route in router.routes)
     return bool(
         not isinstance(request, httpx.Request)
-        or _FAKED.match(request)
+        or find_endpoint(request.method, request.url.path)
         or not any(route.pattern.match(request) and not route.is_pass_through for route in routes)
     )
 
@@ -42,7 +41,7 @@ def is_for_a_provider(request: Any) -> bool:
         # Frameworks replace the user agent, and other companies' SDKs send this header too.
         or ("x-stainless-lang" in headers and _NOT_FAKED.match(request))
         # An application's own service may have a /messages or /responses.
-        or (_FAKED.match(request) and _names_a_model(request))
+        or (find_endpoint(request.method, request.url.path) and _names_a_model(request))
     )
 
 

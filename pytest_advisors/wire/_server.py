@@ -10,10 +10,10 @@ from typing import Any, Self
 
 from pytest_advisors.engine._stepping import finish
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.providers._codecs import refusal
 from pytest_advisors.providers._http import (
     MAX_BODY,
     Answer,
-    error_answer,
     raw_request,
 )
 from pytest_advisors.values._errors import ModelError
@@ -102,10 +102,10 @@ class _Handler(BaseHTTPRequestHandler):
         except _TooLarge:
             return self._refuse(too_large(request))
         except ValueError:
-            return self._refuse(error_answer(request, 400, "The body's length is not a number."))
+            return self._refuse(refusal(request, 400, "The body's length is not a number."))
         if self.command in ("GET", "HEAD") and "/v1/" not in path:
             # A readiness probe or a browser is no fault of the program under test.
-            return self._send(error_answer(request, 404, f"There is nothing at {path}."))
+            return self._send(refusal(request, 404, f"There is nothing at {path}."))
         self._send(finish(provider._answer(request, self._client_timeout())))
 
     do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = do_POST
