@@ -273,10 +273,10 @@ class Chain:
                 self._outward.absorb(passed)
 
 
-def detached_chain(asked: ChatModel | Client) -> Chain:
-    """A sync chain outside any run, for code that must `ask` and `run` there too."""
-    run = plan(asked, "call", "")
-    return Chain(run, 0, Span("run", "call", run.request), Attempt())
+def detached_chain(asked: ChatModel | Client, mode: Mode) -> Chain:
+    """A chain outside any run, for code that must `ask` and `run` there too."""
+    run = plan(asked, mode, "")
+    return Chain(run, 0, Span("run", mode, run.request), Attempt())
 
 
 def kept_back(tapped: Attempt, passed: Attempt) -> bool:

@@ -72,7 +72,7 @@ class SummarizingChatMemory(StoredMemory):
 
     def add(self, conversation_id: str, messages: Iterable[Message] | Message) -> None:
         turn = list(as_messages(messages))
-        finish(self._add_during(detached_chain(self._model), conversation_id, turn))
+        finish(self._add_during(detached_chain(self._model, "call"), conversation_id, turn))
 
     async def _add_during(self, chain: Chain, conversation_id: str, turn: list[Message]) -> None:
         key = checked_id(conversation_id)

@@ -22,6 +22,8 @@ class Span:
     output: Any = None
     error: BaseException | None = None
     ended: float | None = None
+    streamed: Any = None
+    """What a model streamed, as a Response, even if its call then failed or was cancelled."""
     hook: str | None = None
     """Which hook it was, for a framework's layer."""
     handler_calls: int = 0
