@@ -1,8 +1,7 @@
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._chain import Chain
-from pytest_advisors.tools._execution import run_tool
+from pytest_advisors.tools._execution import CUT_OFF, run_tool
 from pytest_advisors.values._errors import ToolLoopLimit, require_at_least
-from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Request, Response, next_round
 from pytest_advisors.values._tool import ToolContext, Tools, kept_tools
 from pytest_advisors.values._transcript import brief
@@ -38,17 +37,21 @@ class ToolCallingAdvisor(Advisor):
             asked = [tools.get(call.name) for call in calls]
             if not calls or any(tool and tool.function is None for tool in asked):
                 return response
-            direct = all(tool and tool.return_direct for tool in asked)
+            # Only the last call can be cut, and what is left of it may look whole.
+            cut = CUT_OFF.get(response.finish_reason or "")
+            direct = not cut and all(tool and tool.return_direct for tool in asked)
             if not rounds_left and not direct:
                 break  # No model call would read the results, so spare their side effects.
             request = next_round(request, response)
             context = ToolContext(request.context)
-            results = [await run_tool(chain, tools, call, context) for call in calls]
-            if direct and all(result.succeeded for result in results):
+            results = [
+                await run_tool(chain, tools, call, context, cut if call is calls[-1] else None)
+                for call in calls
+            ]
+            if direct and not any(result.is_error for result in results):
                 text = "\n".join(result.text for result in results)
                 return request.reply(text)._with(finish_reason="stop")
-            answers = [Message.tool(c.id, r.text) for c, r in zip(calls, results, strict=True)]
-            request = request.with_messages([*request.prompt.messages, response.message, *answers])
+            request = request.with_messages([*request.prompt.messages, response.message, *results])
         raise ToolLoopLimit(
             f"{self.name} got no answer in {self.max_rounds} model calls; the last asked for "
             f"{brief(response.message)}. Raise max_rounds if the task needs more."

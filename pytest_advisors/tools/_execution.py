@@ -1,44 +1,66 @@
 """Runs one tool call, and words its result for the model."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import to_json
 
 from pytest_advisors.engine._chain import Chain
-from pytest_advisors.engine._stepping import raise_if_loop_needed
+from pytest_advisors.engine._stepping import finish, raise_if_loop_needed, resolved
 from pytest_advisors.tracing._log import LOGGER
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._errors import NEVER_RECOVERED, ToolError
+from pytest_advisors.values._messages import Message
 from pytest_advisors.values._output import problems
 from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool, ToolContext
 
 __tracebackhide__ = True
 
-
-class Result(NamedTuple):
-    text: str
-    succeeded: bool = False
+# The finish reasons of a reply that was stopped part-way, and what the model is told of each.
+CUT_OFF = {
+    "length": "at the output limit",
+    "content_filter": "by a content filter",
+    "refusal": "by a refusal",
+}
 
 
 async def run_tool(
-    chain: Chain, tools: Mapping[str, Tool], call: ToolCall, context: ToolContext
-) -> Result:
+    chain: Chain, tools: Mapping[str, Tool], call: ToolCall, context: ToolContext, cut: str | None
+) -> Message:
     try:
         with step("tool", call.name, call) as span:
+            if cut:
+                raise ToolError(f"The call to {call.name} was cut off {cut}, so it did not run.")
             span.output = text = _as_text(await _invoke(chain, tools, call, context))
+        return Message.tool(call.id, text)
     except NEVER_RECOVERED:
         raise
     except ToolError as error:
-        return Result(str(error) or "The tool failed.")
-    except Exception as error:
+        text = str(error) or "The tool failed."
+    except (Exception, asyncio.CancelledError) as error:
+        if isinstance(error, asyncio.CancelledError) and _run_is_cancelled(chain):
+            raise
         raise_if_loop_needed(error, f"Tool {call.name!r}")
         # The message may hold a secret, so it goes to the log and not to the model.
         LOGGER.warning("Tool %r failed.", call.name, exc_info=error)
-        return Result(f"The tool failed with {type(error).__name__}.")
-    return Result(text, succeeded=True)
+        text = f"The tool failed with {type(error).__name__}."
+    return Message.tool(call.id, text, is_error=True)
+
+
+def is_async(chain: Chain) -> bool:
+    return chain.mode in ("acall", "astream")
+
+
+def _run_is_cancelled(chain: Chain) -> bool:
+    """If not, a CancelledError came from a task that the tool itself waited for."""
+    task = asyncio.current_task() if is_async(chain) else None
+    return bool(task and task.cancelling())
 
 
 async def _invoke(
@@ -53,7 +75,21 @@ async def _invoke(
         arguments = tool.bind(dict(call.arguments), context)
     except ValidationError as error:
         raise ToolError(f"Invalid arguments for {call.name}: {problems(error)}.") from None
+    if is_async(chain) and not inspect.iscoroutinefunction(tool.function):
+        return await resolved(await _on_own_thread(tool.function, arguments))
     return await chain.run(tool.function, **arguments)
+
+
+async def _on_own_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Slow tools would fill the loop's small pool, which every request's stores need."""
+
+    async def call() -> Any:  # A coroutine turns StopIteration into an error that a future carries.
+        return function(**arguments)
+
+    thread = ThreadPoolExecutor(1, "pytest-advisors-tool")
+    result = thread.submit(copy_context().run, lambda: finish(call()))
+    thread.shutdown(wait=False)
+    return await asyncio.wrap_future(result)
 
 
 def _as_text(result: object) -> str:

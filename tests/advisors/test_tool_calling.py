@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -109,3 +110,60 @@ def test_context_is_carried_between_rounds_and_withdrawn_tools_do_not_run(
     client = ChatClient(fake_model, [ToolCallingAdvisor(fake_tools), Inner()])
     assert each_mode(client, "Hi", context={"rounds": []}).context["rounds"] == [1, 1, 1]
     assert fake_tools.calls == []
+
+
+def test_only_failed_results_are_marked_as_errors(fake_model, each_mode):
+    fake_model.script(reply(tool_calls=[tool_call("add", a=1), tool_call("add")]), "Done.")
+    each_mode(ChatClient(fake_model, tools=[add]), "Hi")
+    assert [each.is_error for each in fake_model.prompts[-1].messages[-2:]] == [False, True]
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter", "refusal"])
+def test_a_cut_call_never_runs_even_if_it_looks_whole(fake_model, fake_tools, each_mode, reason):
+    fake_tools.add("clear_log", return_direct=True)
+    calls = [tool_call("clear_log", before=2020), tool_call("clear_log")]
+    fake_model.script(reply(tool_calls=calls, finish_reason=reason), "Sorry.")
+    assert each_mode(ChatClient(fake_model, tools=fake_tools), "Hi").text == "Sorry."
+    assert [call.arguments for call in fake_tools.calls] == [{"before": 2020}]
+    assert results(fake_model)[1].startswith("The call to clear_log was cut off")
+
+
+def test_a_tools_own_cancelled_subtask_is_its_error(fake_model):
+    async def reviews() -> str:
+        task = asyncio.ensure_future(asyncio.Event().wait())
+        task.cancel()
+        return await task
+
+    client = ChatClient(fake_model.script(tool_call("reviews"), "Sorry."), tools=[reviews])
+    assert asyncio.run(client.acall("Hi")).text == "Sorry."
+    assert results(fake_model) == ["The tool failed with CancelledError."]
+
+
+def test_cancelling_the_run_during_a_tool_ends_the_run(fake_model):
+    async def wait() -> None:
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(ChatClient(fake_model.script(tool_call("wait")), tools=[wait]).acall("Hi"))
+
+
+def test_a_blocking_tool_leaves_the_loops_pool_to_other_requests(fake_model):
+    async def ask():
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+
+        def slow() -> str:
+            other_request = asyncio.to_thread(lambda: "The pool is free.")
+            return asyncio.run_coroutine_threadsafe(other_request, loop).result(5)
+
+        await ChatClient(fake_model.script(tool_call("slow"), "Done."), tools=[slow]).acall("Hi")
+
+    asyncio.run(ask())
+    assert results(fake_model) == ["The pool is free."]
+
+
+def test_stop_iteration_in_a_tool_is_its_error(fake_model, fake_tools, each_mode):
+    fake_tools.add("first", raises=StopIteration)
+    each_mode(ChatClient(fake_model.script(tool_call("first"), "Sorry."), tools=fake_tools), "Hi")
+    assert results(fake_model) == ["The tool failed with RuntimeError."]
