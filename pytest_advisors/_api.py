@@ -16,6 +16,7 @@ from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
 from pytest_advisors.advisors._validation import StructuredOutputValidationAdvisor
 from pytest_advisors.advisors._vector_memory import VectorStoreChatMemoryAdvisor
 from pytest_advisors.advisors._when import When
+from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._isolation import assert_conversations_isolated
 from pytest_advisors.checks._lint import lint_chain
@@ -109,6 +110,7 @@ __all__ = [
     "BlockingChain",
     "CallAdvisor",
     "Chain",
+    "ChatApp",
     "ChatClient",
     "ChatMemory",
     "ChatMemoryRepository",
