@@ -4,44 +4,103 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from langchain_core.documents import Document
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.messages.tool import default_tool_parser, tool_call_chunk
+from langchain_core.exceptions import ModelRefusalError
+from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
+from langchain_core.language_models.base import LangSmithParams
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnablePassthrough
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from pytest_advisors.engine._stepping import finish
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._prepared_reply import PreparedReply
+from pytest_advisors.integrations._frameworks.replies import USUAL_WINDOW, prepared
+from pytest_advisors.integrations.langchain._errors import as_their_errors
 from pytest_advisors.integrations.langchain._messages import prompt_of
+from pytest_advisors.integrations.langchain._replies import PROVIDER, pieces, whole
 from pytest_advisors.retrieval._filter import Filter
 from pytest_advisors.retrieval._vector_store import VectorStore, checked_search
-from pytest_advisors.values._chunks import Chunk, whole_chunk
+from pytest_advisors.values._conversation import estimate_tokens, prompt_tokens
 
 __tracebackhide__ = True
 
+_PROFILE = ModelProfile(
+    text_inputs=True,
+    image_inputs=True,
+    image_url_inputs=True,
+    pdf_inputs=True,
+    audio_inputs=True,
+    video_inputs=True,
+    image_tool_message=True,
+    pdf_tool_message=True,
+    text_outputs=True,
+    reasoning_output=True,
+    tool_calling=True,
+    tool_choice=True,
+)
 
-def chat_model(fake: FakeChatModel) -> BaseChatModel:
-    """A LangChain chat model that answers from the fake's script, as do all its copies."""
-    return _ScriptedModel(fake=checked_fake(fake, "chat_model"), name=fake.name, cache=False)
+
+def chat_model(fake: FakeChatModel, *, profile: ModelProfile | None = None) -> BaseChatModel:
+    """A LangChain chat model that answers as ChatOpenAI would from the fake's script.
+
+    Args:
+        fake: Has the script, which all copies of the model share, and records the prompts.
+        profile: Entries for the model's profile, such as `{"structured_output": True}`. Its
+            `max_input_tokens` is the `context_window` that the fake has now, or else 128,000.
+    """
+    window = checked_fake(fake, "chat_model").context_window or USUAL_WINDOW
+    profile = _PROFILE | {"max_input_tokens": window} | (profile or {})
+    return _ScriptedModel(fake=fake, name=fake.name, cache=False, profile=profile)
 
 
 def retriever(
     store: VectorStore, top_k: int = 4, threshold: float = 0.0, filter: Filter | str | None = None
 ) -> BaseRetriever:
-    """A LangChain retriever on a FakeVectorStore, or on any other VectorStore."""
+    """A LangChain retriever on a FakeVectorStore, or on any other VectorStore.
+
+    Args:
+        store: What is searched.
+        top_k: The most documents that a search gives, unless it is called with `k=`.
+        threshold: The lowest score that counts as a hit.
+        filter: Which documents may be found, by their metadata.
+    """
     return _StoreRetriever(store=store, search=checked_search("", top_k, threshold, filter))
 
 
 class _ScriptedModel(BaseChatModel):
     fake: FakeChatModel
+    raises_refusals: bool = False
 
     @property
     def _llm_type(self) -> str:
         return "pytest-advisors"
+
+    def _get_ls_params(self, stop: list[str] | None = None, **settings: Any) -> LangSmithParams:
+        return super()._get_ls_params(stop, **settings) | {"ls_provider": PROVIDER}
+
+    def get_num_tokens(self, text: str) -> int:
+        return estimate_tokens(text)
+
+    def get_num_tokens_from_messages(
+        self, messages: list[BaseMessage], tools: Sequence[Any] | None = None
+    ) -> int:
+        return prompt_tokens(prompt_of(messages, {"tools": tools}))
+
+    def with_structured_output(
+        self, schema: Any, *, include_raw: bool = False, **settings: Any
+    ) -> Runnable[LanguageModelInput, Any]:
+        model = self.model_copy(update={"raises_refusals": not include_raw})
+        parsing = BaseChatModel.with_structured_output(
+            model, schema, include_raw=include_raw, **settings
+        )
+        if not include_raw:
+            return parsing
+        return parsing | RunnablePassthrough.assign(
+            parsing_error=lambda result: _refusal_in(result["raw"]) or result["parsing_error"]
+        )
 
     def bind_tools(
         self, tools: Sequence[Any], **settings: Any
@@ -55,7 +114,8 @@ class _ScriptedModel(BaseChatModel):
         run_manager: Any = None,
         **settings: Any,
     ) -> ChatResult:
-        return _result(finish(self._start(messages, stop, settings)))
+        with as_their_errors():
+            return _result(finish(self._start(messages, stop, settings)))
 
     async def _agenerate(
         self,
@@ -64,7 +124,8 @@ class _ScriptedModel(BaseChatModel):
         run_manager: Any = None,
         **settings: Any,
     ) -> ChatResult:
-        return _result(await self._start(messages, stop, settings))
+        with as_their_errors():
+            return _result(await self._start(messages, stop, settings))
 
     def _stream(
         self,
@@ -73,7 +134,9 @@ class _ScriptedModel(BaseChatModel):
         run_manager: Any = None,
         **settings: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        yield from map(_generation, finish(self._start(messages, stop, settings)).chunks())
+        with as_their_errors():
+            for piece in pieces(finish(self._start(messages, stop, settings))):
+                yield ChatGenerationChunk(message=piece)
 
     async def _astream(
         self,
@@ -82,53 +145,29 @@ class _ScriptedModel(BaseChatModel):
         run_manager: Any = None,
         **settings: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
-        for chunk in (await self._start(messages, stop, settings)).chunks():
-            yield _generation(chunk)
+        with as_their_errors():
+            for piece in pieces(await self._start(messages, stop, settings)):
+                yield ChatGenerationChunk(message=piece)
 
     async def _start(
         self, messages: list[BaseMessage], stop: Any, settings: dict[str, Any]
     ) -> PreparedReply:
         prompt = prompt_of(messages, settings | {"stop": stop})
-        return await self.fake._astart(prompt, forced_tools(prompt))
+        answer = await prepared(self.fake, prompt, forced_tools(prompt))
+        if self.raises_refusals and (refusal := _refusal_in(whole(answer.response))):
+            raise refusal
+        return answer
 
 
-def _result(performance: PreparedReply) -> ChatResult:
-    response = performance.whole()
-    chunk = whole_chunk(response)
-    calls, invalid = default_tool_parser(
-        [
-            {"id": c.id, "function": {"name": c.name, "arguments": c.arguments}}
-            for c in chunk.tool_calls
-        ]
-    )
-    message = AIMessage(chunk.text, tool_calls=calls, invalid_tool_calls=invalid, **_ending(chunk))
-    return ChatResult(generations=[ChatGeneration(message=message)])
+def _result(answer: PreparedReply) -> ChatResult:
+    return ChatResult(generations=[ChatGeneration(message=whole(answer.whole()))])
 
 
-def _generation(chunk: Chunk) -> ChatGenerationChunk:
-    pieces = [
-        tool_call_chunk(index=each.index, id=each.id, name=each.name, args=each.arguments)
-        for each in chunk.tool_calls
-    ]
-    message = AIMessageChunk(
-        content=chunk.text,
-        tool_call_chunks=pieces,
-        chunk_position="last" if chunk.finish_reason else None,
-        **_ending(chunk),
-    )
-    return ChatGenerationChunk(message=message)
-
-
-def _ending(chunk: Chunk) -> dict[str, Any]:
-    if not chunk.finish_reason:
-        return {}
-    usage = chunk.usage and {
-        "input_tokens": chunk.usage.prompt_tokens,
-        "output_tokens": chunk.usage.completion_tokens,
-        "total_tokens": chunk.usage.total_tokens,
-    }
-    about = {"finish_reason": chunk.finish_reason, "model_name": "pytest-advisors"}
-    return {"usage_metadata": usage, "response_metadata": about}
+def _refusal_in(message: AIMessage) -> ModelRefusalError | None:
+    for block in message.content_blocks:
+        if block["type"] == "refusal":
+            return ModelRefusalError.from_refusal(block, raw_message=message)
+    return None
 
 
 class _StoreRetriever(BaseRetriever):

@@ -1,6 +1,6 @@
 """LangChain's messages and tools as ours."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -9,10 +9,14 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pytest_advisors.providers._protocol import ToolDefinition
 from pytest_advisors.values._data_urls import media_at
 from pytest_advisors.values._messages import Message, Role, Usage
-from pytest_advisors.values._parts import Media, ToolCall
+from pytest_advisors.values._parts import Media, Opaque, Part, Reasoning, ToolCall
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._value import FrozenDict
 
+# The provider of an Opaque part that is one of LangChain's content blocks.
+OWN_BLOCKS = "langchain"
+
+_CALLS = ("tool_call", "tool_call_chunk", "invalid_tool_call")
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("ai", "assistant"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
@@ -42,44 +46,76 @@ def prompt_of(messages: Iterable[BaseMessage], settings: Mapping[str, Any]) -> P
 
 def message_of(message: BaseMessage) -> Message:
     kind = getattr(message, "role", message.type).removesuffix("MessageChunk").lower()
-    calls = []
-    if isinstance(message, AIMessage):
-        calls = [
-            ToolCall(id=call["id"] or "", name=call["name"], arguments=call["args"])
-            for call in message.tool_calls
-        ] + [
-            ToolCall(id=call["id"] or "", name=call["name"] or "", unparsed=call["args"])
-            for call in message.invalid_tool_calls
-        ]
-    blocks: list[Any] = [] if isinstance(message.content, str) else message.content_blocks
-    # A streamed reply may be in several blocks. Others are joined as the providers' fakes do.
-    texts = [
-        block["text"] for block in blocks if block["type"].startswith("text") and "text" in block
-    ]
+    parts = _parts_of_reply(message) if isinstance(message, AIMessage) else _parts_given(message)
     return Message(
         role=_ROLES.get(kind, "user"),
-        text="\n".join(texts)
-        if texts and not isinstance(message, AIMessage)
-        else str(message.text),
-        tool_calls=tuple(calls),
+        parts=tuple(parts),
         tool_call_id=getattr(message, "tool_call_id", None),
-        media=tuple(filter(None, map(_media, blocks))),
+        is_error=getattr(message, "status", None) == "error",
     )
 
 
 def response_of(message: BaseMessage) -> Response:
     counts = getattr(message, "usage_metadata", None)
     usage = counts and Usage(
-        prompt_tokens=counts["input_tokens"], completion_tokens=counts["output_tokens"]
+        prompt_tokens=counts["input_tokens"],
+        completion_tokens=counts["output_tokens"],
+        cached_tokens=counts.get("input_token_details", {}).get("cache_read") or 0,
+        reasoning_tokens=counts.get("output_token_details", {}).get("reasoning") or 0,
     )
     return Response(message=message_of(message), usage=usage or None)
 
 
+def _parts_given(message: BaseMessage) -> Iterator[Part]:
+    """Blocks of text are joined as the providers' fakes join them."""
+    separator = ""
+    block: Any
+    for block in message.content_blocks:
+        if block["type"].startswith("text") and "text" in block:
+            yield separator + block["text"]
+            separator = "\n"
+        elif media := _media(block):
+            yield media
+
+
+def _parts_of_reply(message: AIMessage) -> Iterator[Part]:
+    """Layers edit `tool_calls` and leave the content, so that only says where each call stands."""
+    calls = [
+        ToolCall(id=call["id"] or "", name=call["name"], arguments=call["args"])
+        for call in message.tool_calls
+    ] + [
+        ToolCall(id=call["id"] or "", name=call["name"] or "", unparsed=call["args"])
+        for call in message.invalid_tool_calls
+    ]
+    block: Any
+    for block in message.content_blocks:
+        if block["type"] not in _CALLS:
+            yield _part(block)
+        elif call := next((each for each in calls if each.id == block.get("id")), None):
+            calls.remove(call)
+            yield call
+    yield from calls
+
+
+def _part(block: Mapping[str, Any]) -> Part:
+    kind = block["type"]
+    if kind in ("text", "refusal"):
+        return str(block.get(kind, ""))
+    if kind == "reasoning":
+        return Reasoning(block.get(kind, ""))
+    if kind == "non_standard" and (provider := block.get("extras", {}).get("provider")):
+        return Opaque(provider, block["value"])
+    return _media(block) or Opaque(OWN_BLOCKS, {k: v for k, v in block.items() if k != "index"})
+
+
 def _media(block: Mapping[str, Any]) -> Media | None:
-    address = block.get("url") or block.get("file_id")
+    address, mime_type = block.get("url") or block.get("file_id"), block.get("mime_type") or ""
     if "base64" in block:
-        address = f"data:{block.get('mime_type', '')};base64,{block['base64']}"
+        address = f"data:{mime_type};base64,{block['base64']}"
+    if not address:
+        return None
     try:
-        return media_at(address) if address else None
+        media = media_at(address)
     except ValueError:
         return Media(url=address)  # Tests often have a placeholder for the bytes.
+    return media._with(name=block.get("extras", {}).get("filename") or "")

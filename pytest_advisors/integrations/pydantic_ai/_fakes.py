@@ -1,59 +1,62 @@
 """pydantic-ai's own model type, on our fake."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from pydantic_ai import (
-    ModelMessage,
-    ModelProfile,
-    ModelResponse,
-    ModelSettings,
-    RequestUsage,
-    TextPart,
-    ToolCallPart,
-)
-from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError
-from pydantic_ai.messages import FinishReason, ModelResponseStreamEvent
+from pydantic_ai import ModelMessage, ModelProfile, ModelResponse, ModelSettings, RequestUsage
+from pydantic_ai.messages import ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.native_tools import SUPPORTED_NATIVE_TOOLS, AbstractNativeTool
 
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._prepared_reply import PreparedReply
+from pytest_advisors.integrations._frameworks.replies import USUAL_WINDOW, placed, prepared
+from pytest_advisors.integrations.pydantic_ai._errors import SYSTEM, as_their_errors
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of
+from pytest_advisors.integrations.pydantic_ai._replies import events_of, whole, without_parts
 from pytest_advisors.integrations.pydantic_ai._tracing import model_call
 from pytest_advisors.values import _clock
-from pytest_advisors.values._errors import ModelError
-from pytest_advisors.values._messages import Usage
-from pytest_advisors.values._parts import arguments_text
+from pytest_advisors.values._conversation import prompt_tokens
 from pytest_advisors.values._requests import Prompt, Response
 
 __tracebackhide__ = True
 
-_SYSTEM = "pytest-advisors"
-_FINISH_REASONS: dict[str | None, FinishReason] = {
-    "tool_calls": "tool_call",
-    "length": "length",
-    "content_filter": "content_filter",
-}
+# Those of OpenAI. A search for tools stays local, so that a script can play it.
+_HOSTED = ("web_search", "code_execution", "file_search", "mcp_server", "image_generation")
+_PROFILE = ModelProfile(
+    supports_json_schema_output=True,
+    supports_json_object_output=True,
+    supports_inline_system_prompts=True,
+    supports_thinking=True,
+    supports_image_output=True,
+    supported_native_tools=frozenset(t for t in SUPPORTED_NATIVE_TOOLS if t.kind in _HOSTED),
+)
 
 
-def chat_model(fake: FakeChatModel) -> Model:
-    """A pydantic-ai model that answers from the fake's script, as do all its copies."""
-    return _ScriptedModel(checked_fake(fake, "chat_model"))
+def chat_model(fake: FakeChatModel, *, profile: ModelProfile | None = None) -> Model:
+    """A pydantic-ai model that answers as its OpenAI model would from the fake's script.
+
+    Args:
+        fake: Has the script, which all copies of the model share, and records the prompts.
+        profile: Entries for the model's profile, such as `supported_native_tools`. Its
+            `context_window` is the one that the fake has now, or else 128,000.
+    """
+    window = checked_fake(fake, "chat_model").context_window or USUAL_WINDOW
+    return _ScriptedModel(fake, _PROFILE | {"context_window": window} | (profile or {}))
 
 
 class _ScriptedModel(Model):
-    def __init__(self, fake: FakeChatModel) -> None:
-        profile = ModelProfile(
-            supports_json_schema_output=True,
-            supports_json_object_output=True,
-            supports_inline_system_prompts=True,
-            supports_thinking=True,
-        )
+    def __init__(self, fake: FakeChatModel, profile: ModelProfile) -> None:
         super().__init__(profile=profile)
         self._fake = fake
+
+    @classmethod
+    def supported_native_tools(cls) -> frozenset[type[AbstractNativeTool]]:
+        """The profile narrows them."""
+        return SUPPORTED_NATIVE_TOOLS
 
     @property
     def model_name(self) -> str:
@@ -61,7 +64,16 @@ class _ScriptedModel(Model):
 
     @property
     def system(self) -> str:
-        return _SYSTEM
+        return SYSTEM
+
+    async def count_tokens(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> RequestUsage:
+        settings, parameters = self.prepare_request(model_settings, model_request_parameters)
+        return RequestUsage(input_tokens=prompt_tokens(prompt_of(messages, settings, parameters)))
 
     async def request(
         self,
@@ -71,15 +83,9 @@ class _ScriptedModel(Model):
     ) -> ModelResponse:
         settings, parameters = self.prepare_request(model_settings, model_request_parameters)
         prompt = prompt_of(messages, settings, parameters)
-        with _as_their_errors(), model_call(self.model_name, prompt, streams=False) as report:
+        with as_their_errors(), model_call(self.model_name, prompt, streams=False) as report:
             report(response := (await self._start(prompt, parameters)).whole())
-        calls = [ToolCallPart(c.name, arguments_text(c), c.id) for c in response.tool_calls]
-        return ModelResponse(
-            [TextPart(response.text), *calls] if response.text else calls,
-            usage=_usage(response),
-            model_name=self.model_name,
-            finish_reason=_FINISH_REASONS.get(response.finish_reason, "stop"),
-        )
+        return whole(response, self.model_name)
 
     @asynccontextmanager
     async def request_stream(
@@ -91,40 +97,33 @@ class _ScriptedModel(Model):
     ) -> AsyncIterator[StreamedResponse]:
         settings, parameters = self.prepare_request(model_settings, model_request_parameters)
         prompt = prompt_of(messages, settings, parameters)
-        with _as_their_errors(), model_call(self.model_name, prompt, streams=True) as report:
-            performance = await self._start(prompt, parameters)
-            performance.raise_if_refused()
-            yield _Stream(parameters, self.model_name, performance, report)
+        with as_their_errors(), model_call(self.model_name, prompt, streams=True) as report:
+            answer = await self._start(prompt, parameters)
+            answer.raise_if_refused()
+            yield _Stream(parameters, self.model_name, answer, report)
 
     async def _start(self, prompt: Prompt, parameters: ModelRequestParameters) -> PreparedReply:
         forced = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
-        return await self._fake._astart(prompt, [t for t in prompt.tools if t.name in forced])
+        return await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in forced])
 
 
 @dataclass
 class _Stream(StreamedResponse):
     _name: str
-    _performance: PreparedReply
-    _report: Any
+    _answer: PreparedReply
+    _report: Callable[[Response], None]
     _began: datetime = field(default_factory=_clock.now)
 
     async def _get_event_iterator(self) -> AsyncIterator[ModelResponseStreamEvent]:
-        parts, response = self._parts_manager, self._performance.response
-        with _as_their_errors():
-            for chunk in self._performance.chunks():
-                if chunk.text:
-                    for event in parts.handle_text_delta(vendor_part_id="text", content=chunk.text):
+        response = self._answer.response
+        with as_their_errors():
+            for index, chunk in placed(self._answer.chunks()):
+                if response.finish_reason != "refusal":
+                    for event in events_of(chunk, index, self._parts_manager):
                         yield event
-                for piece in chunk.tool_calls:
-                    for event in parts.handle_tool_call_delta_events(
-                        vendor_part_id=piece.index,
-                        tool_name=piece.name,
-                        args=piece.arguments,
-                        tool_call_id=piece.id,
-                    ):
-                        yield event
-        self._usage = _usage(response)
-        self.finish_reason = _FINISH_REASONS.get(response.finish_reason, "stop")
+        ending = without_parts(response, self._name)
+        self._usage = ending.usage
+        self.finish_reason, self.provider_details = ending.finish_reason, ending.provider_details
         self._report(response)
 
     async def close_stream(self) -> None:
@@ -145,19 +144,3 @@ class _Stream(StreamedResponse):
     @property
     def timestamp(self) -> datetime:
         return self._began
-
-
-def _usage(response: Response) -> RequestUsage:
-    usage = response.usage or Usage()
-    return RequestUsage(input_tokens=usage.prompt_tokens, output_tokens=usage.completion_tokens)
-
-
-@contextmanager
-def _as_their_errors() -> Iterator[None]:
-    """So that FallbackModel, and users' handlers, treat a failure as a real one."""
-    try:
-        yield
-    except ModelError as error:
-        if error.status:
-            raise ModelHTTPError(error.status, _SYSTEM, str(error)) from error
-        raise ModelAPIError(_SYSTEM, str(error)) from error

@@ -5,13 +5,22 @@ from typing import Any
 
 from pydantic_ai import BinaryContent, ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
-from pydantic_core import to_json
+from pydantic_ai.native_tools import AbstractNativeTool
+from pydantic_core import to_json, to_jsonable_python
 
+from pytest_advisors.providers._http import without_credentials
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import Media, read_tool_call
+from pytest_advisors.values._parts import Media, Opaque, Part, Reasoning, read_tool_call
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._value import FrozenDict
+
+# The provider of an Opaque part that holds the fields of one of pydantic-ai's parts.
+OWN_PARTS = "pydantic-ai"
+# Any other rides on an empty thinking part, as signatures do, under this key of its details.
+CARRIED = "opaque"
+
+_FAILED = ("failed", "retried")
 
 
 def prompt_of(
@@ -28,7 +37,7 @@ def prompt_of(
     tools = [
         Tool(name=t.name, description=t.description or "", parameters=t.parameters_json_schema)
         for t in parameters.declared_tool_defs.values()
-    ]
+    ] + list(map(_hosted, parameters.native_tools))
     options = dict(settings or {})
     if parameters.thinking is not None:
         options["thinking"] = parameters.thinking
@@ -38,24 +47,46 @@ def prompt_of(
 
 
 def reply_of(response: ModelResponse) -> Message:
-    text = "".join(part.content for part in response.parts if part.part_kind == "text")
-    calls = [
-        read_tool_call(call.tool_call_id, call.tool_name, _as_text(call.args or {}))
-        for call in response.tool_calls
-    ]
-    return Message.assistant(text, calls)
+    refusal = (response.provider_details or {}).get("refusal") or ""
+    return Message(role="assistant", parts=(*map(_part, response.parts), refusal))
 
 
 def user_message(content: str | Iterable[Any]) -> Message:
-    texts, media = [], []
+    parts: list[Part] = []
+    separator = ""
     for item in [content] if isinstance(content, str) else content:
         if isinstance(item, BinaryContent):
-            media.append(Media(mime_type=item.media_type, data=item.data))
+            parts.append(Media(mime_type=item.media_type, data=item.data))
         elif address := getattr(item, "url", None) or getattr(item, "file_id", None):
-            media.append(Media(url=address))
+            parts.append(Media(url=address))
         elif text := item if isinstance(item, str) else getattr(item, "content", None):
-            texts.append(_as_text(text))
-    return Message.user("\n".join(texts), media=media)
+            parts.append(separator + _as_text(text))
+            separator = "\n"
+    return Message(role="user", parts=tuple(parts))
+
+
+def _part(part: Any) -> Part:
+    if part.part_kind == "text":
+        return str(part.content)
+    if part.part_kind == "tool-call":
+        return read_tool_call(part.tool_call_id, part.tool_name, _as_text(part.args or {}))
+    if part.part_kind == "file":
+        return Media(mime_type=part.content.media_type, data=part.content.data)
+    if part.part_kind == "thinking":
+        block = (part.provider_details or {}).get(CARRIED)
+        return Reasoning(part.content) if block is None else Opaque(part.provider_name, block)
+    return Opaque(OWN_PARTS, _fields_of(part, but=("timestamp",)))
+
+
+def _hosted(tool: AbstractNativeTool) -> Tool:
+    """A tool that the provider hosts has no schema, so its settings stand in for one."""
+    settings = _fields_of(tool, but=("kind", "optional", "headers"))
+    return Tool(name=tool.kind, description="", parameters=without_credentials(settings))
+
+
+def _fields_of(value: object, but: tuple[str, ...]) -> dict[str, Any]:
+    fields = to_jsonable_python(value, bytes_mode="base64", fallback=str)
+    return {name: each for name, each in fields.items() if each is not None and name not in but}
 
 
 def _messages_in(message: ModelMessage) -> Iterator[Message]:
@@ -69,11 +100,13 @@ def _messages_in(message: ModelMessage) -> Iterator[Message]:
         elif part.part_kind == "user-prompt":
             yield user_message(part.content)
         elif hasattr(part, "model_response_str"):
-            result = Message.tool(part.tool_call_id, part.model_response_str())
+            failed = part.outcome in _FAILED
+            result = Message.tool(part.tool_call_id, part.model_response_str(), is_error=failed)
             yield result.model_copy(update={"media": user_message(part.files).media})
         elif hasattr(part, "model_response"):
             text, answers_a_call = part.model_response(), getattr(part, "tool_name", None)
-            yield Message.tool(part.tool_call_id, text) if answers_a_call else Message.user(text)
+            result = Message.tool(part.tool_call_id, text, is_error=True)
+            yield result if answers_a_call else Message.user(text)
 
 
 def _as_text(value: object) -> str:

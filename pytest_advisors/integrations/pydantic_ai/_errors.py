@@ -1,0 +1,42 @@
+"""A fake's failures, classified as pydantic-ai classifies OpenAI's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic_ai._model_errors import openai_compatible_category
+from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, ModelTimeoutError
+
+from pytest_advisors.integrations._frameworks.replies import as_both, failure_in
+from pytest_advisors.values._errors import ModelError
+
+__tracebackhide__ = True
+
+SYSTEM = "pytest-advisors"
+
+
+@contextmanager
+def as_their_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not (failure := failure_in(error)):
+            raise
+        theirs = _theirs(error, failure)
+        raise (theirs if error is failure else as_both(error, theirs)) from error
+
+
+def _theirs(error: Exception, failure: ModelError) -> Exception:
+    if not failure.status:
+        kind = ModelTimeoutError if isinstance(error, TimeoutError) else ModelConnectionError
+        return kind(SYSTEM, str(failure), phase="read")
+    wait = failure.retry_after
+    return ModelHTTPError.for_category(
+        openai_compatible_category(failure.status, failure.code, None, str(failure)),
+        status_code=failure.status,
+        model_name=SYSTEM,
+        body=str(failure),
+        # With none scripted, the fake provider too asks for a millisecond, so that no test waits.
+        headers={"retry-after-ms": "1"} if wait is None else {"retry-after": f"{wait:g}"},
+        provider_error_code=failure.code,
+        retry_after=wait,
+    )
