@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import yaml  # noqa: F401  An inner pytest run must not be the first to load a C extension.
 from hypothesis import HealthCheck, settings
@@ -27,6 +29,14 @@ def each_stream(request):
 def idle_url():
     with idle_port() as port:
         yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    """An inner pytest run is no xdist worker, even when the outer one is."""
+    for name in [name for name in os.environ if name.startswith("PYTEST_XDIST_")]:
+        monkeypatch.delenv(name)
+    return pytester
 
 
 @pytest.fixture

@@ -11,9 +11,8 @@ import pytest_advisors
 from pytest_advisors.plugin._recorder import KIT, RECORDER
 
 if TYPE_CHECKING:
-    from syrupy.assertion import SnapshotAssertion
-
     from pytest_advisors.plugin._kit import Kit
+    from pytest_advisors.plugin._snapshot import PromptSnapshot
 
 __all__ = [
     "_advisors_kit",
@@ -122,11 +121,15 @@ def advisor_traces(
 
 
 @pytest.fixture
-def prompt_snapshot(request: pytest.FixtureRequest) -> SnapshotAssertion:
-    """Compare it with a Prompt or a list of them. `pytest --snapshot-update` writes it."""
+def prompt_snapshot(request: pytest.FixtureRequest) -> PromptSnapshot:
+    """Compare it with a Prompt or a list of them. `pytest --snapshot-update` writes it.
+
+    `prompt_snapshot(mask=["uuid", "datetime", "date", re.compile(...)])` hides what changes from
+    run to run.
+    """
     from syrupy.assertion import SnapshotAssertion
 
-    from pytest_advisors.plugin._snapshot import PromptSnapshotExtension
+    from pytest_advisors.plugin._snapshot import PromptSnapshot
 
     snapshot = request.getfixturevalue("snapshot") if hasattr(request.config, "_syrupy") else None
     if not isinstance(snapshot, SnapshotAssertion):
@@ -135,4 +138,4 @@ def prompt_snapshot(request: pytest.FixtureRequest) -> SnapshotAssertion:
             "`-p no:syrupy`, and disable any other `snapshot`, as with `-p no:snapshot`.",
             pytrace=False,
         )
-    return snapshot.use_extension(PromptSnapshotExtension)
+    return PromptSnapshot.beside(snapshot)

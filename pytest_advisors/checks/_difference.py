@@ -1,0 +1,79 @@
+"""Shows where two values differ, however long or deeply nested they are."""
+
+from collections.abc import Mapping
+from itertools import chain
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from pytest_advisors.tracing._changes import same
+from pytest_advisors.values._transcript import brief
+
+_LEAD = 40
+_WIDTH = 160
+_DEEPEST = 20
+
+
+class _Absent:
+    def __repr__(self) -> str:
+        return "(absent)"
+
+
+ABSENT = _Absent()
+
+
+class Contrast(NamedTuple):
+    path: str
+    """The way to the first difference, such as "['messages'][1].text"; "" for the values whole."""
+    one: str
+    other: str
+    """What each value has there, on one short line."""
+
+
+def contrast(one: object, other: object) -> Contrast:
+    """The first place in which two values differ, and what each has there."""
+    path = ""
+    for _ in range(_DEEPEST):
+        if not (inner := _first_differing_member(one, other)):
+            break
+        step, one, other = inner
+        path += step
+    if isinstance(one, str) and isinstance(other, str):
+        return Contrast(path, *map(repr, from_first_difference(one, other)))
+    shown = (brief(each, 10_000) for each in (one, other))
+    return Contrast(path, *from_first_difference(*shown))
+
+
+def from_first_difference(one: str, other: str) -> tuple[str, str]:
+    """Both texts, short, from a little before they begin to differ."""
+    start = len(commonprefix([one, other])) - _LEAD  # noqa: RUF071
+    start = start if start > _LEAD else 0
+
+    def window(text: str) -> str:
+        end = start + _WIDTH
+        return f"{'…' if start else ''}{text[start:end]}{'…' if text[end:] else ''}"
+
+    return window(one), window(other)
+
+
+def _first_differing_member(one: object, other: object) -> tuple[str, object, object] | None:
+    ours, theirs = members(one), members(other)
+    if ours is None or theirs is None or type(one) is not type(other):
+        return None
+    for step in chain(ours, theirs):
+        pair = ours.get(step, ABSENT), theirs.get(step, ABSENT)
+        if not same(*pair):
+            return step, *pair
+    return None
+
+
+def members(value: object) -> dict[str, Any] | None:
+    """What a container holds, by the step of a path that leads to it; None for anything else."""
+    if isinstance(value, Mapping):
+        return {f"[{key!r}]": each for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return {f"[{index}]": each for index, each in enumerate(value)}
+    if isinstance(value, BaseModel):
+        return {f".{name}": each for name, each in value}
+    return None

@@ -1,0 +1,81 @@
+"""Replaces what changes from run to run, such as ids and dates, in a transcript.
+
+Users store masked transcripts, so what each named mask matches is fixed.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from pytest_advisors.values._errors import did_you_mean
+
+__tracebackhide__ = True
+
+Mask: TypeAlias = str | re.Pattern[str]
+
+_WEEKDAY = r"(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?,? )?"
+_MONTH = (
+    "(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    "|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
+)
+_DAY, _YEAR = "(?:0?[1-9]|[12][0-9]|3[01])", "[12][0-9]{3}"
+_NTH = f"{_DAY}(?:st|nd|rd|th)?"
+_DATES = (
+    f"{_YEAR}[-/](?:0?[1-9]|1[0-2])[-/]{_DAY}",
+    f"{_DAY}[-/.]{_DAY}[-/.]{_YEAR}",
+    f"{_MONTH}  ?{_NTH},? {_YEAR}",
+    f"{_NTH} {_MONTH},? {_YEAR}",
+    f"{_YEAR}年{_DAY}月{_DAY}日",
+)
+_DATE = f"{_WEEKDAY}(?<![0-9])(?:{'|'.join(_DATES)})(?![0-9])"
+_TIME = (
+    r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AP]M\b)?"
+    r"(?:Z| ?[+-][0-9]{2}:?[0-9]{2}| UTC| GMT)?"
+)
+_HEX = "[0-9a-fA-F]"
+
+NAMED_MASKS = {
+    "uuid": re.compile(
+        f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|(?<!{_HEX}){_HEX}{{32}}(?!{_HEX})"
+    ),
+    "datetime": re.compile(
+        f"{_DATE}(?:T|,? | at ){_TIME}|{_WEEKDAY}{_MONTH}  ?{_DAY} {_TIME} {_YEAR}"
+    ),
+    "date": re.compile(_DATE),
+}
+
+
+def checked_masks(given: Mask | Iterable[Mask]) -> tuple[Mask, ...]:
+    """One mask or several, as a user gave them."""
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    masks = tuple(given) if many else (given,)  # type: ignore[arg-type]
+    for mask in masks:
+        is_pattern = isinstance(mask, re.Pattern) and isinstance(mask.pattern, str)
+        if not (is_pattern or (isinstance(mask, str) and mask in NAMED_MASKS)):
+            raise ValueError(
+                f"A mask is {', '.join(map(repr, NAMED_MASKS))} or a text pattern from "
+                f"re.compile(...); got {mask!r}.{did_you_mean(str(mask).lower(), NAMED_MASKS)}"
+            )
+    return masks  # type: ignore[return-value]
+
+
+def masked(text: str, masks: Iterable[Mask]) -> str:
+    """The text with a placeholder, such as ⟦uuid 1⟧, for each match. Equal values share a number.
+
+    Of matches that overlap, the first wins, and then the longest.
+    """
+    matches = [
+        (match, mask if isinstance(mask, str) else "masked")
+        for mask in masks
+        for match in (NAMED_MASKS[mask] if isinstance(mask, str) else mask).finditer(text)
+        if match[0]
+    ]
+    numbers: dict[str, dict[str, int]] = {}
+    pieces, done = [], 0
+    for match, kind in sorted(matches, key=lambda each: (each[0].start(), -each[0].end())):
+        if match.start() >= done:
+            seen = numbers.setdefault(kind, {})
+            number = seen.setdefault(match[0], len(seen) + 1)
+            pieces += [text[done : match.start()], f"⟦{kind} {number}⟧"]
+            done = match.end()
+    return "".join(pieces) + text[done:]
