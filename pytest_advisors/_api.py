@@ -7,6 +7,7 @@ from pytest_advisors.advisors._guard import SafeGuardAdvisor
 from pytest_advisors.advisors._judge import LlmJudgeAdvisor, Verdict
 from pytest_advisors.advisors._logger import SimpleLoggerAdvisor
 from pytest_advisors.advisors._message_memory import MessageChatMemoryAdvisor
+from pytest_advisors.advisors._paused_run import PausedRun
 from pytest_advisors.advisors._prompt_memory import PromptChatMemoryAdvisor
 from pytest_advisors.advisors._question_answer import QuestionAnswerAdvisor
 from pytest_advisors.advisors._reference import reference_chain
@@ -153,6 +154,7 @@ __all__ = [
     "NetworkBlocked",
     "Opaque",
     "OutputError",
+    "PausedRun",
     "Prompt",
     "PromptChatMemoryAdvisor",
     "Query",

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, Self, TypedDict, Unpack
 
-from pytest_advisors.advisors._order import arranged, listed
+from pytest_advisors.advisors._order import arranged, has_tool_loop, listed
+from pytest_advisors.advisors._paused_run import PausedRun
 from pytest_advisors.engine._advisor import Advisor, unwrapped
 from pytest_advisors.engine._chain import execute
 from pytest_advisors.engine._hooks import advise_of, renamed
@@ -89,30 +90,30 @@ class ChatClient:
         return [renamed(advisor, name) for name, advisor in self._chain]
 
     def call(
-        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+        self, text_or_messages: Input | PausedRun, **arguments: Unpack[CallArguments[Output]]
     ) -> Response[Output]:
         """Sends a request through the advisors, and returns the whole response.
 
         Args:
-            text_or_messages: The user's text, a Message, or a list of them.
+            text_or_messages: The user's text, a Message, a list of them, or a PausedRun to resume.
             **arguments: Any of `CallArguments`, such as `conversation_id` or `output`.
         """
         return finish(execute(self._plan("call", text_or_messages, **arguments)))
 
     async def acall(
-        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+        self, text_or_messages: Input | PausedRun, **arguments: Unpack[CallArguments[Output]]
     ) -> Response[Output]:
         """The async form of `call`, with the same arguments."""
         return await execute(self._plan("acall", text_or_messages, **arguments))
 
     def stream(
-        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+        self, text_or_messages: Input | PausedRun, **arguments: Unpack[CallArguments[Output]]
     ) -> Stream[Output]:
         """Takes the arguments of `call`, and gives the reply in chunks as they come."""
         return Stream(partial(execute, self._plan("stream", text_or_messages, **arguments)))
 
     def astream(
-        self, text_or_messages: Input, **arguments: Unpack[CallArguments[Output]]
+        self, text_or_messages: Input | PausedRun, **arguments: Unpack[CallArguments[Output]]
     ) -> AsyncStream[Output]:
         """The async form of `stream`, with the same arguments."""
         return AsyncStream(partial(execute, self._plan("astream", text_or_messages, **arguments)))
@@ -136,7 +137,7 @@ class ChatClient:
     def _plan(
         self,
         mode: Mode,
-        text_or_messages: Input,
+        text_or_messages: Input | PausedRun,
         /,
         *,
         conversation_id: object = None,
@@ -154,6 +155,10 @@ class ChatClient:
             raise TypeError(
                 f"{mode}() has no argument {name!r}." + (hint or " Model settings go in options=.")
             )
+        paused = None
+        if isinstance(text_or_messages, PausedRun):
+            # Its messages were filled in, and given their instructions, when it began.
+            paused, text_or_messages, params = text_or_messages, "", None
         request = build_request(
             text_or_messages,
             conversation_id,
@@ -167,6 +172,10 @@ class ChatClient:
         if advisors or tools:
             added = [advisor for _, advisor in listed(advisors)]
             layers = _layers(arranged(self._listed + added, bool(request.prompt.tools)))
+        if paused:
+            request = paused._resuming(request)
+            if not has_tool_loop(layer.advisor for layer in layers):
+                raise ValueError("This client has no tools. Pass those that the run began with.")
         return Run(self._model, layers, mode, request, output and checked_shape(output))
 
 

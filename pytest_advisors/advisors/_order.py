@@ -23,9 +23,13 @@ def listed(advisors: Iterable[Advisor]) -> list[tuple[str, Advisor]]:
     return list(zip(unique_names(each.name for each in checked), checked, strict=True))
 
 
+def has_tool_loop(advisors: Iterable[Advisor]) -> bool:
+    return any(isinstance(unwrapped(each), ToolCallingAdvisor) for each in advisors)
+
+
 def arranged(advisors: Iterable[Advisor], with_tools: bool = False) -> list[tuple[str, Advisor]]:
     chain = sorted(listed(advisors), key=lambda named: named[1].order)
-    if with_tools and not any(isinstance(unwrapped(each), ToolCallingAdvisor) for _, each in chain):
+    if with_tools and not has_tool_loop(each for _, each in chain):
         # Outside a loop that retries, so that a retry never repeats a tool's side effect.
         loops = (n for n, (_, each) in enumerate(chain) if each.role in ("judge", "validator"))
         chain.insert(next(loops, len(chain)), (ToolCallingAdvisor.name, ToolCallingAdvisor()))

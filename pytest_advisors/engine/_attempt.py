@@ -60,7 +60,8 @@ class Attempt:
     async def send(self, chunk: Chunk) -> None:
         if self.preamble:
             await self.end_preamble()
-        self.note(chunk)
+        if chunk.text or chunk.reasoning:  # A tool event is no part of the reply.
+            self.note(chunk)
         if self.receiver:
             await self.receiver.deliver(chunk)
 

@@ -131,7 +131,7 @@ class Chain:
         return self.next(request)
 
     async def emit(self, chunk: Chunk | str) -> None:
-        """Passes text, or a chunk's text and reasoning, on towards the caller."""
+        """Passes text, or a chunk's text, reasoning and tool event, on towards the caller."""
         if not isinstance(chunk, Chunk | str):
             raise wrong_type(f"{self._span.name} emitted", chunk, "a Chunk")
         if live := live_part(Chunk(text=chunk) if isinstance(chunk, str) else chunk):

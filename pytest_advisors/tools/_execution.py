@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.engine._stepping import finish, raise_if_loop_needed, resolved
 from pytest_advisors.tracing._log import LOGGER
-from pytest_advisors.tracing._span import step
+from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._errors import NEVER_RECOVERED, ToolError
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._output import problems
@@ -22,22 +22,13 @@ from pytest_advisors.values._tool import Tool, ToolContext
 
 __tracebackhide__ = True
 
-# The finish reasons of a reply that was stopped part-way, and what the model is told of each.
-CUT_OFF = {
-    "length": "at the output limit",
-    "content_filter": "by a content filter",
-    "refusal": "by a refusal",
-}
 
-
-async def run_tool(
-    chain: Chain, tools: Mapping[str, Tool], call: ToolCall, context: ToolContext, cut: str | None
-) -> Message:
+async def run_tool(chain: Chain, span: Span, tool: Tool | Message, context: ToolContext) -> Message:
+    """Runs the call that is the span's input. A Message in the tool's place is its result."""
+    call: ToolCall = span.input
     try:
-        with step("tool", call.name, call) as span:
-            if cut:
-                raise ToolError(f"The call to {call.name} was cut off {cut}, so it did not run.")
-            span.output = text = _as_text(await _invoke(chain, tools, call, context))
+        with span:
+            span.output = text = as_text(await _invoke(chain, tool, call, context))
         return Message.tool(call.id, text)
     except NEVER_RECOVERED:
         raise
@@ -64,20 +55,26 @@ def _run_is_cancelled(chain: Chain) -> bool:
 
 
 async def _invoke(
-    chain: Chain, tools: Mapping[str, Tool], call: ToolCall, context: ToolContext
+    chain: Chain, tool: Tool | Message, call: ToolCall, context: ToolContext
 ) -> object:
-    tool = tools.get(call.name)
-    if tool is None or tool.function is None:
-        raise ToolError(f"Unknown tool {call.name!r}. Available: {', '.join(tools) or 'none'}.")
-    if call.unparsed is not None:
-        raise ToolError(f"Invalid arguments for {call.name}: they must be a JSON object.")
-    try:
-        arguments = tool.bind(dict(call.arguments), context)
-    except ValidationError as error:
-        raise ToolError(f"Invalid arguments for {call.name}: {problems(error)}.") from None
+    if isinstance(tool, Message):
+        if tool.is_error:
+            raise ToolError(tool.text)
+        return tool.text
+    assert tool.function, "A call to a bare definition waits for the caller."
+    arguments = checked_arguments(tool, call, context)
     if is_async(chain) and not inspect.iscoroutinefunction(tool.function):
         return await resolved(await _on_own_thread(tool.function, arguments))
     return await chain.run(tool.function, **arguments)
+
+
+def checked_arguments(tool: Tool, call: ToolCall, context: ToolContext) -> dict[str, Any]:
+    if call.unparsed is not None:
+        raise ToolError(f"Invalid arguments for {call.name}: they must be a JSON object.")
+    try:
+        return tool.bind(dict(call.arguments), context)
+    except ValidationError as error:
+        raise ToolError(f"Invalid arguments for {call.name}: {problems(error)}.") from None
 
 
 async def _on_own_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -92,7 +89,7 @@ async def _on_own_thread(function: Callable[..., Any], arguments: dict[str, Any]
     return await asyncio.wrap_future(result)
 
 
-def _as_text(result: object) -> str:
+def as_text(result: object) -> str:
     if result is None:
         return "Done."
     return result if isinstance(result, str) else to_json(result, fallback=str).decode()

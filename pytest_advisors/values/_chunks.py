@@ -32,6 +32,7 @@ class Chunk(Value):
     """A piece of a streamed reply. The last has `finish_reason`, and `usage` if it is known.
 
     A chain passes `text` and `reasoning` on as they come. The rest comes with its last chunk.
+    `ToolCallingAdvisor(events=True)` adds chunks with a `tool_started` or a `tool_result`.
     """
 
     text: str = ""
@@ -42,17 +43,22 @@ class Chunk(Value):
     media: tuple[Media, ...] = if_set(())
     opaque: tuple[Opaque, ...] = if_set(())
     metadata: ReadOnly = if_set(EMPTY)
+    tool_started: ToolCall | None = if_set(None)
+    tool_result: Message | None = if_set(None)
 
     def with_text(self, text: str) -> "Chunk":
         """A copy with this `text`."""
         return self.model_validate(self.__dict__ | {"text": text})
 
 
+_LIVE = ("text", "reasoning", "tool_started", "tool_result")
+
+
 def live_part(chunk: Chunk) -> Chunk | None:
     """What of the chunk goes on to the caller at once, if anything."""
-    if not (chunk.text or chunk.reasoning):
+    if not (chunk.text or chunk.reasoning or chunk.tool_started or chunk.tool_result):
         return None
-    return Chunk(text=chunk.text, reasoning=chunk.reasoning) if _has_more(chunk) else chunk
+    return Chunk(**{name: getattr(chunk, name) for name in _LIVE}) if _has_more(chunk) else chunk
 
 
 def _has_more(chunk: Chunk) -> bool:
@@ -139,7 +145,7 @@ class Joiner:
             self._parts.append(Reasoning(chunk.reasoning))
         self._parts.append(chunk.text)
         if not _has_more(chunk):
-            return chunk if chunk.text or chunk.reasoning else None
+            return chunk if chunk.text else live_part(chunk)
         self._parts += [*chunk.media, *chunk.opaque]
         for fragment in chunk.tool_calls:
             if fragment.index not in self._fragments:

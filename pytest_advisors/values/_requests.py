@@ -12,9 +12,10 @@ from pytest_advisors.values._tool import Tool, Tools, as_tools
 from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, ReadOnly, Value, frozen_copy
 
 if TYPE_CHECKING:
+    from pytest_advisors.advisors._paused_run import PausedRun
     from pytest_advisors.tracing._trace import Trace
 else:
-    Trace = Any
+    PausedRun = Trace = Any
 
 __tracebackhide__ = True
 
@@ -135,6 +136,8 @@ class Response(Value, Generic[Output]):
     """The request as the model, or the advisor that answered, got it."""
     trace: Trace = Field(default=None, exclude=True, repr=False)  # type: ignore[assignment]
     """What ran. The client sets it once the chain has finished."""
+    paused: PausedRun | None = Field(default=None, exclude=True, repr=False)
+    """The run so far, if it stopped at tool calls that wait for the caller."""
 
     def _compared(self) -> tuple[object, ...]:
         return self.message, self.usage, self.finish_reason, self.context, self.output

@@ -4,7 +4,19 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args, overload
+from types import MethodType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypeVar,
+    get_args,
+    overload,
+)
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -22,6 +34,7 @@ class ToolContext(FrozenDict):
 
 
 Binder: TypeAlias = Callable[[dict[str, Any], ToolContext], dict[str, Any]]
+NeedsApproval: TypeAlias = bool | Callable[[dict[str, Any]], object]
 
 
 def _unchecked(arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
@@ -40,6 +53,7 @@ class Tool(Value):
         default_factory=lambda: FrozenDict(type="object", properties={}),
     )
     return_direct: bool = Field(default=False, exclude=True, repr=False)
+    needs_approval: NeedsApproval = Field(default=False, exclude=True, repr=False)
     function: Callable[..., Any] | None = Field(default=None, exclude=True, repr=False)
     bind: Binder = Field(default=_unchecked, exclude=True, repr=False)
     """Turns the model's arguments and the context into the function's keyword arguments."""
@@ -53,8 +67,19 @@ class Tool(Value):
         return self.function(*args, **kwargs)
 
 
+class _MethodTool(Tool):
+    """A tool in a class body. Reading it from an instance binds it, as with any method."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Tool:
+        if instance is None or self.function is None:
+            return self
+        return Tool(**dict(self) | {"function": MethodType(self.function, instance)})
+
+
 Arguments = ParamSpec("Arguments")
+Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
+Owner = TypeVar("Owner")
 
 if TYPE_CHECKING:
 
@@ -62,6 +87,16 @@ if TYPE_CHECKING:
         """What type checkers take `@tool` to return: a Tool with its function's signature."""
 
         def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
+
+        @overload
+        def __get__(self, instance: None, owner: type) -> Self: ...
+        @overload
+        def __get__(
+            self: "_TypedTool[Concatenate[Owner, Rest], Result]", instance: Owner, owner: type
+        ) -> "_TypedTool[Rest, Result]": ...
+        @overload
+        def __get__(self, instance: object, owner: type) -> Self: ...
+        def __get__(self, instance: object, owner: type) -> Any: ...
 
 
 Tools: TypeAlias = Iterable[Callable[..., Any]] | Callable[..., Any]
@@ -75,10 +110,15 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     return_direct: bool = False,
+    needs_approval: NeedsApproval = False,
 ) -> "_TypedTool[Arguments, Result]": ...
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, return_direct: bool = False
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    return_direct: bool = False,
+    needs_approval: NeedsApproval = False,
 ) -> "Callable[[Callable[Arguments, Result]], _TypedTool[Arguments, Result]]": ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -87,22 +127,41 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     return_direct: bool = False,
+    needs_approval: NeedsApproval = False,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Makes a tool of a typed function, plain or async. Its docstring is the description."""
+    """Makes a tool of a typed function or method, plain or async.
+
+    Args:
+        function: What runs. Its parameters are the tool's.
+        name: What the model calls it. The default is the function's name.
+        description: What the model is told of it. The default is the function's docstring.
+        return_direct: Makes its result the answer, with no further model call.
+        needs_approval: Pauses the run before each call, or before those for which this function
+            of the checked arguments is true. See `PausedRun`.
+    """
 
     def make(function: Callable[..., Any]) -> Tool:
         tool_name = checked_tool_name(name or str(getattr(function, "__name__", function)))
-        parameters, bind = _read_signature(tool_name, function)
-        return Tool(
+        is_method = _takes_self(function)
+        signed = MethodType(function, object()) if is_method else function
+        parameters, bind = _read_signature(tool_name, signed)
+        return (_MethodTool if is_method else Tool)(
             name=tool_name,
             description=(inspect.getdoc(function) or "") if description is None else description,
             parameters=parameters,
             return_direct=return_direct,
+            needs_approval=needs_approval,
             function=function,
             bind=bind,
         )
 
     return make if function is None else make(function)
+
+
+def _takes_self(function: Callable[..., Any]) -> bool:
+    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
+        "self"
+    ]
 
 
 def checked_tool_name(name: str) -> str:
@@ -134,6 +193,11 @@ def kept_tools(tools: Tools) -> Iterable[Tool]:
 def as_tools(tools: Tools, *, after: Iterable[Tool] = ()) -> tuple[Tool, ...]:
     named = {each.name: each for each in after}
     for each in map(as_tool, [tools] if callable(tools) else tools):
+        if type(each) is _MethodTool:
+            raise TypeError(
+                f"Tool {each.name!r} is a method, and has no `self` yet. "
+                f"Take it from an instance, as in tools=[instance.{each.name}]."
+            )
         if named.setdefault(each.name, each).function != each.function:
             raise ValueError(
                 f"Two tools are named {each.name!r}. Rename one with tool(function, name=...)."

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,10 +15,12 @@ from pytest_advisors import (
     ToolError,
     ToolLoopLimit,
     Usage,
+    logged_tool,
     reply,
     tool,
     tool_call,
 )
+from tests.support import Blocking, Pass, Redact, advisor
 
 
 def add(a: int, b: int = 1) -> int:
@@ -167,3 +170,118 @@ def test_stop_iteration_in_a_tool_is_its_error(fake_model, fake_tools, each_mode
     fake_tools.add("first", raises=StopIteration)
     each_mode(ChatClient(fake_model.script(tool_call("first"), "Sorry."), tools=fake_tools), "Hi")
     assert results(fake_model) == ["The tool failed with RuntimeError."]
+
+
+class Shelf:
+    def __init__(self, count):
+        self.count = count
+
+    @tool(name="stock")
+    def counted(self, item: str) -> str:
+        return f"{self.count} {item}"
+
+    @logged_tool
+    async def logged(self) -> int:
+        return self.count
+
+    def plain(self) -> int:
+        return self.count
+
+    unbound = tool(add)
+
+
+def test_methods_are_tools_of_their_own_instance(fake_model, each_mode):
+    shelf, _other = Shelf(4), Shelf(9).counted
+    calls = [tool_call("stock", item="bolts"), tool_call("logged"), tool_call("plain")]
+    fake_model.script(reply(tool_calls=[*calls, tool_call("add", a=1)]), "Done.")
+    tools = [shelf.counted, shelf.logged, shelf.plain, shelf.unbound]
+    each_mode(ChatClient(fake_model, tools=tools), "Hi", tools=[shelf.counted])
+    assert results(fake_model) == ["4 bolts", "4", "4", "2"]
+    assert list(fake_model.prompts[0].tools[0].parameters["properties"]) == ["item"]
+    assert shelf.counted("nuts") == "4 nuts"
+
+
+@pytest.mark.parametrize("method", [Shelf.counted, Shelf.plain])
+def test_a_method_without_an_instance_is_refused(fake_model, method):
+    with pytest.raises(TypeError, match="is a method.*from an instance"):
+        ChatClient(fake_model, tools=[method])
+
+
+def test_parallel_calls_run_at_once_and_keep_their_order(fake_model, each_mode):
+    second_ran = threading.Event()
+
+    def first() -> bool:
+        return second_ran.wait(5)
+
+    async def second() -> None:
+        second_ran.set()
+
+    calls = [tool_call(name) for name in ("first", "second", "nope")]
+    fake_model.script(reply(tool_calls=calls), "Done.")
+    loop = ToolCallingAdvisor([first, second], parallel=True)
+    spans = each_mode(ChatClient(fake_model, [loop]), "Hi").trace.spans
+    assert results(fake_model)[:2] == ["true", "Done."]
+    assert [span.name for span in spans if span.kind == "tool"] == ["first", "second", "nope"]
+
+
+def test_a_fault_in_one_parallel_call_cancels_the_others(fake_model):
+    cancelled = []
+
+    async def wait() -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.append(True)
+
+    async def broken() -> None:
+        raise AssertionError("mine")
+
+    async def ask():
+        with pytest.raises(AssertionError, match="mine"):
+            await client.acall("Hi")
+        assert cancelled
+
+    fake_model.script(reply(tool_calls=[tool_call("wait"), tool_call("broken")]))
+    client = ChatClient(fake_model, [ToolCallingAdvisor([wait, broken], parallel=True)])
+    asyncio.run(ask())
+
+
+def shown(chunks):
+    return [
+        (chunk.tool_started and f"start {chunk.tool_started.id}")
+        or (chunk.tool_result and f"{chunk.tool_result.tool_call_id} = {chunk.tool_result.text}")
+        or chunk.text
+        for chunk in chunks[:-1]
+    ]
+
+
+async def tapping(request, chain):
+    return await chain.next(request, on_chunk=chain.emit)
+
+
+@pytest.mark.parametrize("outer", [Pass(), Blocking(), advisor(tapping)], ids=str)
+def test_a_stream_reports_tool_starts_and_results(fake_model, each_stream, outer):
+    fake_model.script(reply("Adding", tool_calls=tool_call("add", a=1)), "2")
+    client = ChatClient(fake_model, [outer, ToolCallingAdvisor(add, events=True)])
+    assert each_stream(client, "Hi").text == "2"
+    before, after = "|".join(shown(each_stream.chunks)).split("|start call_1|call_1 = 2|")
+    assert (before.replace("|", ""), after) == ("Adding", "2")
+
+
+def test_parallel_calls_all_start_before_any_result(fake_model, each_stream):
+    fake_model.script(reply(tool_calls=[tool_call("add", a=1), tool_call("add", a=2)]), "5")
+    loop = ToolCallingAdvisor(add, parallel=True, events=True)
+    each_stream(ChatClient(fake_model, [loop]), "Hi")
+    events = shown(each_stream.chunks)
+    assert events[:2] == ["start call_1", "start call_2"]
+    assert sorted(events[2:4]) == ["call_1 = 2", "call_2 = 3"]
+
+
+@pytest.mark.parametrize(
+    "advisors", [[ToolCallingAdvisor(add)], [Redact(), ToolCallingAdvisor(add, events=True)]]
+)
+def test_events_are_off_by_default_and_do_not_pass_an_advisor_that_holds(
+    fake_model, each_stream, advisors
+):
+    each_stream(ChatClient(fake_model.script(tool_call("add", a=1), "2"), advisors), "Hi")
+    assert shown(each_stream.chunks) == ["2"]
