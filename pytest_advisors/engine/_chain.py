@@ -35,6 +35,7 @@ async def execute(run: Run, deliver: Deliver | None = None) -> Response:
     trace = announced(Trace(root, tuple([layer.name for layer in run.layers])))
     with root:
         attempt = Attempt(deliver and Receiver(deliver))
+        trace._delivered = attempt.sent
         response = await Chain(run, 0, root, attempt)._descend(run.request, attempt)
         root.output = response = await run.finished(response, attempt.on_success)
     return response._with(trace=trace, finish_reason=finish_reason_of(response))

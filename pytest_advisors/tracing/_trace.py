@@ -1,6 +1,6 @@
 """The record of one run, and the assertions on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NoReturn
 
@@ -8,6 +8,7 @@ from pytest_advisors.tracing import _drawing
 from pytest_advisors.tracing._context_flow import context_fault
 from pytest_advisors.tracing._listeners import observers
 from pytest_advisors.tracing._span import Span, walk
+from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._errors import did_you_mean
 
 __tracebackhide__ = True
@@ -18,6 +19,8 @@ class Trace:
 
     _sync_is_async = False
     """Whether the framework runs the same hooks either way, so that one mode covers two."""
+    _delivered: Sequence[Chunk] = ()
+    """What a stream's caller has been sent. Neighbouring chunks may be joined."""
 
     def __init__(self, root: Span, advisors: tuple[str, ...]) -> None:
         self.root = root
