@@ -9,16 +9,18 @@ import pytest
 
 from pytest_advisors.plugin._recorder import RECORDER
 from pytest_advisors.reports._coverage import Coverage
-from pytest_advisors.reports._page import Entry, page, traces_html
+from pytest_advisors.reports._page import Entry, Section, page, traces_html
 
 _TRACES_ON_PAGE = 20
+SECTIONS = pytest.StashKey[list[Section]]()
+"""In the config's stash: what other reports add to the page before the session finishes."""
 
 
 class Reports:
     def __init__(self, config: pytest.Config) -> None:
         self._is_worker = hasattr(config, "workerinput")
-        self._json = _target(config, "--advisors-cov-json")
-        self._html = _target(config, "--advisors-html")
+        self._json = target(config, "--advisors-cov-json")
+        self._html = target(config, "--advisors-html")
         self._minimum: float | None = config.option.advisors_cov_fail_under
         if self._minimum is not None and not 0 <= self._minimum <= 100:
             raise pytest.UsageError("--advisors-cov-fail-under takes a percentage, from 0 to 100.")
@@ -60,9 +62,10 @@ class Reports:
         if self._is_worker or session.config.option.collectonly:
             return
         if self._json:
-            _write(self._json, json.dumps(self._coverage.as_json(), indent=2) + "\n")
+            write(self._json, json.dumps(self._coverage.as_json(), indent=2) + "\n")
         if self._html:
-            _write(self._html, page(self._entries, self._coverage))
+            sections = session.config.stash.get(SECTIONS, [])
+            write(self._html, page(self._entries, self._coverage, sections))
         if self._too_low() and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -86,7 +89,7 @@ class Reports:
         return self._minimum is not None and self._coverage.percent < self._minimum
 
 
-def _target(config: pytest.Config, option: str) -> Path | None:
+def target(config: pytest.Config, option: str) -> Path | None:
     if not (name := config.getoption(option)):
         return None
     path: Path = config.invocation_params.dir / Path(name).expanduser()
@@ -96,6 +99,6 @@ def _target(config: pytest.Config, option: str) -> Path | None:
     return path
 
 
-def _write(path: Path, text: str) -> None:
+def write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -28,7 +28,8 @@ summary { cursor: pointer; overflow-wrap: anywhere }
 .inside { margin-left: .3rem; padding-left: 1rem; border-left: 1px solid var(--line) }
 .step > summary { font-weight: 600 } .more > summary { color: var(--dim) }
 pre { white-space: pre-wrap; margin: .3rem 0; padding: .5rem; background: #8881 }
-.passed, .ran, .added { color: var(--good) } .failed, .SKIPPED, .removed { color: var(--bad) }
+.passed, .ran, .caught, .added { color: var(--good) }
+.failed, .SKIPPED, .SURVIVED, .UNTESTED, .removed { color: var(--bad) }
 """
 
 
@@ -40,31 +41,42 @@ class Entry(NamedTuple):
     """As HTML, made by `traces_html` in the process that ran the test."""
 
 
+class Section(NamedTuple):
+    """A part of the page, between coverage and the tests. `table` and `details` help to make one."""
+
+    title: str
+    html: str
+
+
 def traces_html(traces: Sequence[Trace], earlier: int) -> str:
     note = f"<p>{count(earlier, 'earlier run')} not shown.</p>" if earlier else ""
     return note + "".join(f'<div class="trace">{_node(outline(t.root))}</div>' for t in traces)
 
 
-def page(entries: Sequence[Entry], coverage: Coverage) -> str:
+def page(entries: Sequence[Entry], coverage: Coverage, sections: Sequence[Section] = ()) -> str:
     failed = sum(entry.outcome == "failed" for entry in entries)
     ordered = sorted(entries, key=lambda entry: (entry.outcome != "failed", entry.test))
+    every = [
+        Section("Coverage", f"{table(coverage.rows())}<p>{coverage.summary()}</p>"),
+        *sections,
+        Section("Tests", "".join(map(_test, ordered))),
+    ]
+    body = "".join(f"<h2>{escape(title)}</h2>{html}" for title, html in every)
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         f"<title>Advisor report</title><style>{_STYLE}</style><h1>Advisor report</h1>"
-        f"<p>{count(len(entries), 'test')} ran a chain; {failed} failed.</p>"
-        f"<h2>Coverage</h2>{_table(coverage)}<p>{coverage.summary()}</p>"
-        f"<h2>Tests</h2>{''.join(map(_test, ordered))}</html>\n"
+        f"<p>{count(len(entries), 'test')} ran a chain; {failed} failed.</p>{body}</html>\n"
     )
 
 
-def _table(coverage: Coverage) -> str:
-    heading, *rows = coverage.rows()
-    lines = ["".join(f"<th>{title}</th>" for title in heading)]
-    for name, *signs in rows:
-        cells = "".join(f'<td class="{sign}">{sign}</td>' for sign in signs)
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """A heading, then rows of a name and signs. A sign is its own class, for the style to colour."""
+    lines = ["".join(f"<th>{escape(title)}</th>" for title in rows[0])]
+    for name, *signs in rows[1:]:
+        cells = "".join(f'<td class="{sign}">{sign}</td>' for sign in map(escape, signs))
         lines.append(f"<td>{escape(name)}</td>{cells}")
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
 
@@ -73,7 +85,7 @@ def _test(entry: Entry) -> str:
     outcome = escape(entry.outcome)
     error = f'<pre class="failed">{escape(clip(entry.error, 4000))}</pre>' if entry.error else ""
     title = f'<b class="{outcome}">{outcome}</b> {escape(entry.test)}'
-    return _details("test", title, error + entry.traces, is_open=entry.outcome == "failed")
+    return details("test", title, error + entry.traces, is_open=entry.outcome == "failed")
 
 
 def _node(node: Node) -> str:
@@ -81,16 +93,17 @@ def _node(node: Node) -> str:
     if node.edit:
         old, new = (_lines(request.prompt) for request in node.edit)
         diff = list(unified_diff(old, new, lineterm=""))[2:]
-        return f"<div>{label}</div>" + (_details("more", "prompt diff", _pre(diff)) if diff else "")
+        return f"<div>{label}</div>" + (details("more", "prompt diff", _pre(diff)) if diff else "")
     if not node.span:
         return f"<div{' class=failed' if node.label.startswith('✗') else ''}>{label}</div>"
     inside = "".join(map(_node, node.children))
     if node.span.kind == "model":
-        inside = _details("more", "whole prompt", _pre(_lines(node.span.input.prompt))) + inside
-    return _details("step", label, f'<div class="inside">{inside}</div>', is_open=True)
+        inside = details("more", "whole prompt", _pre(_lines(node.span.input.prompt))) + inside
+    return details("step", label, f'<div class="inside">{inside}</div>', is_open=True)
 
 
-def _details(kind: str, title: str, body: str, is_open: bool = False) -> str:
+def details(kind: str, title: str, body: str, is_open: bool = False) -> str:
+    """A block that folds. Its `title` and `body` are HTML, so escape any text in them."""
     state = " open" if is_open else ""
     return f'<details class="{kind}"{state}><summary>{title}</summary>{body}</details>'
 
