@@ -12,6 +12,7 @@ from pytest_advisors.advisors._prompt_memory import PromptChatMemoryAdvisor
 from pytest_advisors.advisors._question_answer import QuestionAnswerAdvisor
 from pytest_advisors.advisors._reference import reference_chain
 from pytest_advisors.advisors._retrieval_augmentation import RetrievalAugmentationAdvisor
+from pytest_advisors.advisors._retry import RetryAdvisor
 from pytest_advisors.advisors._token_usage import TokenUsageAdvisor
 from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
 from pytest_advisors.advisors._validation import StructuredOutputValidationAdvisor
@@ -164,6 +165,7 @@ __all__ = [
     "Request",
     "Response",
     "RetrievalAugmentationAdvisor",
+    "RetryAdvisor",
     "RewriteQueryTransformer",
     "SafeGuardAdvisor",
     "ScriptExhausted",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pytest_advisors.advisors._retry import RetryAdvisor
 from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
 from pytest_advisors.engine._advisor import Advisor, unwrapped
 from pytest_advisors.engine._hooks import checked_advisor, unique_names
@@ -30,7 +31,19 @@ def has_tool_loop(advisors: Iterable[Advisor]) -> bool:
 def arranged(advisors: Iterable[Advisor], with_tools: bool = False) -> list[tuple[str, Advisor]]:
     chain = sorted(listed(advisors), key=lambda named: named[1].order)
     if with_tools and not has_tool_loop(each for _, each in chain):
-        # Outside a loop that retries, so that a retry never repeats a tool's side effect.
-        loops = (n for n, (_, each) in enumerate(chain) if each.role in ("judge", "validator"))
-        chain.insert(next(loops, len(chain)), (ToolCallingAdvisor.name, ToolCallingAdvisor()))
+        place = _place_for_tools([each for _, each in chain])
+        chain.insert(place, (ToolCallingAdvisor.name, ToolCallingAdvisor()))
     return chain
+
+
+def _place_for_tools(chain: list[Advisor]) -> int:
+    """Outside what retries, so that no side effect is repeated, and what must see each call."""
+    for place, advisor in enumerate(chain):
+        # RetryAdvisor repeats no tool wherever it stands, so memory need not go inside the loop.
+        if isinstance(unwrapped(advisor), RetryAdvisor) and any(
+            inner.role in ("memory", "retrieval") for inner in chain[place:]
+        ):
+            continue
+        if advisor.role in ("judge", "validator", "approval", "retry"):
+            return place
+    return len(chain)

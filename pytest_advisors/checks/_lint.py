@@ -1,7 +1,10 @@
 """Finds faults in a chain from what its advisors declare, without running it."""
 
+import inspect
+import re
 from collections.abc import Iterable, Iterator
 from itertools import combinations
+from types import CodeType
 from typing import Any, TypeAlias, get_args
 
 from pytest_advisors.advisors._order import arranged, listed
@@ -36,7 +39,15 @@ _MISPLACED = {
     ("retrieval", "tools"): "the same search runs again for each model round",
     ("retrieval", "judge"): "a retry searches for the feedback as well as the question",
     ("tools", "judge"): "a retry runs the tools, and their side effects, again",
+    ("memory", "retry"): "a retry reads the history again, and a tool loop has no safe place",
+    ("retrieval", "retry"): "a retry searches again, and a tool loop has no safe place",
+    ("tools", "retry"): "an error after a tool has run either runs it again or is not retried",
+    ("memory", "approval"): "the tool loop must be outside both, so tool traffic fills the history",
+    ("retrieval", "approval"): "the tool loop must be outside both, so each round searches again",
+    ("tools", "approval"): "the tools have run before any call gets out to be approved",
 }
+_RETRIES = re.compile("retry|retries|fallback", re.IGNORECASE)
+_APPROVES = re.compile("approv|confirm|consent|permi[st]|authori[sz]|human", re.IGNORECASE)
 
 
 def lint_chain(advisors: Iterable[Any], *, context: Iterable[str] = ()) -> list[Finding]:
@@ -53,6 +64,7 @@ def lint_chain(advisors: Iterable[Any], *, context: Iterable[str] = ()) -> list[
     return [
         *_overriding_orders(listed(layers)),
         *_misplaced(chain),
+        *_undeclared_roles(chain),
         *_missing_context(chain, given),
         *(finding for name, advisor in chain for finding in _faults_of(name, advisor)),
     ]
@@ -98,6 +110,36 @@ def _misplaced(chain: Named) -> Iterator[Finding]:
                 f"{name} is inside {outer_name}: {_MISPLACED[roles]}.",
                 f"List {name} before {outer_name}.",
             )
+
+
+def _undeclared_roles(chain: Named) -> Iterator[Finding]:
+    """Advisors with no role that are plainly at odds with a tool loop inside them."""
+    for index, (name, advisor) in enumerate(chain):
+        if advisor.role:
+            continue
+        inside = [other for other, each in chain[index:] if each.role == "tools"]
+        is_automatic = not any(each.role == "tools" for _, each in chain)
+        if _APPROVES.search(name) and _reads(advisor, "tool_calls") and (inside or is_automatic):
+            role = "approval"
+        elif _RETRIES.search(name) and _reads(advisor, "next", "next_call") and inside:
+            role = "retry"
+        else:
+            continue
+        loop = inside[0] if inside else "The loop that tools= adds"
+        yield Finding(
+            f"tools-inside-{role}",
+            (*inside[:1], name),
+            f"{loop} is inside {name}: {_MISPLACED['tools', role]}.",
+            f'Give {name} role = "{role}", and list it after any ToolCallingAdvisor.',
+        )
+
+
+def _reads(advisor: Advisor, *attributes: str) -> bool:
+    methods = inspect.getmembers(type(unwrapped(advisor)), inspect.isfunction)
+    code = [method.__code__ for _, method in methods]
+    for each in code:  # The list grows by the functions that are defined inside others.
+        code += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
+    return any(name in each.co_names for each in code for name in attributes)
 
 
 def _missing_context(chain: Named, provided: set[str]) -> Iterator[Finding]:

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from pytest_advisors.values._chunks import Chunk
     from pytest_advisors.values._requests import Request, Response
 
-AdvisorRole = Literal["observer", "guard", "memory", "retrieval", "tools", "judge", "validator"]
+AdvisorRole = Literal[
+    "observer", "guard", "memory", "retrieval", "tools", "judge", "validator", "approval", "retry"
+]
 
 
 class Advisor:

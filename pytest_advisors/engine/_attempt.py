@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._streams import Deliver
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._requests import Response
@@ -26,6 +27,8 @@ class Attempt:
     one learns what was sent when it absorbs the inner one.
     """
 
+    model: ChatModel | None = None
+    """The model that answers in it, if that is not the run's."""
     response: Response | None = None
     kept: Mapping[int, Any] = {}
     """By depth, what the layers in it keep for the next round of a tool loop."""

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
 from pytest_advisors.engine._attempt import Attempt, OnSuccess, Receiver
-from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.engine._model import ChatModel, checked_model
 from pytest_advisors.engine._model_call import call_model
 from pytest_advisors.engine._run import Client, Mode, Run, plan
 from pytest_advisors.engine._stepping import raise_if_loop_needed, resolved
@@ -55,6 +55,7 @@ class Chain:
         self._depth = depth
         self._span = span
         self._outward = outward
+        self._model = outward.model or run.model
         self._inherited = outward.kept
         self._finished: list[Attempt] = []
 
@@ -84,6 +85,11 @@ class Chain:
         return self._usage
 
     @property
+    def has_streamed(self) -> bool:
+        """Whether a `next` call that has ended, well or not, let any text or reasoning out."""
+        return bool(self._outward.receiver and self._outward.sent)
+
+    @property
     def kept(self) -> Any:
         """What this advisor gave `keep` in the previous round of this tool loop, or None."""
         return self._inherited.get(self._depth)
@@ -110,6 +116,7 @@ class Chain:
         *,
         hold: bool = False,
         on_chunk: Callable[[Chunk], Any] | None = None,
+        model: ChatModel | None = None,
     ) -> Coroutine[Any, Any, Response]:
         """Await this to run the rest of the chain and get the whole response.
 
@@ -119,12 +126,15 @@ class Chain:
             request: What the next layer gets.
             hold: Keeps this attempt's chunks from the caller, who otherwise gets them live.
             on_chunk: A plain or async function that takes each chunk, to `emit` what it chooses.
+            model: Answers in place of the client's model. The inner advisors still run.
         """
+        if model is not None:
+            checked_model(model)
         if on_chunk is not None:
-            return self._tapped(request, on_chunk, hold)
+            return self._tapped(request, on_chunk, hold, model)
         if hold:
             self._span.held = self._run.is_stream
-        return self._descend(request, Attempt(None if hold else self._outward.receiver))
+        return self._descend(request, Attempt(None if hold else self._outward.receiver), model)
 
     def skip(self, request: Request, reason: str) -> Coroutine[Any, Any, Response]:
         """Like `next(request)`, but the trace shows this advisor as skipped, for that `reason`."""
@@ -166,18 +176,21 @@ class Chain:
             span.output = response = await run.finished(response, attempt.on_success)
         return response
 
-    async def _descend(self, request: Request, attempt: Attempt) -> Response:
+    async def _descend(
+        self, request: Request, attempt: Attempt, model: ChatModel | None = None
+    ) -> Response:
         """Runs the next layer, or the model, and sees that its text gets to the receiver."""
         if not isinstance(request, Request):
             raise wrong_type(f"{self._span.name} passed on", request, "a Request")
         run, depth, outward = self._run, self._depth, self._outward
         if outward.preamble:
             await outward.end_preamble()
+        attempt.model = model = model or self._model
         if depth < len(run.layers):
             name, _, advise = run.layers[depth]
             span = Span("advisor", name, request)
         else:
-            advise, span = call_model, Span("model", run.model.name, request)
+            advise, span = call_model, Span("model", model.name, request)
         self._span.children.append(span)
         self._calls += 1
         attempt.kept = self._finished[-1].kept if self._finished else self._inherited
@@ -243,7 +256,11 @@ class Chain:
         )
 
     async def _tapped(
-        self, request: Request, on_chunk: Callable[[Chunk], Any], hold: bool
+        self,
+        request: Request,
+        on_chunk: Callable[[Chunk], Any],
+        hold: bool,
+        model: ChatModel | None,
     ) -> Response:
         async def deliver(chunk: Chunk) -> None:
             try:
@@ -259,7 +276,7 @@ class Chain:
         _passing_on.set({**around, self: passed})
         self._live_taps += () if hold else (passed,)
         try:
-            response = await self._descend(request, tapped)
+            response = await self._descend(request, tapped, model)
             self._span.held = streaming and (hold or kept_back(tapped, passed))
             last = closing_chunk(response) if streaming else whole_chunk(response)
             if not streaming:

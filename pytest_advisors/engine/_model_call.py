@@ -14,16 +14,16 @@ __tracebackhide__ = True
 
 
 async def call_model(request: Request, chain: "Chain") -> Response:
-    run = chain._run
+    run, model = chain._run, chain._model
     chain._calls = 1
     if run.output is not None:
         chain._span.input = request = asking_for(run.output, request)
     if run.is_stream:
         response = await _streamed(request.prompt, chain)
     elif run.is_async:
-        response = checked_reply(run.model, await run.model.acall(request.prompt))
+        response = checked_reply(model, await model.acall(request.prompt))
     else:
-        response = checked_reply(run.model, run.model.call(request.prompt))
+        response = checked_reply(model, model.call(request.prompt))
     chain._usage = response.usage
     return response._with(
         context=request.context, request=request, finish_reason=finish_reason_of(response)
@@ -31,7 +31,7 @@ async def call_model(request: Request, chain: "Chain") -> Response:
 
 
 async def _streamed(prompt: Prompt, chain: "Chain") -> Response:
-    model, attempt, joiner = chain._run.model, chain._outward, Joiner()
+    model, attempt, joiner = chain._model, chain._outward, Joiner()
     deliver = attempt.receiver and attempt.receiver.deliver
     try:
         if chain._run.is_async:

@@ -8,12 +8,13 @@ from pytest_advisors import (
     FakeVectorStore,
     MessageWindowChatMemory,
     SimpleLoggerAdvisor,
+    ToolCallingAdvisor,
     When,
     lint_chain,
     reference_chain,
     tool_call,
 )
-from tests.support import Blocking, CallOnly, Pass, StreamOnly
+from tests.support import Blocking, CallOnly, Pass, RetryOnce, StreamOnly
 
 
 def declared(name, **attributes):
@@ -93,3 +94,38 @@ def test_an_order_number_that_overrides_the_list():
     [finding] = lint_chain([Pass(name="A", order=9), Pass(name="B")])
     assert "A (order=9) is listed before B (order=0) but runs inside it" in finding.consequence
     assert codes(Pass(order=-1), Pass(), Pass(order=1)) == codes() == []
+
+
+@pytest.mark.parametrize("outer", ["retry", "approval"])
+@pytest.mark.parametrize("inner", ["memory", "retrieval", "tools"])
+def test_retries_and_approvals_come_after_the_tool_loop(inner, outer):
+    first, second = declared("First", role=inner), declared("Second", role=outer)
+    assert (codes(second, first), codes(first, second)) == ([f"{inner}-inside-{outer}"], [])
+
+
+class Approval(Advisor):
+    def after(self, response):
+        def is_asked():
+            return bool(response.tool_calls)
+
+        return response.request.reply("Not approved.") if is_asked() else response
+
+
+@pytest.mark.parametrize("role", [None, "approval"])
+def test_an_approval_layer_is_flagged_if_the_automatic_loop_bypasses_it(role, fake_tools):
+    layer = Approval()
+    layer.role = role
+    fake_tools.add("f")
+    client = ChatClient(FakeChatModel(tool_call("f"), "Done."), [layer], tools=fake_tools)
+    client.call("Hi")
+    expected = ["tools-inside-approval"] if role is None else []
+    assert len(fake_tools.calls) == len(expected)
+    assert codes(layer) == codes(*client.advisors) == expected
+
+
+def test_a_retry_with_no_role_is_flagged_only_around_a_tool_loop():
+    loop = ToolCallingAdvisor()
+    [finding] = lint_chain([RetryOnce(), loop])
+    assert finding.fix.startswith('Give RetryOnce role = "retry"')
+    assert codes(RetryOnce()) == codes(loop, RetryOnce(), Approval()) == []
+    assert codes(declared("ApprovedTopics"), loop) == []
