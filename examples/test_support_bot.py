@@ -28,9 +28,11 @@ def bot(model, fake_judge):
 def test_an_order_is_looked_up_in_every_mode(bot, fake_model, each_mode):
     fake_model.load(FIXTURES / "scripts/support.yaml")
     response = each_mode(bot, "Where is order A-17?", conversation_id="c1")
-    assert each_mode.delivered.endswith("Order A-17 has shipped.")
+    preamble = "Let me look." if each_mode.chunks else ""
+    assert each_mode.delivered == f"{preamble}Order A-17 has shipped."
     assert fake_model.prompts[-1].messages[-1].text == "shipped"
-    response.trace.assert_order("SafeGuardAdvisor", "MessageChatMemoryAdvisor", "LlmJudgeAdvisor")
+    response.trace.assert_order("Tenant", "SafeGuardAdvisor", "MessageChatMemoryAdvisor")
+    response.trace.assert_order("QuestionAnswerAdvisor", "ToolCallingAdvisor", "LlmJudgeAdvisor")
     response.trace.assert_context("tenant", written_by="Tenant", reaches="ToolCallingAdvisor")
 
 
@@ -56,6 +58,9 @@ def test_a_weak_answer_is_refined(bot, fake_model, fake_judge, each_mode):
     assert each_mode.delivered == "In 5 working days."
     assert "Say how many days." in fake_model.prompts[-1].user_text
     response.trace.assert_attempts("LlmJudgeAdvisor", 2)
+    assert [verdict.score for verdict in response.context["judge_verdicts"]] == [0.3, 0.9]
+    [source] = response.context["qa_retrieved_documents"]
+    assert "refund" in source.text
 
 
 def build():

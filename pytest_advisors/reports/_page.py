@@ -42,7 +42,7 @@ class Entry(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A part of the page, between coverage and the tests. `table` and `details` help to make one."""
+    """A part of the page, between coverage and the tests. See `table` and `details`."""
 
     title: str
     html: str
@@ -73,7 +73,7 @@ def page(entries: Sequence[Entry], coverage: Coverage, sections: Sequence[Sectio
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """A heading, then rows of a name and signs. A sign is its own class, for the style to colour."""
+    """A heading, then rows of a name and signs. Each sign is its cell's class too."""
     lines = ["".join(f"<th>{escape(title)}</th>" for title in rows[0])]
     for name, *signs in rows[1:]:
         cells = "".join(f'<td class="{sign}">{sign}</td>' for sign in map(escape, signs))

@@ -1,0 +1,124 @@
+"""What a mutant changed for the caller or a model, and the assertion that would catch it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+from typing import NamedTuple
+
+from pytest_advisors.checks.mutation._facts import ERROR, IN_CONTEXT, Fact, Observation
+from pytest_advisors.tracing._changes import same
+from pytest_advisors.values._transcript import brief, clip
+
+_WIDTH = 70
+_ABSENT = object()
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_WORD = re.compile(r"\w+|\W")
+
+
+class Difference(NamedTuple):
+    receiver: str
+    what: str
+    expected: str
+    actual: str
+
+
+class Change(NamedTuple):
+    request: str
+    differences: list[Difference]
+    """The first for the caller and the first for a model, if there is one."""
+    assertion: str
+
+
+def change(
+    before: Sequence[Observation], mutated: Sequence[Observation], after: Sequence[Observation]
+) -> Change | None:
+    """The first request that went otherwise than it did unchanged, both `before` and `after`.
+
+    Whatever differs between those two, such as a time or an id, is not the mutant's doing.
+    """
+    for number, (one, broken, other) in enumerate(zip(before, mutated, after, strict=False), 1):
+        firsts: dict[str, tuple[Fact, object]] = {}
+        for fact, value in _changed_facts(one, broken, other):
+            firsts.setdefault(fact.receiver, (fact, value))
+        if firsts and _only_reordered(before, mutated):
+            return None
+        if firsts:
+            request = f"request {number}, {one.mode}({brief(one.question, 50)})"
+            differences = [_difference(*each) for each in firsts.values()]
+            return Change(request, differences, _assertion(*next(iter(firsts.values()))))
+    if len(mutated) != len(before) == len(after):
+        fact = Fact("caller", "the number of requests", "len(advisor_traces)", len(before))
+        return Change("its end", [_difference(fact, len(mutated))], _assertion(fact, len(mutated)))
+    return None
+
+
+def _changed_facts(
+    one: Observation, broken: Observation, other: Observation
+) -> Iterator[tuple[Fact, object]]:
+    for name, fact in one.facts.items():
+        if name in broken.facts and name in other.facts:
+            value, again = broken.facts[name].value, other.facts[name].value
+            if not same(fact.value, value) and _stands_out(value, fact.value, again):
+                yield fact, value
+        elif name in other.facts and name.startswith(IN_CONTEXT):
+            yield fact, _ABSENT
+
+
+def _stands_out(value: object, *unchanged: object) -> bool:
+    """Whether it differs from the two unchanged values in a word on which they agree."""
+    words, one, other = (_WORD.findall(_text(each)) for each in (value, *unchanged))
+    if len(one) != len(other):
+        return False
+    return len(words) != len(one) or any(
+        a == b != word for word, a, b in zip(words, one, other, strict=True)
+    )
+
+
+def _only_reordered(*reruns: Sequence[Observation]) -> bool:
+    """Requests on several threads start in any order."""
+    one, other = (Counter(_text(each) for each in rerun) for rerun in reruns)
+    return one == other
+
+
+def _text(value: object) -> str:
+    return _ADDRESS.sub("", repr(value))
+
+
+def _difference(fact: Fact, actual: object) -> Difference:
+    expected = fact.value
+    if fact.what == ERROR:
+        return Difference(fact.receiver, fact.what, str(expected or "none"), str(actual or "none"))
+    if actual is _ABSENT:
+        shown = [clip(_text(expected), _WIDTH), "absent"]
+    elif isinstance(expected, str) and isinstance(actual, str):
+        shown = [repr(each) for each in _from_where_they_part(expected, actual)]
+    else:
+        shown = _from_where_they_part(_text(expected), _text(actual))
+    return Difference(fact.receiver, fact.what, *shown)
+
+
+def _from_where_they_part(*texts: str) -> list[str]:
+    start = max(0, _shared(*texts) - 20) if max(map(len, texts)) > _WIDTH else 0
+    end = start + _WIDTH
+    return ["…" * bool(start) + each[start:end] + "…" * bool(each[end:]) for each in texts]
+
+
+def _shared(*texts: str) -> int:
+    return len(commonprefix(texts))  # noqa: RUF071
+
+
+def _assertion(fact: Fact, actual: object) -> str:
+    """One that holds for the fact, and not for the `actual` value."""
+    name, expected = fact.expression, fact.value
+    if fact.what == ERROR:
+        return f"with pytest.raises({expected}): ..." if expected else "assert response.text"
+    if actual is _ABSENT:
+        return f"assert {name.removeprefix(IN_CONTEXT)[:-1]} in response.context"
+    if isinstance(expected, str) and isinstance(actual, str) and len(expected) > _WIDTH:
+        start = max(0, _shared(expected, actual) - 10)
+        for text, other, operator in ((expected, actual, "in"), (actual, expected, "not in")):
+            if (piece := text[start : start + 50]) not in other:
+                return f"assert {piece!r} {operator} {name}"
+    written = _text(expected)
+    return f"assert {name} == {written if len(written) <= 3 * _WIDTH else '...'}"

@@ -1,0 +1,86 @@
+"""What the caller and the models got in one run, as expressions that a test could assert on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from pytest_advisors.tracing._span import walk
+from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import Prompt, Response, finish_reason_of
+
+ERROR = "the error raised"
+IN_CONTEXT = "response.context["
+
+
+class Fact(NamedTuple):
+    receiver: str
+    what: str
+    expression: str
+    value: object
+
+
+Facts: TypeAlias = dict[str, Fact]
+
+
+class Observation(NamedTuple):
+    mode: str
+    question: str
+    facts: Facts
+    """By expression. For each receiver, the most telling come first."""
+
+
+def observation(trace: Trace) -> Observation:
+    facts = [Fact("caller", *each) for each in _for_the_caller(trace)]
+    calls = [span for span in walk(trace.root) if span.kind == "model"]
+    own = [span for span in walk(trace.root, side_calls=False) if span.kind == "model"]
+    counted = 'sum(span.kind == "model" for span in response.trace.spans)'
+    facts.append(Fact("model", "the number of calls", counted, len(calls)))
+    for fake, spans in (("fake_model", own), ("fake_judge", [e for e in calls if e not in own])):
+        for back, span in enumerate(reversed(spans), 1):
+            seen = _in_prompt(span.input.prompt, f"{fake}.prompts[{-back}]")
+            side = "" if spans is own else " of a side call"
+            facts += [Fact("model", what + side, name, value) for what, name, value in seen]
+    facts += [Fact("caller", *each) for each in _beside_the_reply(trace)]
+    by_expression = {fact.expression: fact for fact in facts}
+    return Observation(trace.mode, trace.root.input.user_text, by_expression)
+
+
+_Found: TypeAlias = Iterator[tuple[str, str, object]]
+
+
+def _for_the_caller(trace: Trace) -> _Found:
+    error, response = trace.root.error, trace.root.output
+    yield ERROR, ERROR, type(error).__name__ if error else None
+    if isinstance(response, Response):
+        yield from _in_message(response.message, "the reply", "response.message")
+        yield "the finish reason", "response.finish_reason", finish_reason_of(response)
+        yield "the output", "response.output", response.output
+    streamed = "".join([chunk.text for chunk in trace._delivered])
+    yield "the streamed text", "each_mode.delivered", streamed
+
+
+def _beside_the_reply(trace: Trace) -> _Found:
+    if isinstance(response := trace.root.output, Response):
+        for key, value in response.context.items():
+            yield f"the context's {key!r}", f"{IN_CONTEXT}{key!r}]", value
+        yield "the context's keys", "sorted(response.context)", sorted(response.context)
+        if response.usage:
+            yield "the tokens used", "response.usage.total_tokens", response.usage.total_tokens
+
+
+def _in_prompt(prompt: Prompt, name: str) -> _Found:
+    roles = [message.role for message in prompt.messages]
+    yield "the messages", f"[each.role for each in {name}.messages]", roles
+    for back, message in enumerate(reversed(prompt.messages), 1):
+        yield from _in_message(message, f"the {message.role} message", f"{name}.messages[{-back}]")
+    yield "the tools", f"[each.name for each in {name}.tools]", [e.name for e in prompt.tools]
+    for number, tool in enumerate(prompt.tools):
+        yield f"the tool {tool.name}", f"{name}.tools[{number}].description", tool.description
+        yield f"the tool {tool.name}", f"{name}.tools[{number}].parameters", tool.parameters
+    yield "the options", f"{name}.options", prompt.options
+
+
+def _in_message(message: Message, what: str, name: str) -> _Found:
+    yield what, "response.text" if name == "response.message" else f"{name}.text", message.text
+    others = [part for part in message.parts if not isinstance(part, str)]
+    yield f"the other parts of {what}", f"[p for p in {name}.parts if type(p) is not str]", others
