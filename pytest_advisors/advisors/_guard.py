@@ -14,6 +14,13 @@ class SafeGuardAdvisor(Advisor):
     """Refuses, without calling the model, if the caller's user messages hold one of the words.
 
     History, documents and feedback that other advisors add never block a turn.
+
+    Args:
+        words: Words or phrases, or an open file with one on each line. Letter case, invisible
+            characters, line breaks and doubled spaces make no difference.
+        refusal: The answer to a refused message.
+        order: Its place in the chain. Lower is further out.
+        name: What traces call it.
     """
 
     role = "guard"

@@ -1,3 +1,5 @@
+import io
+
 import pytest
 
 from pytest_advisors import (
@@ -74,3 +76,43 @@ def test_the_reference_chain_is_in_the_recommended_order_and_clean(chat_memory):
     roles = ["observer", "observer", "guard", "memory", "retrieval", "tools", "judge"]
     assert ([each.role for each in chain], lint_chain(chain)) == (roles, [])
     assert [each.name for each in reference_chain()] == ["SimpleLoggerAdvisor"]
+
+
+def is_refused(words, text):
+    client = ChatClient(FakeChatModel(default="ok"), [SafeGuardAdvisor(words, "No.")])
+    return client.call(text).text == "No."
+
+
+WORDS = ["password", "credit card", "istanbul", "kırmızı", "密码", "café", " pin "]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pass\u200bword",
+        "mypass\xadwor\ufe0fds",
+        "my\npass \r\n word.",
+        "credit\ncard",
+        "credit \t\xa0 cards",
+        "credit\u2060card",
+        "İSTANBUL",
+        "KIRMIZI",
+        "我的密\n码是",
+        "cafe\u200d\u0301",
+        "my PIN",
+    ],
+)
+def test_the_guard_sees_a_word_as_a_reader_does(text):
+    assert is_refused(WORDS, text)
+
+
+@pytest.mark.parametrize("text", ["pass word", "a compass\nwording", "spinning", "cafe"])
+def test_the_guard_makes_up_no_words(text):
+    assert not is_refused(WORDS, text)
+
+
+@pytest.mark.parametrize("text", ["password", "a secret!", "credit card"])
+def test_words_from_a_file_are_trimmed(text):
+    saved = "\ufeffpassword\r\n\r\n  secret \r\ncredit  card\t"
+    assert is_refused(io.StringIO(saved), text)
+    assert not is_refused(io.StringIO(saved), "Hello")
