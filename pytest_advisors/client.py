@@ -35,7 +35,7 @@ class CallArguments(TypedDict, Generic[Output], total=False):
         system: The instructions for the model.
         options: Model settings, such as temperature.
         params: Values for the {placeholders} in the text and the instructions.
-        output: A pydantic model to read the reply as. The result is `response.output`.
+        output: A pydantic model, or `list[Model]`, to read the reply as, into `response.output`.
     """
 
     conversation_id: object

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -22,13 +23,21 @@ TEMPLATE = "An earlier reply was not valid. Reply again without these errors: {e
 
 
 class StructuredOutputValidationAdvisor(Advisor):
-    """Retries a reply that is not a valid `output`, with the errors, then raises OutputError."""
+    """Retries a reply that is not a valid `output`, with the errors, then raises OutputError.
+
+    Args:
+        output: A pydantic model, or `list[Model]`.
+        max_retries: How often it asks again.
+        template: What is added to the question on a retry, with the {errors}.
+        order: Its place in the chain. Lower is further out.
+        name: What traces call it.
+    """
 
     role = "validator"
 
     def __init__(
         self,
-        output: type[BaseModel],
+        output: type[BaseModel] | type[list[Any]],
         max_retries: int = 3,
         *,
         template: str = TEMPLATE,

@@ -5,14 +5,12 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from pydantic import BaseModel
-
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._attempt import OnSuccess
 from pytest_advisors.engine._model import ChatModel, checked_model
 from pytest_advisors.engine._stepping import resolved
 from pytest_advisors.values._call_arguments import Input, build_request
-from pytest_advisors.values._output import with_output
+from pytest_advisors.values._output import Shape, with_output
 from pytest_advisors.values._requests import Request, Response
 
 if TYPE_CHECKING:
@@ -58,7 +56,7 @@ class Run:
         layers: tuple[Layer, ...],
         mode: Mode,
         request: Request,
-        output: type[BaseModel] | None,
+        output: Shape | None,
     ) -> None:
         for transform in _transforms:
             layers = transform(layers)
@@ -91,16 +89,14 @@ class Run:
 class Client(Protocol):
     """What `ask` needs of a ChatClient."""
 
-    def _plan(
-        self, mode: Mode, text_or_messages: Input, /, *, output: type[BaseModel] | None
-    ) -> Run: ...
+    def _plan(self, mode: Mode, text_or_messages: Input, /, *, output: Shape | None) -> Run: ...
 
 
 def plan(
     asked: ChatModel | Client,
     mode: Mode,
     text: Input,
-    output: type[BaseModel] | None = None,
+    output: Shape | None = None,
     **arguments: Any,
 ) -> Run:
     if hasattr(asked, "_plan"):

@@ -3,9 +3,10 @@
 import json
 import re
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeAlias, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
+from pydantic_core import PydanticCustomError, from_json
 
 from pytest_advisors.values._errors import OutputError
 from pytest_advisors.values._requests import Request, Response, added_to_user
@@ -14,28 +15,49 @@ from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
-Shape = TypeVar("Shape", bound=BaseModel)
+Shape: TypeAlias = Any
+"""A pydantic model class, or a list[...] of one."""
 
 # Only around the JSON: the same tags inside one of its strings are data.
 _REASONING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL | re.IGNORECASE)
 _LAST_TAG = re.compile(r"</(think|thinking|reasoning)>\Z", re.IGNORECASE)
-_FENCE = re.compile(r"```[A-Za-z0-9]*(.*)```", re.DOTALL)
+_FENCE = re.compile(r"```[A-Za-z0-9]*+(.*)```", re.DOTALL)
+_EACH_FENCE = re.compile(r"```[A-Za-z0-9]*+(.*?)```", re.DOTALL)
 _REFUSALS = (None, "refusal", "content_filter")
 
 
-def checked_shape(shape: type[Shape]) -> type[Shape]:
-    if not (isinstance(shape, type) and issubclass(shape, BaseModel)):
-        raise TypeError(f"output must be a pydantic model class, not {shape!r}.")
+def checked_shape(shape: Shape) -> Shape:
+    item = get_args(shape)[0] if _is_list(shape) else shape
+    if not (isinstance(item, type) and issubclass(item, BaseModel)):
+        raise TypeError(
+            f"output must be a pydantic model class, not {shape!r}. It may also be list[Model]."
+        )
     return shape
 
 
+def _is_list(shape: Shape) -> bool:
+    return get_origin(shape) is list and len(get_args(shape)) == 1
+
+
+def _name_of(shape: Shape) -> str:
+    return f"list[{get_args(shape)[0].__name__}]" if _is_list(shape) else str(shape.__name__)
+
+
 @lru_cache(maxsize=128)
-def format_instructions(shape: type[BaseModel]) -> str:
-    schema = json.dumps(schema_of(shape), ensure_ascii=False)
-    return f"Reply with JSON only. It must follow this JSON Schema:\n{schema}"
+def _model_of(shape: Shape) -> type[BaseModel]:
+    return RootModel[shape] if _is_list(shape) else shape  # type: ignore[no-any-return]
 
 
-def asking_for(shape: type[BaseModel], request: Request) -> Request:
+@lru_cache(maxsize=128)
+def format_instructions(shape: Shape) -> str:
+    schema = schema_of(_model_of(shape))
+    if _is_list(shape):
+        del schema["title"]
+    text = json.dumps(schema, ensure_ascii=False)
+    return f"Reply with JSON only. It must follow this JSON Schema:\n{text}"
+
+
+def asking_for(shape: Shape, request: Request) -> Request:
     return added_to_user(request, format_instructions(shape))
 
 
@@ -46,7 +68,7 @@ def problems(error: ValidationError) -> str:
     )
 
 
-def read_output(response: Response, shape: type[Shape]) -> Shape | None:
+def read_output(response: Response, shape: Shape) -> Any:
     """None for a refusal or a tool request. Raises ValidationError for other unreadable text."""
     if response.tool_calls:
         return None
@@ -57,23 +79,57 @@ def read_output(response: Response, shape: type[Shape]) -> Shape | None:
     if closing := _LAST_TAG.search(text[-20:]):
         text = text.rsplit(f"<{closing[1]}>", 1)[0].strip()
     try:
-        return shape.model_validate_json(fenced[1] if (fenced := _FENCE.fullmatch(text)) else text)
+        return _only_valid(_candidates(text), shape)
     except ValidationError:
         if response.finish_reason in _REFUSALS:
             return None
         raise
 
 
-def unreadable(response: Response, shape: type[BaseModel], error: ValidationError) -> OutputError:
+def _candidates(text: str) -> list[str]:
+    """Where the JSON may be. Backticks may also be data, inside one of its strings."""
+    widest = _FENCE.search(text)
+    if not widest or _is_json(text):
+        return [text]
+    return [widest[1]] if _is_json(widest[1]) else _EACH_FENCE.findall(text)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        from_json(text)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _only_valid(candidates: list[str], shape: Shape) -> Any:
+    values, errors = [], []
+    for text in candidates:
+        try:
+            value = _model_of(shape).model_validate_json(text)
+            values.append(value.root if isinstance(value, RootModel) and _is_list(shape) else value)
+        except ValidationError as error:
+            errors.append(error)
+    if not values:
+        raise errors[-1]
+    if any(value != values[0] for value in values):
+        several = PydanticCustomError("ambiguous", "Several code blocks fit, and they differ")
+        raise ValidationError.from_exception_data(
+            _name_of(shape), [{"type": several, "input": candidates}]
+        )
+    return values[0]
+
+
+def unreadable(response: Response, shape: Shape, error: ValidationError) -> OutputError:
     cut = " It was cut off at the token limit." if response.finish_reason == "length" else ""
     return OutputError(
-        f"The reply is not a valid {shape.__name__}: {problems(error)}. "
+        f"The reply is not a valid {_name_of(shape)}: {problems(error)}. "
         f"The reply was {brief(response.text, 300)}.{cut}",
         response.text,
     )
 
 
-def is_readable(response: Response, shape: type[BaseModel] | None) -> bool:
+def is_readable(response: Response, shape: Shape | None) -> bool:
     try:
         with_output(response, shape)
     except OutputError:
@@ -81,7 +137,7 @@ def is_readable(response: Response, shape: type[BaseModel] | None) -> bool:
     return True
 
 
-def with_output(response: Response, shape: type[BaseModel] | None) -> Response:
+def with_output(response: Response, shape: Shape | None) -> Response:
     """Reads the shape that was asked for, if any, from the response's text."""
     if shape is None:
         return response

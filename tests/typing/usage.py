@@ -94,17 +94,27 @@ def cost(item: str) -> float:
     return 1.5
 
 
+class Shelf:
+    @tool(needs_approval=True)
+    def take(self, item: str) -> int:
+        return 1
+
+
 async def use(client: ChatClient) -> None:
     assert_type(client.call("Where?", output=City).output, City)
     assert_type((await client.acall("Where?", output=City)).output, City)
     assert_type(client.stream("Where?", output=City).response.output, City)
     assert_type(client.astream("Where?", output=City).response.output, City)
+    assert_type(client.call("Where?", output=list[City]).output, list[City])
     assert_type(client.call("Hi").text, str)
+    if paused := client.call("Hi").paused:
+        client.call(paused.approve(paused.calls[0].id))
     client.call("Hi", conversation="c1")  # type: ignore[call-arg]
 
 
 assert_type(stock("bolt"), int)
 assert_type(cost(item="bolt"), float)
+assert_type(Shelf().take("bolt"), int)
 stock(4)  # type: ignore[arg-type]
 tools: list[Tool] = [stock, cost]
 ChatClient(FakeChatModel(), [Plain(), Waiting(), Blocking()], tools=[stock, cost])
