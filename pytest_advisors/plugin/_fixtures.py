@@ -67,9 +67,7 @@ def fake_llm_server(
     _advisors_kit: Kit, fake_model: pytest_advisors.FakeChatModel
 ) -> pytest_advisors.FakeLlmServer:
     """Answers the OpenAI and Anthropic APIs from `fake_model`, at a loopback `url`."""
-    server = _advisors_kit.provider(pytest_advisors.FakeLlmServer, fake_model)
-    _advisors_kit.guard.own_servers.add(server._address)
-    return server
+    return _advisors_kit.provider(pytest_advisors.FakeLlmServer, fake_model)
 
 
 @pytest.fixture

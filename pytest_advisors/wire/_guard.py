@@ -3,8 +3,9 @@
 import ipaddress
 import socket
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, Self
 
@@ -16,6 +17,9 @@ _SENDS = ("socket.connect", "socket.sendto", "socket.sendmsg")
 _LOOKUPS = ("socket.getaddrinfo", "socket.gethostbyname")
 _WATCHED = frozenset(_SENDS + _LOOKUPS)
 _guards: "list[NetworkGuard]" = []
+
+# While it is set, a recording's request is on its way to the real provider.
+let_out = ContextVar("pytest_advisors.let_out", default=False)
 
 
 class NetworkGuard:
@@ -61,7 +65,7 @@ class NetworkGuard:
         host = target[0].decode(errors="replace") if isinstance(target[0], bytes) else target[0]
         if event in _LOOKUPS and (not host or _address(host)):
             return
-        if self.allows(host) or tuple(target[:2]) in self.own_servers:
+        if self.allows(host) or is_own_server(self.own_servers, host, (*target, None)[1]):
             if event in _LOOKUPS:
                 self._looked_up.add(host)
             return
@@ -87,6 +91,16 @@ class NetworkGuard:
         return lambda: self.attempts.__setitem__(slice(None), attempts)
 
 
+def admit(server: tuple[str, int]) -> None:
+    """A server of ours that starts under a guard may be reached."""
+    for guard in _guards:
+        guard.own_servers.add(server)
+
+
+def is_own_server(servers: Collection[tuple[str, int]], host: str, port: int | None) -> bool:
+    return ("127.0.0.1" if host == "localhost" else host, port) in servers
+
+
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     with suppress(ValueError):
         address = ipaddress.ip_address(host)
@@ -105,7 +119,7 @@ def _install_hook() -> None:
     """An audit hook cannot be removed, so it is added only once a test asks for it."""
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
-        if event in _WATCHED and _guards:
+        if event in _WATCHED and _guards and not let_out.get():
             _guards[-1]._check(event, args)
 
     sys.addaudithook(hook)

@@ -4,21 +4,22 @@ import socket
 import socketserver
 import threading
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
 from pytest_advisors.engine._stepping import finish
 from pytest_advisors.fakes._model import FakeChatModel
-from pytest_advisors.providers._codecs import refusal
+from pytest_advisors.providers._codecs import find_endpoint, refusal
 from pytest_advisors.providers._http import (
     MAX_BODY,
     Answer,
     raw_request,
 )
-from pytest_advisors.values._errors import ModelError
+from pytest_advisors.wire._dispatch import Dispatcher, redacted, route_failure
 from pytest_advisors.wire._environment import VARIABLES, dummy_credentials
-from pytest_advisors.wire._provider import Dropped, FakeProvider, too_large
+from pytest_advisors.wire._guard import admit
+from pytest_advisors.wire._http1 import END_OF_CHUNKS, as_request, response_bytes
+from pytest_advisors.wire._provider import Dropped, too_large
 
 __tracebackhide__ = True
 
@@ -27,7 +28,7 @@ _HOST = "127.0.0.1"
 _TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")
 
 
-class FakeLlmServer(FakeProvider):
+class FakeLlmServer(Dispatcher):
     """The `fake_llm_server` fixture. Inside `with`, it answers from `model` at `url`."""
 
     def __init__(self, model: FakeChatModel, port: int = 0) -> None:
@@ -46,8 +47,12 @@ class FakeLlmServer(FakeProvider):
         return VARIABLES | {"OPENAI_BASE_URL": f"{self.url}/v1", "ANTHROPIC_BASE_URL": self.url}
 
     def __enter__(self) -> Self:
+        from pytest_advisors.wire._interceptor import INTERCEPTOR
+
         server = self._running.enter_context(_Server(self))
         self._address = (_HOST, server.socket.getsockname()[1])
+        admit(self._address)
+        INTERCEPTOR.spare(self._address)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         self._running.callback(server.stop)
         self._running.enter_context(dummy_credentials())
@@ -55,6 +60,27 @@ class FakeLlmServer(FakeProvider):
 
     def __exit__(self, *error: object) -> None:
         self._running.close()
+
+    async def _served(self, request: Any, timeout: float | None) -> Answer:
+        import httpx
+        from respx.models import PassThrough
+
+        try:
+            if answer := await self._routed(request):
+                return answer
+        except PassThrough:
+            pass
+        except httpx.TimeoutException as error:
+            return refusal(redacted(request), 408, str(error))
+        except (httpx.TransportError, ConnectionError) as error:
+            raise Dropped(str(error)) from None
+        except Exception as error:
+            return self._violated(redacted(request), 400, route_failure(request, error))
+        method, path = request.method, request.url.path
+        if method in ("GET", "HEAD") and "/v1/" not in path and not find_endpoint(method, path):
+            # A readiness probe or a browser is no fault of the program under test.
+            return refusal(redacted(request), 404, f"There is nothing at {path}.")
+        return await self._faked(request, timeout)
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -87,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         self.server.connections.add(self.connection)
-        with suppress(OSError, Dropped, ModelError):  # Each ends this connection and no more.
+        with suppress(OSError, Dropped):  # Each ends this connection and no more.
             super().handle()
         self.server.connections.discard(self.connection)
 
@@ -95,18 +121,19 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self) -> None:
-        provider, path = self.server.provider, self.path.partition("?")[0]
-        request = raw_request(self.command, provider.url + self.path, path, dict(self.headers))
+        provider = self.server.provider
+        # A client that takes us for its proxy sends the whole URL.
+        url = provider.url + self.path if self.path.startswith("/") else self.path
+        head = raw_request(self.command, url, self.path.partition("?")[0], dict(self.headers))
         try:
-            request = replace(request, content=self._body())
+            request = as_request(self.command, url, self.headers.items(), self._body())
         except _TooLarge:
-            return self._refuse(too_large(request))
+            return self._refuse(too_large(head))
         except ValueError:
-            return self._refuse(refusal(request, 400, "The body's length is not a number."))
-        if self.command in ("GET", "HEAD") and "/v1/" not in path:
-            # A readiness probe or a browser is no fault of the program under test.
-            return self._send(refusal(request, 404, f"There is nothing at {path}."))
-        self._send(finish(provider._answer(request, self._client_timeout())))
+            return self._refuse(refusal(head, 400, "The body's length is not a number."))
+        if request is None:
+            return self._refuse(refusal(head, 400, "The URL is not valid."))
+        self._send(finish(provider._served(request, self._client_timeout())))
 
     do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = do_POST
 
@@ -135,6 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _refuse(self, answer: Answer) -> None:
         self._send(answer._replace(headers=answer.headers | {"connection": "close"}))
+        self.close_connection = True
         # A client reads the answer only once it has sent its whole body.
         self.connection.shutdown(socket.SHUT_WR)
         self.connection.settimeout(2)
@@ -142,16 +170,8 @@ class _Handler(BaseHTTPRequestHandler):
             pass
 
     def _send(self, answer: Answer) -> None:
-        self.send_response(answer.status)
-        for name, value in answer.headers.items():
-            self.send_header(name, value)
-        if isinstance(answer.body, bytes):
-            self.send_header("content-length", str(len(answer.body)))
-            self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else answer.body)
-            return
-        self.send_header("transfer-encoding", "chunked")
-        self.end_headers()
-        for frame in answer.body:
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(frame), frame))
-        self.wfile.write(b"0\r\n\r\n")
+        piece = b""
+        for piece in response_bytes(answer, self.command):
+            self.wfile.write(piece)
+        if not isinstance(answer.body, bytes) and piece != END_OF_CHUNKS:
+            self.close_connection = True
