@@ -7,6 +7,7 @@ from pytest_advisors.retrieval._augmenter import (
     QUESTION_TEMPLATE,
     documents_text,
 )
+from pytest_advisors.retrieval._question import earlier_question, next_with_documents
 from pytest_advisors.retrieval._retriever import (
     FilterSource,
     Query,
@@ -16,7 +17,7 @@ from pytest_advisors.retrieval._retriever import (
 from pytest_advisors.retrieval._vector_store import VectorStore
 from pytest_advisors.values._errors import require_at_least
 from pytest_advisors.values._requests import Request, Response, added_to_system
-from pytest_advisors.values._templates import Template
+from pytest_advisors.values._templates import Filled, Template
 
 __tracebackhide__ = True
 
@@ -24,7 +25,16 @@ __tracebackhide__ = True
 class QuestionAnswerAdvisor(Advisor):
     """Searches with the question, and `history` earlier user messages, and adds the hits.
 
-    `template` becomes the user message or, with `into="system"`, is added to the system message.
+    Args:
+        store: Where it searches.
+        top_k: The most hits to add.
+        threshold: The lowest score that counts as a hit.
+        filter: Limits the search by metadata. It may be a function of the request.
+        into: Which message gets the hits.
+        history: How many earlier user messages join the query. It needs memory further out.
+        template: Becomes the user message or, with `into="system"`, is added to the system message.
+        order: Its place in the chain. Lower is further out.
+        name: What traces call it.
     """
 
     role = "retrieval"
@@ -57,11 +67,16 @@ class QuestionAnswerAdvisor(Advisor):
         self._history = history
 
     async def advise(self, request: Request, chain: Chain) -> Response:
-        questions = [each.text for each in request.prompt.messages if each.role == "user"]
-        query = Query(text="\n".join(questions[-self._history - 1 :]), request=request)
+        earlier = earlier_question(request, chain)
+        question = Query(text=request.user_text if earlier is None else earlier, request=request)
+        texts = [each.text for each in question.history if each.role == "user"] + [question.text]
+        query = question.with_text("\n".join(texts[-self._history - 1 :]))
         hits = await retrieve(chain, self._retriever, query)
-        text = self._template(question=request.user_text, documents=documents_text(hits))
+        # The user message keeps the documents of retrieval further out.
+        is_kept = earlier is not None and self._into == "user"
+        shown = Filled(request.user_text) if is_kept else question.text
+        text = self._template(question=shown, documents=documents_text(hits))
         request = request.with_context(qa_retrieved_documents=hits)
         if self._into == "system":
             return await chain.next(added_to_system(request, text))
-        return await chain.next(request.with_user_text(text))
+        return await next_with_documents(chain, request, question.text, text)

@@ -5,9 +5,11 @@ from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.retrieval._augmenter import ContextualQueryAugmenter, join_by_score
 from pytest_advisors.retrieval._query_stages import ModelTransformer, MultiQueryExpander
+from pytest_advisors.retrieval._question import earlier_question, next_with_documents
 from pytest_advisors.retrieval._retriever import Query, RetrieverSource, as_retriever, retrieve
 from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._requests import Request, Response
+from pytest_advisors.values._templates import Filled
 from pytest_advisors.values._value import one_or_many
 
 __tracebackhide__ = True
@@ -23,7 +25,8 @@ class RetrievalAugmentationAdvisor(Advisor):
     - post_processors, in turn: `(query, documents) -> documents`
     - augmenter: `(query, documents) -> the new user text`
 
-    The last two get the question as it was asked.
+    The last two get the question as it was asked. Inside other retrieval, the augmenter gets it
+    with that advisor's documents, so that they stay, and does not run if there is nothing to add.
     """
 
     role = "retrieval"
@@ -50,15 +53,20 @@ class RetrievalAugmentationAdvisor(Advisor):
         self._augmenter = augmenter or ContextualQueryAugmenter()
 
     async def advise(self, request: Request, chain: Chain) -> Response:
-        question = Query(text=request.user_text, request=request)
+        earlier = earlier_question(request, chain)
+        question = Query(text=request.user_text if earlier is None else earlier, request=request)
         queries = await self._expanded(chain, await self._transformed(chain, question))
         results = [await retrieve(chain, self._retriever, query) for query in queries]
         documents = as_documents(await chain.run(self._joiner, results))
         for process in self._post_processors:
             documents = as_documents(await chain.run(process, question, documents))
-        text: str = await chain.run(self._augmenter, question, documents)
-        request = request.with_user_text(text).with_context(rag_document_context=documents)
-        return await chain.next(request)
+        text = request.user_text
+        if earlier is None:
+            text = await chain.run(self._augmenter, question, documents)
+        elif documents:  # With none, it would tell the model to decline, despite the others.
+            text = await chain.run(self._augmenter, question._with(text=Filled(text)), documents)
+        request = request.with_context(rag_document_context=documents)
+        return await next_with_documents(chain, request, question.text, text)
 
     async def _transformed(self, chain: Chain, query: Query) -> Query:
         for stage in self._transformers:

@@ -38,6 +38,10 @@ def escape_tags(text: str, tags: Iterable[str]) -> str:
     return re.sub(rf"(?i)<(?=[\s/]*+(?:{names})(?![\w-]))", "&lt;", text) if names else text
 
 
+class Filled(str):
+    """A prompt that a template has already made safe, and whose own tags must stay."""
+
+
 class Template:
     """A replaceable prompt, checked when its advisor is built. No value can close its tags."""
 
@@ -49,5 +53,8 @@ class Template:
         self._tags = set(_CLOSING_TAG.findall(text))
 
     def __call__(self, **values: object) -> str:
-        escaped = {name: escape_tags(str(value), self._tags) for name, value in values.items()}
+        escaped = {
+            name: value if isinstance(value, Filled) else escape_tags(str(value), self._tags)
+            for name, value in values.items()
+        }
         return fill(self._text, escaped).strip("\n")

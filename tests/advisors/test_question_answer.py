@@ -1,16 +1,23 @@
+import re
+
 import pytest
 from pydantic import BaseModel
 
 from pytest_advisors import (
+    Advisor,
     ChatClient,
     Document,
+    FakeChatModel,
     FakeVectorStore,
     Filter,
     FilterError,
     QuestionAnswerAdvisor,
+    RetrievalAugmentationAdvisor,
     TemplateError,
+    reference_chain,
+    tool_call,
 )
-from tests.support import turn
+from tests.support import Blocking, turn
 
 DOCUMENTS = [
     Document("Refunds take 5 days.", "a", {"tenant": "acme", "year": 2025}),
@@ -83,3 +90,70 @@ def test_braces_in_questions_documents_and_schemas_are_data(fake_model, each_mod
 def test_bad_settings_are_refused_when_it_is_built(options, error, message):
     with pytest.raises(error, match=message):
         QuestionAnswerAdvisor(**{"store": FakeVectorStore()} | options)
+
+
+RETRIEVERS = [QuestionAnswerAdvisor, RetrievalAugmentationAdvisor]
+
+
+@pytest.mark.parametrize("second", RETRIEVERS)
+@pytest.mark.parametrize("first", RETRIEVERS)
+def test_two_advisors_each_search_for_the_question(fake_model, each_mode, first, second):
+    local, cloud = FakeVectorStore(["Local </documents>"]), FakeVectorStore(["Cloud"])
+    chain = [first(local), Blocking(), second(cloud)]
+    each_mode(ChatClient(fake_model.script("ok"), chain), "Why </documents>?")
+    assert [store.searches[0].query for store in (local, cloud)] == ["Why </documents>?"] * 2
+    sent = fake_model.prompts[0].user_text
+    assert sent.startswith("Why &lt;/documents>?")
+    blocks = re.findall("<documents>\n(.*)\n</documents>", sent)
+    assert blocks == ["Local &lt;/documents>", "Cloud"]
+
+
+def test_a_second_advisor_that_finds_nothing_does_not_overrule_the_first(fake_model):
+    first = QuestionAnswerAdvisor(FakeVectorStore(["Local"]))
+    chain = [first, RetrievalAugmentationAdvisor(FakeVectorStore())]
+    ChatClient(fake_model.script("ok"), chain).call("Why?")
+    assert fake_model.prompts[0].user_text.endswith("Local\n</documents>")
+
+
+class Mask(Advisor):
+    def before(self, request):
+        return request.with_messages(
+            each.with_text(each.text.replace("4111", "#")) for each in request.prompt.messages
+        )
+
+
+def test_what_was_masked_between_two_advisors_is_not_searched_for(fake_model):
+    cloud = FakeVectorStore()
+    chain = [QuestionAnswerAdvisor(FakeVectorStore()), Mask(), QuestionAnswerAdvisor(cloud)]
+    ChatClient(fake_model.script("ok"), chain).call("Card 4111?")
+    assert cloud.searches[0].query.startswith("Card #?")
+
+
+def test_a_run_inside_a_tool_searches_for_its_own_question(fake_model):
+    store = FakeVectorStore()
+    expert = ChatClient(FakeChatModel("ok"), [QuestionAnswerAdvisor(store)])
+
+    def consult() -> str:
+        return expert.call("Why? And how?").text
+
+    fake_model.script(tool_call("consult"), "ok")
+    ChatClient(fake_model, [QuestionAnswerAdvisor(store)], tools=[consult]).call("Why?")
+    assert [search.query for search in store.searches] == ["Why?", "Why? And how?"]
+
+
+def test_the_reference_chain_speaks_the_teams_language(fake_model, chat_memory):
+    chain = reference_chain(
+        blocked=["密码"],
+        refusal="无法回答。",
+        memory=chat_memory,
+        scope=["tenant"],
+        store=FakeVectorStore(["退款要五天", "每天发货"]),
+        retrieval={"top_k": 1, "template": "{question}<资料>{documents}</资料>"},
+    )
+    client = ChatClient(fake_model.script("五天"), chain, context={"tenant": "acme"})
+    assert client.call("我的密码", conversation_id="c").text == "无法回答。"
+    client.call("退款要几天？", conversation_id="c")
+    assert fake_model.prompts[0].user_text == "退款要几天？<资料>退款要五天</资料>"
+    assert len(chat_memory.get("acme/c")) == 2
+    with pytest.raises(ValueError, match="needs store="):
+        reference_chain(retrieval={"top_k": 1})
