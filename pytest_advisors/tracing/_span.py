@@ -82,7 +82,7 @@ class Span:
         if kind is GeneratorExit:
             return  # The collector is closing an abandoned run, from some other context.
         self.error = error or self.error
-        self.ended = _clock.timestamp()
+        self.ended = self.ended or _clock.timestamp()  # A framework's may be reported late.
         if _on_end:
             _tell(_on_end, self)
         open_spans.reset(token)
@@ -100,6 +100,10 @@ class Span:
 
 _on_start: list[Callable[[Span], object]] = []
 _on_end: list[Callable[[Span], object]] = []
+
+
+def has_listeners() -> bool:
+    return bool(_on_start or _on_end)
 
 
 def _tell(listeners: list[Callable[[Span], object]], span: Span) -> None:

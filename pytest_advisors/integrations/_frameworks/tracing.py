@@ -4,7 +4,6 @@ The recorders go on a layer's class, where the frameworks look for hooks, and do
 other instances. The layer itself is untouched, so it compares, merges and pickles as before.
 """
 
-import functools
 import inspect
 import weakref
 from abc import ABC, abstractmethod
@@ -13,8 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace
-from pytest_advisors.tracing._listeners import observers
+from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace, is_watched
 from pytest_advisors.tracing._span import Span, step, walk
 from pytest_advisors.values._requests import Request, Response
 
@@ -34,7 +32,6 @@ class Label(NamedTuple):
 
 # By id, since most layers cannot be hashed.
 _labels: dict[int, Label] = {}
-_installed: "weakref.WeakSet[Callable[..., Any]]" = weakref.WeakSet()
 
 
 def label_of(layer: object) -> Label | None:
@@ -45,14 +42,6 @@ def set_label(layer: object, label: Label) -> None:
     if id(layer) not in _labels:
         weakref.finalize(layer, _labels.pop, id(layer))
     _labels[id(layer)] = label
-
-
-def install(kind: type, name: str, around: Callable[[Any], Any]) -> None:
-    """Replaces a method with `around(method)`, once."""
-    method = getattr(kind, name)
-    if not (inspect.isfunction(method) and method in _installed):
-        setattr(kind, name, wrapper := functools.wraps(method)(around(method)))
-        _installed.add(wrapper)
 
 
 @dataclass
@@ -103,7 +92,7 @@ class Tracer(ABC):
 
     @contextmanager
     def _recording(self, call: HookCall, is_async: bool) -> Iterator[None]:
-        trace, name = self.trace_of(call) if observers else None, call.label.name
+        trace, name = self.trace_of(call) if is_watched() else None, call.label.name
         around = trace and trace._open_span()
         # A hook may just call its sync twin, or its base class's.
         if not trace or (
@@ -129,7 +118,8 @@ class Tracer(ABC):
     def _note_divergence(self, span: Span, call: HookCall, trace: AgentTrace) -> None:
         if not (trace._streamed and trace.mode.endswith("stream")):
             return
-        replies = [each for each in walk(span) if each.kind == "model" and each.output]
+        calls = [each for each in walk(span, side_calls=False) if each.kind == "model"]
+        replies = [each for each in calls if each.output or each.streamed]
         if self.asks_for_a_retry(span, call) or (span.attempts > 1 and replies[1:]):
             span.diverged = True
         elif isinstance(span.output, Response):

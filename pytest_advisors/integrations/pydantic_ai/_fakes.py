@@ -1,6 +1,6 @@
 """pydantic-ai's own model type, on our fake."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,6 +13,7 @@ from pydantic_ai.native_tools import SUPPORTED_NATIVE_TOOLS, AbstractNativeTool
 
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._prepared_reply import PreparedReply
+from pytest_advisors.integrations._frameworks.agent_trace import ModelCall
 from pytest_advisors.integrations._frameworks.replies import USUAL_WINDOW, placed, prepared
 from pytest_advisors.integrations.pydantic_ai._errors import SYSTEM, as_their_errors
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of
@@ -20,7 +21,7 @@ from pytest_advisors.integrations.pydantic_ai._replies import events_of, whole, 
 from pytest_advisors.integrations.pydantic_ai._tracing import model_call
 from pytest_advisors.values import _clock
 from pytest_advisors.values._conversation import prompt_tokens
-from pytest_advisors.values._requests import Prompt, Response
+from pytest_advisors.values._requests import Prompt
 
 __tracebackhide__ = True
 
@@ -83,8 +84,11 @@ class _ScriptedModel(Model):
     ) -> ModelResponse:
         settings, parameters = self.prepare_request(model_settings, model_request_parameters)
         prompt = prompt_of(messages, settings, parameters)
-        with as_their_errors(), model_call(self.model_name, prompt, streams=False) as report:
-            report(response := (await self._start(prompt, parameters)).whole())
+        with (
+            as_their_errors(),
+            model_call(self.model_name, prompt, _run_of(messages), streams=False) as call,
+        ):
+            call.end(response := (await self._start(prompt, parameters)).whole())
         return whole(response, self.model_name)
 
     @asynccontextmanager
@@ -97,21 +101,28 @@ class _ScriptedModel(Model):
     ) -> AsyncIterator[StreamedResponse]:
         settings, parameters = self.prepare_request(model_settings, model_request_parameters)
         prompt = prompt_of(messages, settings, parameters)
-        with as_their_errors(), model_call(self.model_name, prompt, streams=True) as report:
+        with (
+            as_their_errors(),
+            model_call(self.model_name, prompt, _run_of(messages), streams=True) as call,
+        ):
             answer = await self._start(prompt, parameters)
             answer.raise_if_refused()
-            yield _Stream(parameters, self.model_name, answer, report)
+            yield _Stream(parameters, self.model_name, answer, call)
 
     async def _start(self, prompt: Prompt, parameters: ModelRequestParameters) -> PreparedReply:
         forced = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
         return await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in forced])
 
 
+def _run_of(messages: list[ModelMessage]) -> str | None:
+    return messages[-1].run_id if messages else None
+
+
 @dataclass
 class _Stream(StreamedResponse):
     _name: str
     _answer: PreparedReply
-    _report: Callable[[Response], None]
+    _call: ModelCall
     _began: datetime = field(default_factory=_clock.now)
 
     async def _get_event_iterator(self) -> AsyncIterator[ModelResponseStreamEvent]:
@@ -119,12 +130,14 @@ class _Stream(StreamedResponse):
         with as_their_errors():
             for index, chunk in placed(self._answer.chunks()):
                 if response.finish_reason != "refusal":
+                    self._call.pieces.append(chunk.text)
                     for event in events_of(chunk, index, self._parts_manager):
                         yield event
         ending = without_parts(response, self._name)
-        self._usage = ending.usage
+        self._usage_received = False
+        self._add_usage(ending.usage, reported=response.usage is not None)
         self.finish_reason, self.provider_details = ending.finish_reason, ending.provider_details
-        self._report(response)
+        self._call.end(response)
 
     async def close_stream(self) -> None:
         """There is no connection to close."""

@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from pydantic_ai import Agent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, Hooks
 
 from pytest_advisors.integrations._frameworks.hooks import overridden
@@ -18,6 +19,12 @@ HOOKS = [name for name in METHODS if name.startswith(_HOOK_STARTS)]
 
 def name_of(layer: Any) -> str:
     return getattr(layer, "id", None) or getattr(layer, "__name__", type(layer).__name__)
+
+
+def capabilities_of(agent: Any) -> list[Any]:
+    """Those that the agent was given, without the ones that every agent has."""
+    always = {type(each) for each in leaves(Agent().root_capability)}
+    return [each for each in leaves(agent.root_capability) if type(each) not in always]
 
 
 def leaves(layer: Any) -> list[Any]:

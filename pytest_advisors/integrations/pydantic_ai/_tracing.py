@@ -3,35 +3,47 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any, TypeVar, overload
 from weakref import WeakValueDictionary
 
-from pydantic_ai import AgentRunResult, ModelResponse, ModelRetry, RunContext
+from pydantic_ai import Agent, AgentRunResult, ModelResponse, ModelRetry, RunContext
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import CombinedCapability
 from pydantic_ai.exceptions import RetryModelRequest
 
 from pytest_advisors.engine._hooks import unique_names
-from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace, end
+from pytest_advisors.integrations._frameworks.agent_trace import (
+    AgentTrace,
+    ModelCall,
+    Place,
+    is_watched,
+)
+from pytest_advisors.integrations._frameworks.patches import install
 from pytest_advisors.integrations._frameworks.tracing import (
     HookCall,
     Label,
     Tracer,
-    install,
     label_of,
     set_label,
 )
-from pytest_advisors.integrations.pydantic_ai._hooks import hooks_of, leaves, methods_of, name_of
+from pytest_advisors.integrations.pydantic_ai._hooks import (
+    capabilities_of,
+    hooks_of,
+    leaves,
+    methods_of,
+    name_of,
+)
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of, reply_of, user_message
-from pytest_advisors.tracing._listeners import observers
 from pytest_advisors.tracing._span import Span, enclosing_spans
-from pytest_advisors.tracing._trace import announced
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Request, Response
+from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
 Layer = TypeVar("Layer")
+Whole = TypeVar("Whole", bound=AbstractAgent[Any, Any] | Callable[..., AbstractAgent[Any, Any]])
 
 # These run for each event of a stream, so they are noted once.
 _FOR_EACH_EVENT = ("on_event", "wrap_run_event_stream")
@@ -39,8 +51,27 @@ _FOR_EACH_EVENT = ("on_event", "wrap_run_event_stream")
 _traces: WeakValueDictionary[object, AgentTrace] = WeakValueDictionary()
 
 
-def traced(layers: Iterable[Layer]) -> list[Layer]:
-    """The same capabilities, whose runs now appear in traces, reports and coverage."""
+@overload
+def traced(layers: Iterable[Layer]) -> list[Layer]: ...
+@overload
+def traced(layers: Whole) -> Whole: ...
+def traced(layers: Any) -> Any:
+    """The same capabilities, whose runs now appear in traces, reports and coverage.
+
+    Args:
+        layers: A list of capabilities. Or an agent, which is returned with its capabilities
+            traced. Or a function that builds an agent: the result builds it so.
+    """
+    if isinstance(layers, AbstractAgent):
+        traced(capabilities_of(layers))
+        return layers
+    if callable(layers) and (layers is Agent or not isinstance(layers, type)):
+        return wraps(layers, updated=())(lambda *args, **kwargs: traced(layers(*args, **kwargs)))
+    if not isinstance(layers, Iterable):
+        raise TypeError(
+            "traced takes a list of capabilities, as in traced([Guard()]), a pydantic-ai Agent, "
+            f"or a function that builds one; got {brief(layers)}."
+        )
     given = list(layers)
     found = [leaf for layer in given for leaf in leaves(layer) if _is_traceable(leaf)]
     named = list(zip(unique_names(map(name_of, found)), found, strict=True))
@@ -57,21 +88,24 @@ def _is_traceable(layer: object) -> bool:
 
 
 @contextmanager
-def model_call(name: str, prompt: Prompt, streams: bool) -> Iterator[Callable[[Response], None]]:
+def model_call(name: str, prompt: Prompt, run_id: str | None, streams: bool) -> Iterator[ModelCall]:
     """Records the call in the trace that is open, if any. The body reports the reply."""
-    *_, root = None, *enclosing_spans()
-    if (trace := _traces.get(root)) is None:
-        yield lambda response: None
-        return
-    spans = trace._begin_model_call(name, prompt)
-    if streams and not spans[1:]:
+    trace = _open_trace() or AgentTrace("", "acall")
+    by_a_sub_agent = run_id is not None and _traces.get(run_id) is not trace
+    call = trace._begin_model_call(name, prompt, trace._open_span(), aside=by_a_sub_agent)
+    if streams and not call.ask:
         trace.root.name = "astream"
     try:
-        yield lambda response: trace._end_model_call(spans, response)
+        yield call
     except BaseException as error:
-        if spans[0].ended is None:
-            trace._end_model_call(spans, error)
+        call.end(error)
         raise
+    call.end(None)  # If the caller hung up.
+
+
+def _open_trace() -> AgentTrace | None:
+    *_, root = None, *enclosing_spans()
+    return _traces.get(root)
 
 
 class _Tracer(Tracer):
@@ -110,14 +144,16 @@ _TRACER = _Tracer()
 
 
 def _follow(layer: Any, name: str, chain: tuple[str, ...]) -> None:
-    kind, hooks = type(layer), hooks_of(layer)
+    hooks = hooks_of(layer)
+    # pydantic-ai looks for hooks in each run, so a layer needs its recorders while it lives.
+    patch = partial(install, layer, lasts=True)
     set_label(layer, Label(name, chain, hooks, sees_chunks="wrap_run_event_stream" in hooks))
     for hook in {*hooks} - {"wrap_run", *_FOR_EACH_EVENT}:
-        install(kind, hook, partial(_TRACER.recorded, hook))
+        patch(hook, partial(_TRACER.recorded, hook))
     if hooks:
-        install(kind, "wrap_run", _opening_the_trace)
+        patch("wrap_run", _opening_the_trace)
     for maker in {"for_agent", "for_run"}.intersection(methods_of(layer)):
-        install(kind, maker, _following_copies)
+        patch(maker, _following_copies)
 
 
 def _opening_the_trace(method: Any) -> Any:
@@ -150,17 +186,17 @@ def _following_copies(method: Any) -> Any:
 def _running(ctx: Any, label: Label | None) -> Iterator[list[Any]]:
     """Around each traced layer's part of a run. The first opens the trace, and finishes it."""
     outcome: list[Any] = []
-    if not (observers and label):
+    if not (label and is_watched()):
         yield outcome
         return
     known = _traces.get(ctx.run_id)
     is_first = known is None or known.root.ended is not None
-    trace = known if known and not is_first else _new_trace(ctx)
+    trace = known if known and not is_first else _new_trace(ctx, label)
     trace.advisors = tuple(dict.fromkeys(trace.advisors + label.chain))
     for hook in (each for each in _FOR_EACH_EVENT if each in label.hooks):
-        trace._open_span().children.append(span := Span("advisor", label.name, None))
+        span = Span("advisor", label.name, None)
         span.hook = hook
-        end(span, None)
+        trace._end(trace._start(span, trace._open_span()), None)
     try:
         with trace._inside():
             yield outcome
@@ -172,11 +208,14 @@ def _running(ctx: Any, label: Label | None) -> Iterator[list[Any]]:
         trace._finish(_answer(outcome[0]))
 
 
-def _new_trace(ctx: Any) -> AgentTrace:
-    trace = AgentTrace(user_message(ctx.prompt or "").text, "acall")
+def _new_trace(ctx: Any, label: Label) -> AgentTrace:
+    outer, name = _open_trace(), getattr(ctx.agent, "name", None) or "agent"
+    caller = Place(outer) if outer else None
+    trace = AgentTrace(user_message(ctx.prompt or "").text, "acall", caller, name)
+    trace.advisors = label.chain
     trace._sync_is_async = True
     _traces[ctx.run_id] = _traces[trace.root] = trace
-    announced(trace)
+    trace._announce()
     return trace
 
 
