@@ -4,10 +4,8 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -19,12 +17,12 @@ from pytest_advisors.providers._http import Answer
 from pytest_advisors.wire._compression import readable
 from pytest_advisors.wire._dispatch import Dispatcher
 from pytest_advisors.wire._guard import is_own_server, let_out
+from pytest_advisors.wire._imports import once_imported
 from pytest_advisors.wire._provider import Dropped
 from pytest_advisors.wire._recognition import is_for_a_provider, is_ours
 
 __tracebackhide__ = True
 
-# Each is imported if it is installed, so it makes no difference when the application imports it.
 _LIBRARIES = {
     "httpx": "_httpx",
     "httpx2": "_httpx",
@@ -55,7 +53,7 @@ class Interceptor:
     def serving(self, api: Dispatcher) -> Iterator[None]:
         with self._lock:
             if not self._open:
-                self._patch_libraries()
+                self._patches.enter_context(once_imported(_LIBRARIES, self._patch))
             self._open = [api, *self._open]
         try:
             yield
@@ -113,22 +111,16 @@ class Interceptor:
             return await apis[0]._faked(request, timeout)
         return None
 
-    def _patch_libraries(self) -> None:
-        for library, ours in _installed():
-            module = import_module(f"pytest_advisors.wire.libraries.{ours}")
-            for owner, name, value in module.patches(import_module(library), self):
-                self._patches.enter_context(patch.object(owner, name, value))
+    def _patch(self, library: ModuleType) -> None:
+        ours = import_module(f"pytest_advisors.wire.libraries.{_LIBRARIES[library.__name__]}")
+        for owner, name, value in ours.patches(library, self):
+            self._patches.enter_context(patch.object(owner, name, value))
 
     def _stop_backoff(self) -> None:
         with self._lock:
             for module, name, value in _NO_BACKOFF if self._open else ():
                 if getattr(sys.modules.get(module), name, value) != value:
                     self._patches.enter_context(patch.object(sys.modules[module], name, value))
-
-
-@cache
-def _installed() -> list[tuple[str, str]]:
-    return [(library, ours) for library, ours in _LIBRARIES.items() if find_spec(library)]
 
 
 INTERCEPTOR = Interceptor()

@@ -2,6 +2,8 @@ import asyncio
 import gzip
 import io
 import json
+import subprocess
+import sys
 import time
 import zlib
 from contextlib import closing
@@ -200,3 +202,23 @@ def test_blocks_nest(idle_url):
 def test_a_server_that_starts_under_the_guard_may_be_reached(fake_model):
     with FakeLlmServer(fake_model.script("ok")) as server:
         assert CLIENTS["urllib"].post(server.url + PATH, PLAIN)[0] == 200
+
+
+def test_a_library_that_is_first_imported_inside_the_block(idle_url):
+    program = f"""if True:
+        import asyncio, sys
+        from pytest_advisors import FakeChatModel, FakeLlmApi
+
+        async def ask():
+            import aiohttp
+
+            async with aiohttp.request("POST", {idle_url + PATH!r}, json={HI}) as response:
+                return response.status
+
+        for _ in range(2):
+            with FakeLlmApi(FakeChatModel("ok")):
+                print("aiohttp" in sys.modules, asyncio.run(ask()))
+        print(sys.modules["aiohttp"].BaseConnector.connect.__module__)
+    """
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.splitlines() == ["False 200", "True 200", "aiohttp.connector"]
