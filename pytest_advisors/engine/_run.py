@@ -9,6 +9,7 @@ from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._attempt import OnSuccess
 from pytest_advisors.engine._model import ChatModel, checked_model
 from pytest_advisors.engine._stepping import resolved
+from pytest_advisors.tracing._evidence import report
 from pytest_advisors.values._call_arguments import Input, build_request
 from pytest_advisors.values._output import Shape, with_output
 from pytest_advisors.values._requests import Request, Response
@@ -83,6 +84,7 @@ class Run:
             warnings.warn(message, kind, stacklevel=1)
         except kind as raised:
             self._raised_warning = raised
+            report(raised)
             raise
 
 

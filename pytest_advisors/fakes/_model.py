@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextvars import ContextVar
+from contextlib import contextmanager
 from os import PathLike
 from re import Pattern
 from textwrap import indent
@@ -11,10 +11,12 @@ from typing import Generic, NoReturn, Self, TypeVar
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._stepping import finish, resolved
 from pytest_advisors.fakes._forced_calls import as_forced_call
+from pytest_advisors.fakes._own_code import caught_text, reporting_mistakes
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
 from pytest_advisors.tracing._drawing import count
+from pytest_advisors.tracing._evidence import report, swallowed
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values import _clock
 from pytest_advisors.values._chunks import Chunk
@@ -24,6 +26,7 @@ from pytest_advisors.values._conversation import (
     estimate_tokens,
     prompt_tokens,
 )
+from pytest_advisors.values._encodable import encodable
 from pytest_advisors.values._errors import InvalidPrompt, ScriptExhausted, require_at_least
 from pytest_advisors.values._messages import Message, Usage
 from pytest_advisors.values._requests import Prompt, Response
@@ -34,8 +37,7 @@ __tracebackhide__ = True
 
 Model = TypeVar("Model", bound="FakeChatModel")
 
-# While it is set, it gets the violations of every fake model, for a check that cannot reach them.
-violations_seen: ContextVar[list[AssertionError] | None] = ContextVar(__name__, default=None)
+_watchers: "list[Callable[[FakeChatModel, Prompt | None], None]]" = []
 
 _LISTED = 10
 _RESPONSE = Response(message=Message.assistant())
@@ -57,6 +59,7 @@ class FakeChatModel(ChatModel):
         """Every prompt received, those of failed calls too."""
         self._script = Script()
         self._violations: list[AssertionError] = []
+        self._mistakes: list[BaseException] = []
         self._tool_calls_made = 0
         self._lock = threading.RLock()
         self.script(*replies)
@@ -93,6 +96,7 @@ class FakeChatModel(ChatModel):
     def script(self, *replies: object) -> Self:
         """Adds replies, each for one call."""
         self._script.steps += [as_step(reply) for reply in replies]
+        self._tell_watchers(None)
         return self
 
     def when(self, condition: Condition) -> "_RuleBuilder[Self]":
@@ -106,15 +110,18 @@ class FakeChatModel(ChatModel):
         from pytest_advisors.fakes.files._script_file import read_script
 
         loaded = read_script(path)
-        self._script.steps += loaded.steps
+        self.script(*loaded.steps)
         self._script.rules += loaded.rules
         self.default = loaded.default or self.default
         self.context_window = loaded.context_window or self.context_window
         return self
 
     def verify(self) -> None:
-        """Fails for a violation, even one that was caught, and for unused scripted replies."""
-        if problems := self._problems():
+        """Fails for unused scripted replies, and for a violation or a reply function's mistake.
+
+        It makes no difference if the application caught the error.
+        """
+        if problems := [*map(caught_text, swallowed(self._mistakes)[:1]), *self._problems()]:
             raise AssertionError("\n\n".join(problems))
 
     def call(self, prompt: Prompt) -> Response:
@@ -133,12 +140,12 @@ class FakeChatModel(ChatModel):
     def _start(self, prompt: Prompt) -> PreparedReply:
         step, tokens = self._take(prompt)
         return self._prepare(
-            step if isinstance(step, Reply) else finish(_run(step, prompt)), tokens
+            step if isinstance(step, Reply) else finish(self._run(step, prompt)), tokens
         )
 
     async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> PreparedReply:
         step, tokens = self._take(prompt)
-        reply = step if isinstance(step, Reply) else await _run(step, prompt)
+        reply = step if isinstance(step, Reply) else await self._run(step, prompt)
         return self._prepare(as_forced_call(reply, forced) if forced else reply, tokens)
 
     def _take(self, prompt: Prompt) -> tuple[Step, int]:
@@ -151,14 +158,28 @@ class FakeChatModel(ChatModel):
         fault = broken_tool_pair(prompt.messages)
         if limit and tokens > limit:
             fault = f"it has {tokens} tokens, and the context window is {limit}"
+        self._tell_watchers(prompt)
         with self._lock:
             if fault:
                 self._reject(prompt, fault)
             self.prompts.append(prompt)
-            step = self._script.take(prompt)
+            with reporting_mistakes(self._mistakes):  # A rule's condition may be a function.
+                step = self._script.take(prompt)
             if step is None:
                 self._violate(ScriptExhausted(self._exhausted(prompt)))
         return step, tokens
+
+    def _tell_watchers(self, prompt: Prompt | None) -> None:
+        for watcher in tuple(_watchers):
+            watcher(self, prompt)
+
+    async def _run(self, step: Step, prompt: Prompt) -> Reply:
+        while not isinstance(step, Reply):
+            if isinstance(step, BaseException):
+                raise step
+            with reporting_mistakes(self._mistakes):
+                step = as_step(await resolved(step(prompt)))
+        return step
 
     def _prepare(self, reply: Reply, tokens: int) -> PreparedReply:
         if reply.delay and _clock.advance:
@@ -196,8 +217,7 @@ class FakeChatModel(ChatModel):
 
     def _violate(self, violation: AssertionError) -> NoReturn:
         self._violations.append(violation)
-        if (seen := violations_seen.get()) is not None:
-            seen.append(violation)
+        report(violation)
         raise violation
 
     def _exhausted(self, prompt: Prompt) -> str:
@@ -215,10 +235,7 @@ class FakeChatModel(ChatModel):
     def _problems(self, failure: BaseException | None = None) -> list[str]:
         """After a failure, only what it may hide: replies are bound to be left over."""
         violations = [each for each in self._violations if each is not failure]
-        problems = [
-            f"{type(each).__name__} was raised, and something caught it: {each}"
-            for each in violations[:1]
-        ]
+        problems = [caught_text(each) for each in violations[:1]]
         if violations[1:]:
             problems.append(f"{count(len(violations) - 1, 'more call')} failed in such a way.")
         left = self._script.steps[self._script.used :]
@@ -234,10 +251,12 @@ class FakeChatModel(ChatModel):
     def _checkpoint(self) -> Callable[[], None]:
         script, made = self._script.copy(), self._tool_calls_made
         prompts, violations = list(self.prompts), list(self._violations)
+        mistakes = list(self._mistakes)
 
         def restore() -> None:
             self._script, self._tool_calls_made = script.copy(), made
             self.prompts[:], self._violations[:] = prompts, violations
+            self._mistakes[:] = mistakes
 
         return restore
 
@@ -260,12 +279,14 @@ class _RuleBuilder(Generic[Model]):
         return self._model
 
 
-async def _run(step: Step, prompt: Prompt) -> Reply:
-    while not isinstance(step, Reply):
-        if isinstance(step, BaseException):
-            raise step
-        step = as_step(await resolved(step(prompt)))
-    return step
+@contextmanager
+def watching(watcher: Callable[[FakeChatModel, Prompt | None], None]) -> Iterator[None]:
+    """Tells `watcher` of every fake model as it is scripted, and with each prompt that it gets."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
 
 
 def _sender() -> str:
@@ -273,7 +294,7 @@ def _sender() -> str:
     if not names:
         return ""
     path = f" ({' > '.join(reversed(names))})" if names[1:] else ""
-    return f", made by {names[0]}{path}"
+    return encodable(f", made by {names[0]}{path}")
 
 
 def _section(title: str, body: str) -> str:

@@ -1,17 +1,22 @@
 """Fake tools that record their calls."""
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
+from pytest_advisors.fakes._own_code import reporting_mistakes
 from pytest_advisors.tracing._span import enclosing_spans
+from pytest_advisors.values._errors import ToolError
 from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import (
+    Binder,
     ChangingTools,
     Tool,
     ToolContext,
     as_tool,
     checked_tool_name,
 )
+from pytest_advisors.values._transcript import clip
 from pytest_advisors.values._value import FrozenDict
 
 __tracebackhide__ = True
@@ -44,21 +49,39 @@ class FakeTools(ChangingTools):
         *,
         description: str = "",
     ) -> Tool:
-        """A tool that takes any arguments."""
+        """Adds a tool that takes any arguments, and returns it.
+
+        Args:
+            name: What the model calls it.
+            returns: The result, or a function of the arguments that gives it.
+            raises: An exception to raise in place of a result.
+            return_direct: Whether the result goes to the caller, and not back to the model.
+            description: What the model is told of it.
+        """
         definition = Tool(
             name=checked_tool_name(name),
             description=description,
             parameters=FrozenDict(type="object", properties={}, additionalProperties=True),
             return_direct=return_direct,
         )
-        return self.like(definition, returns, raises)
+        return self._faked(definition, returns, raises)
 
     def like(
         self, function: Callable[..., Any], returns: object = None, raises: Raises = None
     ) -> Tool:
-        """A tool with a real one's name, schema and argument checks. The real one never runs."""
-        real = as_tool(function)
+        """Adds a tool with a real one's name, schema and argument checks, and returns it.
 
+        Args:
+            function: A typed function, or a Tool, which may be only a schema. It never runs.
+            returns: The result, or a function of the arguments that gives it.
+            raises: An exception to raise in place of a result.
+        """
+        real = as_tool(function)
+        if real.bind is Tool.model_fields["bind"].default:
+            real = real._with(bind=_checking_schema(real))
+        return self._faked(real, returns, raises)
+
+    def _faked(self, real: Tool, returns: object, raises: Raises) -> Tool:
         def fake(**arguments: Any) -> object:
             given = {k: v for k, v in arguments.items() if not isinstance(v, ToolContext)}
             running = next((span.input for span in enclosing_spans() if span.kind == "tool"), None)
@@ -69,7 +92,11 @@ class FakeTools(ChangingTools):
             )
             if raises is not None:
                 raise raises
-            return returns(**arguments) if callable(returns) else returns
+            if not callable(returns):
+                return returns
+            with reporting_mistakes():
+                result = returns(**arguments)
+            return _awaited(result) if inspect.isawaitable(result) else result
 
         self._tools[real.name] = real._with(function=fake)
         return self._tools[real.name]
@@ -81,3 +108,34 @@ class FakeTools(ChangingTools):
             self._tools, self.calls[:] = dict(tools), calls
 
         return restore
+
+
+async def _awaited(result: Awaitable[object]) -> object:
+    with reporting_mistakes():
+        return await result
+
+
+def _checking_schema(tool: Tool) -> Binder:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry
+
+    schema = dict(tool.parameters)
+    dialect = validators.validator_for(schema, Draft202012Validator)
+    try:
+        dialect.check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(
+            f"The parameters of tool {tool.name!r} are no JSON schema: {error.message}."
+        ) from None
+    # With a registry of its own, it fetches no $ref from the network.
+    validator = dialect(schema, registry=Registry())
+
+    def bind(arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
+        with reporting_mistakes():
+            errors = list(validator.iter_errors(arguments))
+        faults = [": ".join([*map(str, each.path), each.message]) for each in errors]
+        if faults:
+            raise ToolError(f"Invalid arguments for {tool.name}: {clip('; '.join(faults), 600)}.")
+        return arguments
+
+    return bind

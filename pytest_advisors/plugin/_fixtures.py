@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pytest_advisors.plugin._snapshot import PromptSnapshot
 
 __all__ = [
+    "_advisors_guard",
     "_advisors_kit",
     "advisor_traces",
     "chat_memory",
@@ -37,17 +38,21 @@ def _advisors_kit(request: pytest.FixtureRequest) -> Iterator[Kit]:
     with Kit(request.node) as kit:
         request.node.stash[KIT] = kit
         yield kit
-    del request.node.stash[KIT]
 
 
 @pytest.fixture
-def fake_model(_advisors_kit: Kit) -> pytest_advisors.FakeChatModel:
+def _advisors_guard(_advisors_kit: Kit) -> None:
+    _ = _advisors_kit.guard
+
+
+@pytest.fixture
+def fake_model(_advisors_kit: Kit, _advisors_guard: None) -> pytest_advisors.FakeChatModel:
     """A FakeChatModel that is verified when the test ends. It keeps the test off the network."""
     return _advisors_kit.model("fake_model")
 
 
 @pytest.fixture
-def fake_judge(_advisors_kit: Kit) -> pytest_advisors.FakeChatModel:
+def fake_judge(_advisors_kit: Kit, _advisors_guard: None) -> pytest_advisors.FakeChatModel:
     """A second FakeChatModel, with a script of its own."""
     return _advisors_kit.model("fake_judge")
 

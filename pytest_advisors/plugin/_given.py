@@ -5,12 +5,14 @@ import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.errors import FailedHealthCheck
 
 from pytest_advisors.plugin._recorder import KIT, RECORDER
+from pytest_advisors.values._encodable import encodable
 
 __tracebackhide__ = True
 
@@ -19,17 +21,28 @@ _FIXTURE_CHECK = HealthCheck.function_scoped_fixture
 
 @contextmanager
 def fresh_examples(item: pytest.Function) -> Iterator[None]:
-    kit = item.stash.get(KIT, None)
-    restores = [item.stash[RECORDER]._checkpoint(), *(kit.checkpoints() if kit else ())]
+    restore_traces, fetch = item.stash[RECORDER]._checkpoint(), item._request.getfixturevalue
+
+    def checkpoint_new_fakes() -> None:
+        if KIT in item.stash:
+            item.stash[KIT].checkpoint_new_fakes()
+
+    def fetch_late(name: str) -> Any:
+        """pytest sets a fixture up once, so later examples start from the state that it left."""
+        value = fetch(name)
+        checkpoint_new_fakes()
+        return value
 
     @contextmanager
     def example() -> Iterator[None]:
-        for restore in restores:
-            restore()
+        restore_traces()
+        if KIT in item.stash:
+            item.stash[KIT].restore()
         yield
-        if kit and (problems := kit.problems()):
-            raise AssertionError("\n\n".join(problems))
+        if KIT in item.stash and (problems := item.stash[KIT].problems()):
+            raise AssertionError(encodable("\n\n".join(problems)))
 
+    checkpoint_new_fakes()
     test = getattr(item.obj, "__func__", item.obj)
     inner, own_settings = test.hypothesis.inner_test, test._hypothesis_internal_use_settings
 
@@ -37,7 +50,7 @@ def fresh_examples(item: pytest.Function) -> Iterator[None]:
         with example():
             return await inner(*args, **kwargs)
 
-    if kit and _FIXTURE_CHECK not in own_settings.suppress_health_check:
+    if KIT in item.stash and _FIXTURE_CHECK not in own_settings.suppress_health_check:
         _refuse_fixtures_not_reset(item)
         suppressed = [*own_settings.suppress_health_check, _FIXTURE_CHECK]
         test._hypothesis_internal_use_settings = settings(
@@ -48,7 +61,8 @@ def fresh_examples(item: pytest.Function) -> Iterator[None]:
         functools.wraps(inner)(async_example) if is_async else example()(inner)
     )
     try:
-        yield
+        with patch.object(item._request, "getfixturevalue", fetch_late):
+            yield
     finally:
         test.hypothesis.inner_test, test._hypothesis_internal_use_settings = inner, own_settings
 

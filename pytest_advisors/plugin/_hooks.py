@@ -8,6 +8,7 @@ import pytest
 
 from pytest_advisors.plugin._recorder import KIT, RECORDER, Recorder
 from pytest_advisors.tracing._listeners import observing, progress_displays
+from pytest_advisors.values._encodable import encodable
 
 __all__ = [
     "pytest_addoption",
@@ -15,10 +16,13 @@ __all__ = [
     "pytest_runtest_call",
     "pytest_runtest_makereport",
     "pytest_runtest_protocol",
+    "pytest_runtest_setup",
+    "pytest_runtest_teardown",
 ]
 __tracebackhide__ = True
 
 _REPORTS = "advisors-reports"
+_FIRST_FIXTURES = ("_advisors_kit", "_advisors_guard")
 _SDKS = ("openai.", "anthropic.")
 
 
@@ -76,6 +80,34 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
             return (yield)
     finally:
         del item.stash[RECORDER]
+        _drop_kit(item)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    # A plugin that reruns a test may do so inside one protocol.
+    _drop_kit(item)
+    if RECORDER in item.stash:
+        item.stash[RECORDER].restart()
+    if isinstance(item, pytest.Function) and "_advisors_kit" in item.fixturenames:
+        _put_our_fixtures_first(item)
+
+
+def _drop_kit(item: pytest.Item) -> None:
+    if KIT in item.stash:
+        del item.stash[KIT]
+
+
+def _put_our_fixtures_first(item: pytest.Function) -> None:
+    """Then they cover the test's other fixtures. Those of a wider scope serve other tests too."""
+    definitions = item._fixtureinfo.name2fixturedefs
+
+    def place(name: str) -> int:
+        if name in definitions and definitions[name][-1].scope != "function":
+            return 0
+        return 1 if name in _FIRST_FIXTURES else 2
+
+    item.fixturenames.sort(key=place)
 
 
 # First, so that Hypothesis's own wrapper finds the test already prepared.
@@ -83,6 +115,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     examples: AbstractContextManager[None] | None = None
     in_use = "pytest_advisors.client" in sys.modules or KIT in item.stash
+    in_use = in_use or "request" in getattr(item, "fixturenames", ())  # It can fetch a fake.
     if in_use and isinstance(item, pytest.Function) and hasattr(item.obj, "hypothesis"):
         from pytest_advisors.plugin._given import fresh_examples
 
@@ -90,7 +123,14 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     with examples or nullcontext():
         yield
     if not examples and KIT in item.stash and (problems := item.stash[KIT].problems()):
-        pytest.fail("\n\n".join(problems), pytrace=False)
+        pytest.fail(encodable("\n\n".join(problems)), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    if KIT in item.stash and (problems := item.stash[KIT].teardown_problems()):
+        pytest.fail(encodable("\n\n".join(problems)), pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -99,14 +139,17 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     hidden = []
     if call.excinfo and KIT in item.stash:
-        hidden = item.stash[KIT].problems(call.excinfo.value)
-        if hidden and not item.config.option.fulltrace:
+        kit, failure = item.stash[KIT], call.excinfo.value
+        hidden = kit.teardown_problems() if call.when == "teardown" else kit.problems(failure)
+        if hidden and not item.config.getoption("fulltrace", False):
             _hide_sdk_frames(call.excinfo)
+    if KIT in item.stash and (call.when == "call" or call.excinfo):
+        item.stash[KIT].end_phase(failed=call.excinfo is not None)
     report = yield
     if report.failed and call.excinfo and RECORDER in item.stash:
         # What the failure's own message says is not said again.
         message = str(call.excinfo.value)
-        if hidden := [problem for problem in hidden if problem not in message]:
+        if hidden := [each for each in map(encodable, hidden) if each not in message]:
             report.sections.append(("Advisor fakes", "\n\n".join(hidden)))
         traces, earlier = item.stash[RECORDER].latest()
         drawn = [text for trace in traces if (text := str(trace)) not in message]

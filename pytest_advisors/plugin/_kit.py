@@ -1,4 +1,4 @@
-"""The fakes of one test: what is verified when its body ends, and reset between its examples."""
+"""The fakes of one test: what is verified after its body and teardown, and reset for examples."""
 
 import warnings
 from collections.abc import Callable
@@ -10,16 +10,22 @@ import pytest
 
 from pytest_advisors.fakes._clock import FakeClock
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._own_code import caught_text
+from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
+    InvalidPrompt,
+    ScriptExhausted,
     StreamDivergenceWarning,
     did_you_mean,
 )
+from pytest_advisors.values._transcript import brief
 from pytest_advisors.wire._guard import NetworkGuard
 
 __tracebackhide__ = True
 
 Fake = TypeVar("Fake")
+_MOST_SHOWN = 5
 _MARKER_ARGUMENTS = ("verify", "allow_hosts")
 
 
@@ -27,6 +33,10 @@ class Kit(ExitStack):
     def __init__(self, item: pytest.Item) -> None:
         super().__init__()
         self._fakes: list[Any] = []
+        self._restores: list[Callable[[], None]] = []
+        self._reported: list[str] = []
+        self._failed = False
+        self._evidence = self.add(_Evidence(self.enter_context(collecting_evidence())))
         self._settings = _marker_settings(item)
         self._default_hosts: list[str] = item.config.getini("advisors_allow_hosts")
         self._verifies = self._settings.get("verify", True)
@@ -53,7 +63,7 @@ class Kit(ExitStack):
         return self.add(self.enter_context(NetworkGuard(listed)))
 
     def model(self, label: str) -> FakeChatModel:
-        _ = self.clock, self.guard
+        _ = self.clock
         model = FakeChatModel()
         model._label = label
         return self.add(model)
@@ -71,16 +81,53 @@ class Kit(ExitStack):
         return self.add(self.enter_context(kind(model)))
 
     def problems(self, failure: BaseException | None = None) -> list[str]:
-        found = (
+        """What verification finds. After a `failure`, only what that may hide."""
+        found = [
             problem
             for fake in self._fakes
             if hasattr(fake, "_problems") and (self._verifies or isinstance(fake, NetworkGuard))
             for problem in fake._problems(failure)
-        )
+        ]
+        if self._verifies:
+            found += self._evidence.beyond(found, failure)
         return list(dict.fromkeys(found))
 
-    def checkpoints(self) -> list[Callable[[], None]]:
-        return [fake._checkpoint() for fake in self._fakes]
+    def end_phase(self, failed: bool) -> None:
+        """Notes what set-up or the body has had reported, so that teardown does not repeat it."""
+        self._failed, self._reported = failed, self.problems(AssertionError())
+
+    def teardown_problems(self) -> list[str]:
+        problems = self.problems(AssertionError() if self._failed else None)
+        return [each for each in problems if each not in self._reported]
+
+    def checkpoint_new_fakes(self) -> None:
+        self._restores += [fake._checkpoint() for fake in self._fakes[len(self._restores) :]]
+
+    def restore(self) -> None:
+        for restore in self._restores:
+            restore()
+
+
+class _Evidence:
+    """The chain's warnings, and mistakes in the test's own functions, that were raised."""
+
+    def __init__(self, errors: list[BaseException]) -> None:
+        self._errors = errors
+
+    def beyond(self, known: list[str], failure: BaseException | None) -> list[str]:
+        # A fake model tells of its own violations, and a provider of what it met.
+        texts = [
+            caught_text(error)
+            for error in swallowed(self._errors)
+            if error is not failure
+            and not isinstance(error, ScriptExhausted | InvalidPrompt)
+            and not any(brief(error, 300) in problem for problem in known)
+        ]
+        return list(dict.fromkeys(texts))[:_MOST_SHOWN]
+
+    def _checkpoint(self) -> Callable[[], None]:
+        errors = list(self._errors)
+        return lambda: self._errors.__setitem__(slice(None), errors)
 
 
 def _marker_settings(item: pytest.Item) -> dict[str, Any]:

@@ -22,6 +22,11 @@ class Recorder:
         self.coverage = coverage
         self._dropped = 0
 
+    def restart(self) -> None:
+        self.traces, self._dropped = [], 0
+        if self.coverage:
+            self.coverage.cells = {}
+
     def record(self, trace: "Trace") -> None:
         self.traces.append(trace)
         if not self.keep_all and len(self.traces) > SHOWN:

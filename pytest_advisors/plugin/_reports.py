@@ -10,6 +10,7 @@ import pytest
 from pytest_advisors.plugin._recorder import RECORDER
 from pytest_advisors.reports._coverage import Coverage
 from pytest_advisors.reports._page import Entry, Section, page, traces_html
+from pytest_advisors.values._encodable import encodable
 
 _TRACES_ON_PAGE = 20
 SECTIONS = pytest.StashKey[list[Section]]()
@@ -40,12 +41,14 @@ class Reports:
             recorder.count_coverage()
             report.advisors_coverage = recorder.coverage.cells
             if self._html and recorder.traces:
-                report.advisors_html = traces_html(*recorder.latest(_TRACES_ON_PAGE))
+                report.advisors_html = encodable(traces_html(*recorder.latest(_TRACES_ON_PAGE)))
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._is_worker:
             return
+        if report.when == "setup":
+            self._verdicts.pop(report.nodeid, None)  # That of an earlier try.
         if not report.passed:
             crash = getattr(report.longrepr, "reprcrash", None)
             error = crash.message if crash else report.longreprtext
@@ -54,6 +57,8 @@ class Reports:
             )
         if report.when == "teardown":
             verdict = self._verdicts.pop(report.nodeid, ("passed", ""))
+            if verdict[0] == "rerun":
+                return
             self._coverage.merge(getattr(report, "advisors_coverage", {}))
             if traces := getattr(report, "advisors_html", None):
                 self._entries.append(Entry(report.nodeid, *verdict, traces))

@@ -1,8 +1,9 @@
 """Which advisors a suite ran in which modes."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias
+
+from pytest_advisors.values._encodable import encodable
 
 if TYPE_CHECKING:
     from pytest_advisors.tracing._trace import Trace
@@ -26,7 +27,7 @@ class Coverage:
     def add(self, trace: "Trace") -> None:
         modes = {trace.mode, trace.mode.removeprefix("a") if trace._sync_is_async else trace.mode}
         for state, names in zip(_STATES, (trace.advisors, trace.skipped, trace.order), strict=True):
-            self.merge({re.sub(r"#\d+$", "", name): dict.fromkeys(modes, state) for name in names})
+            self.merge({encodable(name): dict.fromkeys(modes, state) for name in names})
 
     def merge(self, cells: Mapping[str, Mapping[str, str]]) -> None:
         for name, states in cells.items():

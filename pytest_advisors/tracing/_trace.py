@@ -9,6 +9,7 @@ from pytest_advisors.tracing._context_flow import context_fault
 from pytest_advisors.tracing._listeners import observers
 from pytest_advisors.tracing._span import Span, walk
 from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._encodable import encodable
 from pytest_advisors.values._errors import did_you_mean
 
 __tracebackhide__ = True
@@ -92,7 +93,7 @@ class Trace:
         return _drawing.mermaid(self.root)
 
     def __str__(self) -> str:
-        return _drawing.draw(self.root)
+        return encodable(_drawing.draw(self.root))
 
     def __repr__(self) -> str:
         return f"<Trace of {self.mode}: {' > '.join(self.order) or 'no advisors'}>"
@@ -115,7 +116,7 @@ class Trace:
         )
 
     def _fail(self, message: str) -> NoReturn:
-        raise AssertionError(f"{message}\n\n{self}")
+        raise AssertionError(f"{encodable(message)}\n\n{self}")
 
 
 def announced(trace: Trace) -> Trace:

@@ -145,8 +145,11 @@ class FakeProvider:
     def _checkpoint(self) -> Callable[[], None]:
         requests, violations = list(self.requests), list(self._violations)
         routes, remembered = dict(self._routes), dict(self._remembered)
+        routed = [fake._checkpoint() for fake in routes.values()]
 
         def restore() -> None:
+            for restore_fake in routed:
+                restore_fake()
             self.requests[:], self._violations[:] = requests, violations
             self._routes, self._remembered = dict(routes), dict(remembered)
             self._numbers = count(len(requests) + 1)

@@ -20,7 +20,7 @@ class CallOnly(CallAdvisor):
         return chain.next_call(request)
 
 def test_modes(each_mode):
-    each_mode(ChatClient(FakeChatModel("ok"), [Everywhere(), Everywhere()]), "Hi")
+    each_mode(ChatClient(FakeChatModel("ok"), [Everywhere()]), "Hi")
 
 @pytest.mark.filterwarnings("ignore")
 @settings(deadline=None)

@@ -11,8 +11,8 @@ from pytest_advisors.checks.parity._difference import difference, unstable_keys
 from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._run import MODES
-from pytest_advisors.fakes._model import violations_seen
 from pytest_advisors.fakes._prepared_reply import Cutter, recut
+from pytest_advisors.tracing._evidence import collecting_evidence
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._errors import (
@@ -83,12 +83,8 @@ def assert_stream_parity(
 
 def _sound(play: Callable[[], list[Outcome]]) -> list[Outcome]:
     """Going wrong alike in every mode is no pass. A scripted failure is part of the play."""
-    violations: list[AssertionError] = []
-    token = violations_seen.set(violations)
-    try:
+    with collecting_evidence() as violations:
         outcomes = play()
-    finally:
-        violations_seen.reset(token)
     for error in (*violations, *(outcome.error for outcome in outcomes)):
         if error and not any(isinstance(each, ModelError) for each in (error, error.__cause__)):
             raise error

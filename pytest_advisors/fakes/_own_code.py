@@ -1,0 +1,67 @@
+"""Tells a mistake in a test's reply function or fake tool from a failure that it scripts."""
+
+import dis
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import dropwhile
+from pathlib import Path
+from types import TracebackType
+
+from pytest_advisors.tracing._evidence import report
+from pytest_advisors.values._errors import ModelError, ToolError
+
+__tracebackhide__ = True
+
+_CALLERS = ("pytest_advisors.fakes._model", "pytest_advisors.fakes._tools")
+_RAISE = dis.opmap["RAISE_VARARGS"]
+
+
+@contextmanager
+def reporting_mistakes(kept: list[BaseException] | None = None) -> Iterator[None]:
+    """Around the test's own function. Its mistakes are reported, added to `kept`, and raised."""
+    try:
+        yield
+    except BaseException as error:
+        if _is_mistake(error):
+            report(error)
+            if kept is not None:
+                kept.append(error)
+        raise
+
+
+def caught_text(error: BaseException) -> str:
+    """Says that the error was raised and caught, and where if it is the test's own."""
+    own = _own_steps(error)
+    place = ""
+    if own:
+        code = own[-1].tb_frame.f_code
+        place = f" in {code.co_name} ({Path(code.co_filename).name}:{own[-1].tb_lineno})"
+    return f"{type(error).__name__} was raised{place}, and something caught it: {error}"
+
+
+def _is_mistake(error: BaseException) -> bool:
+    if isinstance(error, AssertionError) or type(error).__name__ == "Failed":  # pytest.fail
+        return True
+    if not isinstance(error, Exception) or isinstance(error, ModelError | ToolError):
+        return False
+    # A `raise` in the function's own file is meant.
+    own = _own_steps(error)
+    if not own or own[-1].tb_next:
+        return True
+    return own[-1].tb_frame.f_code.co_code[own[-1].tb_lasti] != _RAISE
+
+
+def _own_steps(error: BaseException) -> list[TracebackType]:
+    """The traceback's steps in the file of the function that a fake called."""
+    steps, step = [], error.__traceback__
+    while step:
+        steps.append(step)
+        step = step.tb_next
+    in_a_fake = dropwhile(lambda each: _module(each) not in _CALLERS, steps)
+    called = list(dropwhile(lambda each: _module(each).startswith("pytest_advisors."), in_a_fake))
+    files = [each.tb_frame.f_code.co_filename for each in called]
+    return [each for each, file in zip(called, files, strict=True) if file == files[0]]
+
+
+def _module(step: TracebackType) -> str:
+    return str(step.tb_frame.f_globals.get("__name__"))
