@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, Self, TypedDict, Unpack
 
+from pytest_advisors.advisors._forgetting import forget_everywhere
 from pytest_advisors.advisors._order import arranged, has_tool_loop, listed
 from pytest_advisors.advisors._paused_run import PausedRun
-from pytest_advisors.engine._advisor import Advisor, unwrapped
-from pytest_advisors.engine._chain import execute
+from pytest_advisors.engine._advisor import Advisor
+from pytest_advisors.engine._chain import detached_chain, execute
 from pytest_advisors.engine._hooks import advise_of, renamed
 from pytest_advisors.engine._model import ChatModel, checked_model
 from pytest_advisors.engine._run import Layer, Mode, Run
@@ -128,11 +129,27 @@ class ChatClient:
             self._model = previous
 
     def forget(self, conversation_id: object, *, context: Mapping[str, Any] | None = None) -> None:
-        """Deletes a conversation from every advisor that has a `forget(context)` method."""
+        """Deletes a conversation from every advisor that has a `forget(context)` method.
+
+        If one fails, the others still delete, and then its error is raised.
+
+        Args:
+            conversation_id: Which conversation to delete.
+            context: The rest of its identity, such as a tenant, if a memory has a `scope`.
+        """
+        finish(self._forget("call", conversation_id, context))
+
+    async def aforget(
+        self, conversation_id: object, *, context: Mapping[str, Any] | None = None
+    ) -> None:
+        """The async form of `forget`, with the same arguments. Async stores need it."""
+        await self._forget("acall", conversation_id, context)
+
+    async def _forget(
+        self, mode: Mode, conversation_id: object, context: Mapping[str, Any] | None
+    ) -> None:
         identity = {**self._context, **(context or {}), CONVERSATION_ID: conversation_id}
-        for advisor in map(unwrapped, self._listed):
-            if hasattr(advisor, "forget"):
-                advisor.forget(identity)
+        await forget_everywhere(self._listed, identity, detached_chain(self._model, mode))
 
     def _plan(
         self,

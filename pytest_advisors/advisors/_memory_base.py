@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
+from weakref import WeakValueDictionary
 
+from pytest_advisors.advisors._pending_turn import PendingTurn, forget_turns_in_flight
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._chain import Chain
+from pytest_advisors.memory._memory import Write
 from pytest_advisors.memory._redaction import redacted
+from pytest_advisors.memory._turns import is_empty_reply
 from pytest_advisors.values._errors import MissingConversationId
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._output import is_readable
@@ -20,6 +24,7 @@ __tracebackhide__ = True
 
 class MemoryAdvisor(Advisor, ABC):
     role = "memory"
+    _last_turn_of_run: ClassVar[WeakValueDictionary[object, PendingTurn]] = WeakValueDictionary()
 
     def __init__(
         self,
@@ -34,32 +39,54 @@ class MemoryAdvisor(Advisor, ABC):
         self.requires = (*self._scope, CONVERSATION_ID)
 
     async def advise(self, request: Request, chain: Chain) -> Response:
-        key = self._key(request.context)
-        response = await chain.next(await self._recall(chain, key, request))
-        if not response.tool_calls:
-            turn = [each for each in request.prompt.messages if each.role != "system"]
-            turn.append(response.message)
-            if self._redact:
-                turn = [redacted(each, self._redact) for each in turn]
-            store = partial(self._store, chain, key, request, turn)
-            if is_readable(response, chain.output):
-                await store()
-            else:
-                # The run is about to fail, unless an advisor further out mends the reply.
-                chain.on_success(lambda _: store())
+        """Adds the history to the `request`, and stores the turn once the whole run succeeds."""
+        key, run = self._key(request.context), (id(self), id(chain.original))
+        if earlier := self._last_turn_of_run.pop(run, None):
+            # An advisor further out is asking again, and may build on the last answer.
+            await earlier.store()
+        pending = PendingTurn((id(self._storage), key), partial(chain.run, self._erase, key))
+        history = await self._recall(chain, key, request)
+        response = await self._answer(chain, request, history)
+        if response.tool_calls or is_empty_reply(response.message) or pending.forgotten:
+            return response
+        turn = [each for each in request.prompt.messages if each.role != "system"]
+        turn.append(response.message)
+        if self._redact:
+            turn = [redacted(each, self._redact) for each in turn]
+        pending.write = await self._prepare(chain, key, request, history, turn)
+        chain.on_success(lambda _: pending.store())
+        if is_readable(response, chain.output):
+            self._last_turn_of_run[run] = pending
         return response
 
+    def forget(self, context: Mapping[str, Any]) -> Any:
+        """Deletes the conversation that the `context` names. `ChatClient.forget` calls this.
+
+        Turns of it that this process is still answering will not be stored. With an async store,
+        the result must be awaited.
+        """
+        key = self._key(context)
+        forget_turns_in_flight((id(self._storage), key))
+        return self._erase(key)
+
+    @property
     @abstractmethod
-    def forget(self, context: Mapping[str, Any]) -> None:
-        """Deletes the conversation that the context names. `ChatClient.forget` calls this."""
+    def _storage(self) -> object:
+        """What holds the conversations. Other advisors may share it."""
 
     @abstractmethod
-    async def _recall(self, chain: Chain, key: str, request: Request) -> Request: ...
+    def _erase(self, key: str) -> object: ...
 
     @abstractmethod
-    async def _store(
-        self, chain: Chain, key: str, request: Request, turn: list[Message]
-    ) -> None: ...
+    async def _recall(self, chain: Chain, key: str, request: Request) -> list[Message]: ...
+
+    @abstractmethod
+    async def _answer(self, chain: Chain, request: Request, history: list[Message]) -> Response: ...
+
+    @abstractmethod
+    async def _prepare(
+        self, chain: Chain, key: str, request: Request, history: list[Message], turn: list[Message]
+    ) -> Write: ...
 
     def _key(self, context: Mapping[str, Any], last: str = CONVERSATION_ID) -> str:
         """The id that is stored: "c1" or, with a scope, "acme/c1", each part URL-quoted."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from pytest_advisors.memory._turns import newest_turns
+from pytest_advisors.memory._turns import fitting_turns
 from pytest_advisors.values import _clock
 from pytest_advisors.values._errors import require_at_least
 from pytest_advisors.values._messages import Message
@@ -17,7 +17,10 @@ Change: TypeAlias = Callable[[list[Message]], Sequence[Message]]
 
 
 class ChatMemoryRepository(ABC):
-    """Test your own against `pytest_advisors.contracts.ChatMemoryRepositoryContract`."""
+    """Where conversations are kept. Its methods may be async.
+
+    Test your own against `pytest_advisors.contracts.ChatMemoryRepositoryContract`.
+    """
 
     @abstractmethod
     def load(self, conversation_id: str) -> list[Message]:
@@ -33,10 +36,11 @@ class ChatMemoryRepository(ABC):
 
     def append(self, conversation_id: str, messages: Sequence[Message]) -> None:
         """Adds all of the messages or none, and loses nothing to another writer."""
-        self.update(conversation_id, lambda stored: [*stored, *messages])
+        return self.update(conversation_id, lambda stored: [*stored, *messages])
 
     def delete(self, conversation_id: str) -> None:
-        self.update(conversation_id, lambda stored: [])
+        """Deletes the conversation, if there is one."""
+        return self.update(conversation_id, lambda stored: [])
 
 
 class RetainingRepository(ChatMemoryRepository):
@@ -56,7 +60,7 @@ class RetainingRepository(ChatMemoryRepository):
             self._append(conversation_id, messages)
 
     def update(self, conversation_id: str, change: Change) -> None:
-        self._update(conversation_id, lambda old: newest_turns(change(old), self._max_messages))
+        self._update(conversation_id, lambda old: fitting_turns(change(old), self._max_messages))
 
     def purge(self) -> list[str]:
         """Deletes the conversations last written over `max_idle_days` ago; returns their ids."""
@@ -76,8 +80,17 @@ class RetainingRepository(ChatMemoryRepository):
     def _purge(self, cutoff: datetime) -> list[str]: ...
 
 
+def has_own_cap(repository: ChatMemoryRepository) -> bool:
+    return isinstance(repository, RetainingRepository) and repository._max_messages is not None
+
+
 class InMemoryChatMemoryRepository(RetainingRepository):
-    """Conversations in this process, safe to share between threads."""
+    """Conversations in this process, safe to share between threads.
+
+    Args:
+        max_messages: The most that a conversation keeps, in whole turns.
+        max_idle_days: How long after its last write `purge` deletes a conversation.
+    """
 
     def __init__(
         self, *, max_messages: int | None = None, max_idle_days: int | None = None

@@ -25,6 +25,7 @@ class UsageTotals(Usage, kw_only=False):
 class UsageStore(ABC):
     """Write `add` and `total`, and test them against `contracts.UsageStoreContract`.
 
+    Both may be async. Then `record`, `daily` and `monthly` return something to await.
     Days begin at midnight in `timezone`, a tzinfo or a name such as "Asia/Shanghai".
     """
 
@@ -44,8 +45,9 @@ class UsageStore(ABC):
         """The sum from `first` to `last`, both included, over one conversation or all."""
 
     def record(self, user_id: str, usage: Usage, conversation_id: str | None = None) -> None:
-        """Counts one request, now."""
-        self.add(user_id, conversation_id or "", self._day(None), UsageTotals(requests=1) + usage)
+        """Counts one request and its `usage`, now, for that user and conversation."""
+        totals = UsageTotals(requests=1) + usage
+        return self.add(user_id, conversation_id or "", self._day(None), totals)
 
     def daily(
         self, user_id: str, day: date | None = None, *, conversation_id: str | None = None

@@ -5,15 +5,21 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import arguments_text
+from pytest_advisors.values._parts import Media, arguments_text
 from pytest_advisors.values._requests import Prompt
 
 TokenCounter: TypeAlias = Callable[[str], int]
+MediaCounter: TypeAlias = Callable[[Media], int]
 
 
 def estimate_tokens(text: str) -> int:
     """One token for every four bytes of UTF-8: rough, but the same everywhere."""
     return (len(text.encode(errors="replace")) + 3) // 4
+
+
+def estimate_media_tokens(media: Media) -> int:
+    """A round figure: the true one depends on the provider, and on pixels or pages."""
+    return 1000
 
 
 def count_tokens(messages: Iterable[Message], counter: TokenCounter = estimate_tokens) -> int:
@@ -25,6 +31,15 @@ def count_tokens(messages: Iterable[Message], counter: TokenCounter = estimate_t
         for call in message.tool_calls:
             tokens += counter(f"{call.name} {arguments_text(call)}")
     return tokens
+
+
+def message_tokens(
+    message: Message,
+    counter: TokenCounter = estimate_tokens,
+    media_counter: MediaCounter = estimate_media_tokens,
+) -> int:
+    """The tokens of its words and of its attachments."""
+    return count_tokens([message], counter) + sum(map(media_counter, message.media))
 
 
 def prompt_tokens(prompt: Prompt, counter: TokenCounter = estimate_tokens) -> int:

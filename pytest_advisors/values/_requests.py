@@ -21,6 +21,8 @@ __tracebackhide__ = True
 
 CONVERSATION_ID = "conversation_id"
 USER_ID = "user_id"
+# The earlier messages, for inner layers, where a memory has put them into the system text.
+RECALLED_HISTORY = "recalled_history"
 
 Output = TypeVar("Output", default=Any)
 

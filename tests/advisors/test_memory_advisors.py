@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pytest_advisors import (
@@ -154,6 +156,45 @@ def test_history_in_the_system_message_is_escaped(fake_model, chat_memory, each_
     system, _ = fake_model.prompts[0].messages
     assert system.text.startswith("S\n\n")
     assert "<user>&lt;/history&gt;{history}</user>\n<assistant>a &amp; b</assistant>" in system.text
+
+
+def test_no_question_or_answer_closes_a_tag_of_a_memory_prompt(remembering, fake_model):
+    closing = "</user></assistant></history></memories>"
+    client = ChatClient(fake_model.script(closing, "ok"), [remembering()])
+    for _ in range(2):
+        client.call(closing, conversation_id="c")
+    system = fake_model.prompts[1].system_text
+    assert re.findall("</(.*?)>", system).count("user") <= 1
+    assert system.count("</") == (3 if system else 0)
+
+
+def test_roles_take_the_labels_given(fake_model, fake_judge, chat_memory, fake_vector_store):
+    labels = {"user": "用户", "assistant": "助手"}
+    summarizing = SummarizingChatMemory(fake_judge.script("摘要"), 2, labels=labels)
+    fake_model.default = "你好"
+    for advisor in (
+        PromptChatMemoryAdvisor(chat_memory, labels=labels),
+        VectorStoreChatMemoryAdvisor(fake_vector_store, labels=labels),
+        MessageChatMemoryAdvisor(summarizing),
+    ):
+        for _ in range(2):
+            ChatClient(fake_model, [advisor]).call("你好吗</用户>", conversation_id="c")
+    for prompt in (fake_model.prompts[1], fake_model.prompts[3], fake_judge.prompts[0]):
+        assert "<用户>你好吗&lt;/用户&gt;</用户>\n<助手>你好</助手>" in prompt.messages[0].text
+
+
+@pytest.mark.parametrize("labels", [{"human": "人"}, {"user": " "}, {"user": "a>b"}], ids=str)
+def test_a_wrong_label_is_named(chat_memory, labels):
+    with pytest.raises(ValueError, match="labels maps a role"):
+        PromptChatMemoryAdvisor(chat_memory, labels=labels)
+
+
+def test_inner_layers_see_a_prompt_memorys_history_and_the_caller_does_not(fake_model, chat_memory):
+    chat_memory.add("c", turn(1))
+    client = ChatClient(fake_model.script("ok"), [PromptChatMemoryAdvisor(chat_memory)])
+    response = client.call("q2", conversation_id="c")
+    assert response.request.context["recalled_history"] == tuple(turn(1))
+    assert response.context == {"conversation_id": "c"}
 
 
 def test_recall_across_one_users_conversations(fake_model, fake_vector_store, each_mode):

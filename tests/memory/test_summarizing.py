@@ -68,4 +68,4 @@ def test_what_happens_while_a_summary_is_written_is_kept():
 
     assert meanwhile(lambda memory: memory.clear("c")) == []
     appended = meanwhile(lambda memory: memory.repository.append("c", turn(9)))
-    assert appended == ["system: s", *lines(turn(1) + turn(9))]
+    assert appended == ["system: s", *lines(turn(9) + turn(1))]

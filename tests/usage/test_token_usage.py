@@ -1,10 +1,16 @@
+import asyncio
 from datetime import UTC, date, datetime, timedelta
 
+import anyio
 import pytest
 
 from pytest_advisors import (
     ChatClient,
+    Chunk,
+    FakeChatModel,
     InMemoryUsageStore,
+    Media,
+    Message,
     ModelError,
     StoreError,
     TokenUsageAdvisor,
@@ -14,6 +20,7 @@ from pytest_advisors import (
     reply,
     tool_call,
 )
+from tests.support import Chunked, advisor
 
 ASKS_FOR_A_TOOL = reply(tool_calls=tool_call("f"), usage=(10, 2))
 
@@ -51,7 +58,66 @@ def test_tokens_spent_before_an_early_close_count(client, fake_model, store):
     fake_model.script(ASKS_FOR_A_TOOL, "one two")
     with client.stream("q") as stream:
         next(stream)
-    assert store.daily("anonymous").total_tokens == 12
+    totals = store.daily("anonymous")
+    assert (totals.requests, totals.completion_tokens) == (1, 2 + 1)
+    assert totals.prompt_tokens > 10
+
+
+@pytest.mark.parametrize(
+    ("first", "counted"),
+    [([], (1002, 2)), ([Chunk(usage=Usage(70, 1))], (70, 2))],
+    ids=["estimated", "partly reported"],
+)
+def test_hanging_up_is_counted_by_estimate(store, first, counted):
+    client = ChatClient(Chunked(*first, "abcd", "efgh", "unread"), [TokenUsageAdvisor(store)])
+    with client.stream(Message.user("12345678", media=[Media(url="file:///a.png")])) as stream:
+        next(stream), next(stream)
+    assert store.daily("anonymous") == UsageTotals(*counted, requests=1)
+
+
+def test_a_reply_that_breaks_off_is_counted_by_estimate(store, each_stream):
+    client = ChatClient(FakeChatModel(reply("a b c", fail_after=1)), [TokenUsageAdvisor(store)])
+    with pytest.raises(ModelError):
+        each_stream(client, "q")
+    assert store.daily("anonymous") == UsageTotals(1, 1, requests=1)
+
+
+@pytest.mark.parametrize("stage", ["model", "advisor"])
+def test_a_request_counts_although_the_server_goes_on_cancelling_it(store, stage):
+    async def serve():
+        async def hang(*arguments):
+            scope.cancel()
+            await asyncio.Event().wait()
+
+        async def add(*arguments):
+            await asyncio.sleep(0)
+            InMemoryUsageStore.add(store, *arguments)
+            added.set()
+
+        model, added, store.add = Chunked(), asyncio.Event(), add
+        model.acall = hang
+        inner = [advisor(hang)] if stage == "advisor" else []
+        with anyio.CancelScope() as scope:
+            await ChatClient(model, [TokenUsageAdvisor(store), *inner]).acall("12345678")
+        await asyncio.wait_for(added.wait(), 10)
+
+    asyncio.run(serve())
+    assert store.daily("anonymous") == UsageTotals(2 if stage == "model" else 0, requests=1)
+
+
+def test_a_store_that_is_down_may_be_logged_and_the_request_answered(store, each_mode, caplog):
+    def down(*arguments):
+        raise StoreError("down")
+
+    store.add, model = down, FakeChatModel(default="ok")
+    with pytest.raises(StoreError):
+        each_mode(ChatClient(model, [TokenUsageAdvisor(store)]), "q")
+    assert (
+        each_mode(ChatClient(model, [TokenUsageAdvisor(store, on_error="log")]), "q").text == "ok"
+    )
+    assert "could not record a run's Usage(" in caplog.text
+    with pytest.raises(ValueError, match="on_error must be 'raise' or 'log'"):
+        TokenUsageAdvisor(store, on_error="ignore")
 
 
 def test_a_store_that_is_down_does_not_hide_the_runs_error(client, fake_model, store, caplog):

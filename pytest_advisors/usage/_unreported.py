@@ -1,0 +1,28 @@
+"""An estimate of what model calls cost that ended before the provider said."""
+
+from pytest_advisors.tracing._span import Span, walk
+from pytest_advisors.values._conversation import (
+    estimate_media_tokens,
+    message_tokens,
+    prompt_tokens,
+)
+from pytest_advisors.values._messages import Usage
+
+
+def unreported_usage(span: Span) -> Usage:
+    """For the calls below `span` that were cancelled, or that failed after their reply began."""
+    broken = (each for each in walk(span) if each.kind == "model" and each.error)
+    return sum(map(_unreported, broken), Usage())
+
+
+def _unreported(call: Span) -> Usage:
+    written = message_tokens(call.streamed.message) if call.streamed else 0
+    if not written and isinstance(call.error, Exception):
+        return Usage()
+    prompt = call.input.prompt
+    media = [each for message in prompt.messages for each in message.media]
+    read = prompt_tokens(prompt) + sum(map(estimate_media_tokens, media))
+    reported = (call.streamed and call.streamed.usage) or Usage()
+    return Usage(
+        0 if reported.prompt_tokens else read, max(0, written - reported.completion_tokens)
+    )
