@@ -37,6 +37,7 @@ class CallArguments(TypedDict, Generic[Output], total=False):
         options: Model settings, such as temperature.
         params: Values for the {placeholders} in the text and the instructions.
         output: A pydantic model, or `list[Model]`, to read the reply as, into `response.output`.
+        native_output: Has the provider enforce that shape, in place of a schema in the prompt.
     """
 
     conversation_id: object
@@ -47,6 +48,7 @@ class CallArguments(TypedDict, Generic[Output], total=False):
     options: Mapping[str, Any] | None
     params: Mapping[str, object] | None
     output: type[Output] | None
+    native_output: bool | None
 
 
 class ChatClient:
@@ -59,6 +61,7 @@ class ChatClient:
         tools: Functions that the model may ask for. The client runs them.
         options: Model settings, such as temperature.
         context: Values that advisors and tools can read, and the model never sees.
+        native_output: Has the provider enforce each `output=`, in place of a schema in the prompt.
     """
 
     def __init__(
@@ -70,6 +73,7 @@ class ChatClient:
         tools: Tools = (),
         options: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
+        native_output: bool = False,
     ) -> None:
         self._model = checked_model(model)
         self._listed = [advisor for _, advisor in listed(advisors)]
@@ -77,6 +81,7 @@ class ChatClient:
         self._tools = kept_tools(tools)
         self._options = dict(options or {})
         self._context = dict(context or {})
+        self._native_output = native_output
         self._chain = arranged(self._listed, bool(self._tools))
         self._layers = _layers(self._chain)
 
@@ -165,6 +170,7 @@ class ChatClient:
         options: Mapping[str, Any] | None = None,
         params: Mapping[str, object] | None = None,
         output: Any = None,
+        native_output: bool | None = None,
         **unknown: object,
     ) -> Run:
         for name in unknown:
@@ -193,7 +199,8 @@ class ChatClient:
             request = paused._resuming(request)
             if not has_tool_loop(layer.advisor for layer in layers):
                 raise ValueError("This client has no tools. Pass those that the run began with.")
-        return Run(self._model, layers, mode, request, output and checked_shape(output))
+        native = self._native_output if native_output is None else native_output
+        return Run(self._model, layers, mode, request, output and checked_shape(output), native)
 
 
 def _layers(chain: list[tuple[str, Advisor]]) -> tuple[Layer, ...]:

@@ -58,6 +58,18 @@ class LlmJudgeAdvisor(Advisor):
     """Has a model or client score each answer, and retries a weak one with the feedback.
 
     The last allowed answer is returned unjudged. Rejected drafts never reach the caller.
+
+    Args:
+        judge: The model or client that scores.
+        threshold: The lowest score that passes.
+        max_refinements: How often a weak answer is asked for again.
+        rubric: What the scores mean.
+        template: The judge's prompt, with the {answer}, {question} and {rubric}.
+        feedback_template: What is added to the question on a retry, with the {feedback}.
+        on_unreadable: Whether an unreadable verdict raises JudgeError, or lets the answer through.
+        native_output: Has the judge's provider enforce the verdict's shape.
+        order: Its place in the chain. Lower is further out.
+        name: What traces call it.
     """
 
     role = "judge"
@@ -72,6 +84,7 @@ class LlmJudgeAdvisor(Advisor):
         template: str = TEMPLATE,
         feedback_template: str = FEEDBACK_TEMPLATE,
         on_unreadable: Literal["raise", "accept"] = "raise",
+        native_output: bool = False,
         order: int | None = None,
         name: str | None = None,
     ) -> None:
@@ -87,6 +100,7 @@ class LlmJudgeAdvisor(Advisor):
         self._template = Template(template, "answer", optional=("question", "rubric"))
         self._feedback_template = Template(feedback_template, "feedback", optional=("answer",))
         self._on_unreadable = on_unreadable
+        self._native_output = native_output or None  # With None, a client keeps its own setting.
 
     async def advise(self, request: Request, chain: Chain) -> Response:
         question = request.user_text
@@ -115,7 +129,9 @@ class LlmJudgeAdvisor(Advisor):
     async def _verdict(self, chain: Chain, question: str, answer: str) -> Verdict | None:
         prompt = self._template(question=question, answer=answer, rubric=self._rubric)
         try:
-            reply = await chain.ask(self.judge, prompt, output=Verdict)
+            reply = await chain.ask(
+                self.judge, prompt, output=Verdict, native_output=self._native_output
+            )
             if isinstance(reply.output, Verdict):
                 return reply.output
             raise OutputError(f"The judge gave none: {brief(reply.message)}.")

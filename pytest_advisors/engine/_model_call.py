@@ -17,7 +17,7 @@ async def call_model(request: Request, chain: "Chain") -> Response:
     run, model = chain._run, chain._model
     chain._calls = 1
     if run.output is not None:
-        chain._span.input = request = asking_for(run.output, request)
+        chain._span.input = request = asking_for(run.output, request, run.native_output)
     if run.is_stream:
         response = await _streamed(request.prompt, chain)
     elif run.is_async:

@@ -58,6 +58,7 @@ class Run:
         mode: Mode,
         request: Request,
         output: Shape | None,
+        native_output: bool = False,
     ) -> None:
         for transform in _transforms:
             layers = transform(layers)
@@ -66,6 +67,7 @@ class Run:
         self.mode = mode
         self.request = request
         self.output = output
+        self.native_output = native_output
         self.is_async = mode in ("acall", "astream")
         self.is_stream = mode in ("stream", "astream")
 
@@ -103,4 +105,5 @@ def plan(
 ) -> Run:
     if hasattr(asked, "_plan"):
         return asked._plan(mode, text, output=output, **arguments)
-    return Run(checked_model(asked), (), mode, build_request(text, **arguments), output)
+    native = arguments.pop("native_output", False)
+    return Run(checked_model(asked), (), mode, build_request(text, **arguments), output, native)

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import Any, TypeAlias, get_args, get_origin
 
-from pydantic import BaseModel, RootModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError, create_model
 from pydantic_core import PydanticCustomError, from_json
 
 from pytest_advisors.values._errors import OutputError
@@ -18,11 +18,15 @@ __tracebackhide__ = True
 Shape: TypeAlias = Any
 """A pydantic model class, or a list[...] of one."""
 
+OUTPUT_SCHEMA = "output_schema"
+"""The option that asks for native structured output. Each adapter gives it its provider's form."""
+
 # Only around the JSON: the same tags inside one of its strings are data.
 _REASONING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL | re.IGNORECASE)
 _LAST_TAG = re.compile(r"</(think|thinking|reasoning)>\Z", re.IGNORECASE)
 _FENCE = re.compile(r"```[A-Za-z0-9]*+(.*)```", re.DOTALL)
 _EACH_FENCE = re.compile(r"```[A-Za-z0-9]*+(.*?)```", re.DOTALL)
+_WRAPPED_LIST = re.compile(r'\s*\{\s*"items"')
 _REFUSALS = (None, "refusal", "content_filter")
 
 
@@ -49,6 +53,17 @@ def _model_of(shape: Shape) -> type[BaseModel]:
 
 
 @lru_cache(maxsize=128)
+def _as_object(shape: Shape) -> type[BaseModel]:
+    """Providers take only an object as a native schema, so a list goes inside one."""
+    return create_model("Items", items=(shape, ...)) if _is_list(shape) else _model_of(shape)
+
+
+@lru_cache(maxsize=128)
+def _native_schema(shape: Shape) -> dict[str, Any]:
+    return schema_of(_as_object(shape))
+
+
+@lru_cache(maxsize=128)
 def format_instructions(shape: Shape) -> str:
     schema = schema_of(_model_of(shape))
     if _is_list(shape):
@@ -57,7 +72,9 @@ def format_instructions(shape: Shape) -> str:
     return f"Reply with JSON only. It must follow this JSON Schema:\n{text}"
 
 
-def asking_for(shape: Shape, request: Request) -> Request:
+def asking_for(shape: Shape, request: Request, native: bool = False) -> Request:
+    if native:
+        return request.with_options(**{OUTPUT_SCHEMA: _native_schema(shape)})
     return added_to_user(request, format_instructions(shape))
 
 
@@ -102,12 +119,19 @@ def _is_json(text: str) -> bool:
     return True
 
 
+def _validated(text: str, shape: Shape) -> Any:
+    if not _is_list(shape):
+        return shape.model_validate_json(text)
+    model = _as_object(shape) if _WRAPPED_LIST.match(text) else _model_of(shape)
+    [(_, items)] = model.model_validate_json(text)
+    return items
+
+
 def _only_valid(candidates: list[str], shape: Shape) -> Any:
     values, errors = [], []
     for text in candidates:
         try:
-            value = _model_of(shape).model_validate_json(text)
-            values.append(value.root if isinstance(value, RootModel) and _is_list(shape) else value)
+            values.append(_validated(text, shape))
         except ValidationError as error:
             errors.append(error)
     if not values:

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 from pytest_advisors import (
     ChatClient,
     FakeChatModel,
+    LlmJudgeAdvisor,
     OutputError,
     StructuredOutputValidationAdvisor,
 )
@@ -62,3 +63,31 @@ def test_an_empty_list_is_an_answer_and_an_object_is_not():
 def test_other_shapes_are_refused(shape):
     with pytest.raises(TypeError, match=r"pydantic model class.*list\[Model\]"):
         ChatClient(FakeChatModel()).call("Where?", output=shape)
+
+
+def test_native_output_sends_the_schema_as_an_option(fake_model, each_mode):
+    fake_model.script({"name": "Oslo"}, {"items": [{"name": "Rome"}]}, {"name": "Bern"}, "Hello")
+    client = ChatClient(fake_model, native_output=True)
+    assert each_mode(client, "Where?", output=City).output == City(name="Oslo")
+    assert each_mode(client, "Where?", output=list[City]).output == [City(name="Rome")]
+    each_mode(client, "Where?", output=City, native_output=False)
+    each_mode(client, "Hi")
+    one, many, prompted, plain = fake_model.prompts
+    assert (one.user_text, one.options["output_schema"]["required"]) == ("Where?", ["name"])
+    assert many.options["output_schema"]["properties"]["items"]["type"] == "array"
+    assert (prompted.options, plain.options, "JSON Schema" in prompted.user_text) == ({}, {}, True)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda model: LlmJudgeAdvisor(model, native_output=True),
+        lambda model: LlmJudgeAdvisor(ChatClient(model), native_output=True),
+        lambda model: LlmJudgeAdvisor(ChatClient(model, native_output=True)),
+    ],
+)
+def test_a_judge_can_use_native_output(fake_judge, build):
+    ChatClient(FakeChatModel("Oslo"), [build(fake_judge.script({"score": 1}))]).call("Where?")
+    [prompt] = fake_judge.prompts
+    assert prompt.user_text.endswith("</answer>")
+    assert prompt.options["output_schema"]["title"] == "Verdict"
