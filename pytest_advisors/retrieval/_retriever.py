@@ -11,7 +11,7 @@ from pytest_advisors.tracing._span import step
 from pytest_advisors.values._call_arguments import build_request
 from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._requests import Request, last_user_index
+from pytest_advisors.values._requests import RECALLED_HISTORY, Request, last_user_index
 from pytest_advisors.values._value import Value
 
 __tracebackhide__ = True
@@ -38,7 +38,7 @@ class Query(Value):
     def history(self) -> tuple[Message, ...]:
         """The user and assistant messages before the question."""
         messages = self.request.prompt.messages
-        earlier = messages[: last_user_index(messages)]
+        earlier = (*self.context.get(RECALLED_HISTORY, ()), *messages[: last_user_index(messages)])
         return tuple(each for each in earlier if each.role in ("user", "assistant"))
 
     @property

@@ -197,6 +197,14 @@ def test_inner_layers_see_a_prompt_memorys_history_and_the_caller_does_not(fake_
     assert response.context == {"conversation_id": "c"}
 
 
+def test_retrieval_searches_with_a_prompt_memorys_history(chat_memory, fake_vector_store):
+    chat_memory.add("c", turn(1) + turn(2))
+    inner = QuestionAnswerAdvisor(fake_vector_store, history=1)
+    client = ChatClient(FakeChatModel("ok"), [PromptChatMemoryAdvisor(chat_memory), inner])
+    client.call("q3", conversation_id="c")
+    assert fake_vector_store.searches[0].query == "q2\nq3"
+
+
 def test_recall_across_one_users_conversations(fake_model, fake_vector_store, each_mode):
     def recalled(user, conversation):
         each_mode(client, "Which tea?", conversation_id=conversation, context={"user_id": user})
