@@ -2,14 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
+
+from pydantic import BaseModel
 
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._run import Mode
+from pytest_advisors.values._transcript import brief
+
+__tracebackhide__ = True
 
 _FRAMEWORKS = {"langchain": "langchain", "langgraph": "langchain", "pydantic_ai": "pydantic_ai"}
+
+
+class Assembly(NamedTuple):
+    """One agent's layers, and the keys of its state."""
+
+    layers: list[Any]
+    keys: set[str]
 
 
 class Caller(Protocol):
@@ -33,13 +45,38 @@ class Bridge(Protocol):
 
     def lint(self, layers: Sequence[tuple[str, Any]], context: set[str]) -> Iterable[Finding]: ...
 
+    def assemblies_of(self, agent: Any) -> list[Assembly]:
+        """Of the agent, then of the sub-agents that were built with it."""
+
     def callers(self, loop: OwnLoop) -> dict[str, Caller]:
         """A new caller for each way to run an agent, by the name that its users know."""
 
 
 def bridge_of(layer: object) -> Bridge | None:
-    if not isinstance(layer, Advisor):
-        for base in type(layer).__mro__:
-            if module := _FRAMEWORKS.get(base.__module__.partition(".")[0]):
-                return cast(Bridge, import_module(f"pytest_advisors.integrations.{module}._bridge"))
+    if module := integration_of(layer):
+        return cast(Bridge, import_module(f"pytest_advisors.integrations.{module}._bridge"))
     return None
+
+
+def integration_of(thing: object) -> str | None:
+    libraries = (base.__module__.partition(".")[0] for base in type(thing).__mro__)
+    found = next(filter(None, map(_FRAMEWORKS.get, libraries)), None)
+    return None if isinstance(thing, Advisor) else found
+
+
+def layers_in(given: object, demand: str) -> list[Any]:
+    """`demand` starts the error's sentence, as in "lint_chain takes"."""
+    if not isinstance(given, Iterable) or isinstance(given, str | BaseModel):
+        raise TypeError(
+            f"{demand} a list of advisors, LangChain middleware or pydantic-ai capabilities, as in "
+            f"[Guard(), Memory()]; got {described(given)}."
+        )
+    return list(given)
+
+
+def described(thing: object) -> str:
+    """By its type and library, as many have an Agent and a repr that fills the screen."""
+    if isinstance(thing, type):
+        return f"the class {thing.__name__}, not an instance"
+    library = type(thing).__module__.partition(".")[0]
+    return brief(thing) if library == "builtins" else f"{type(thing).__name__} from {library}"

@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any, TypeAlias, get_args
 
 from pytest_advisors.advisors._order import arranged, listed
-from pytest_advisors.checks._bridges import bridge_of
+from pytest_advisors.checks._bridges import bridge_of, layers_in
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
 from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
@@ -50,13 +50,21 @@ _RETRIES = re.compile("retry|retries|fallback", re.IGNORECASE)
 _APPROVES = re.compile("approv|confirm|consent|permi[st]|authori[sz]|human", re.IGNORECASE)
 
 
-def lint_chain(advisors: Iterable[Any], *, context: Iterable[str] = ()) -> list[Finding]:
+def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) -> list[Finding]:
     """Lints advisors, LangChain middleware or pydantic-ai capabilities.
+
+    In place of the list, it takes a pydantic-ai Agent, or a LangChain agent that was built with
+    `traced(build)`.
 
     `context` names the keys that the caller passes, besides "conversation_id"; for LangChain,
     those in the agent's own state schema.
     """
-    layers, given = list(advisors), set(one_or_many(context, str))
+    given = set(one_or_many(context, str))
+    if bridge := bridge_of(advisors):
+        chains = bridge.assemblies_of(advisors)
+        found = (each for one, keys in chains for each in lint_chain(one, context=given | keys))
+        return list(dict.fromkeys(found))
+    layers = layers_in(advisors, "lint_chain takes")
     if layers and (bridge := bridge_of(layers[0])):
         names = unique_names(map(bridge.name_of, layers))
         return list(bridge.lint(list(zip(names, layers, strict=True)), given))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from pytest_advisors.advisors._order import listed
-from pytest_advisors.checks._bridges import bridge_of
+from pytest_advisors.checks._bridges import bridge_of, layers_in
 from pytest_advisors.checks.orders._precedence import Order, Precedence
 from pytest_advisors.engine._hooks import unique_names
 from pytest_advisors.values._errors import did_you_mean
@@ -35,7 +35,7 @@ class OrderSpace:
                 "`lambda: [Guard(), Memory()]`, so that no order sees another's state."
             )
         self._build = build
-        self._sample = list(build())
+        self._sample = layers_in(build(), "build must return")
         self._kinds = _kinds(self._sample)
         self.bridge = bridge_of(self._sample[0]) if self._sample else None
         if self.bridge:

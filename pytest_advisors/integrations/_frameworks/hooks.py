@@ -7,8 +7,20 @@ from itertools import combinations
 from textwrap import dedent
 from typing import Any
 
+from pytest_advisors.checks._bridges import integration_of
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks.orders._precedence import Precedence
+from pytest_advisors.client import ChatClient
+from pytest_advisors.engine._advisor import Advisor
+
+
+def elsewhere(thing: object, integration: str) -> str:
+    """A sentence, with a leading space, on what is another integration's, or our own."""
+    if isinstance(thing, Advisor | ChatClient):
+        return " A ChatClient and its advisors are traced as they are, and work in no framework."
+    if (home := integration_of(thing)) not in (None, integration):
+        return f" That is for pytest_advisors.integrations.{home}."
+    return ""
 
 
 def overridden(kind: type, base: type, names: Iterable[str]) -> list[str]:

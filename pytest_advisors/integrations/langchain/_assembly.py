@@ -4,25 +4,14 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain.agents import factory
 
+from pytest_advisors.checks._bridges import Assembly
+from pytest_advisors.integrations.langchain._hooks import misplaced
+
 __tracebackhide__ = True
-
-HOW_TO_BUILD = (
-    "A compiled graph does not show its middleware. Pass the list of middleware or, if a library "
-    "assembles that, build the agent with traced(build)(...), as in "
-    "traced(create_deep_agent)(model, tools)."
-)
-
-
-class Assembly(NamedTuple):
-    """One agent's layers, and the keys of its state."""
-
-    layers: list[Any]
-    keys: set[str]
-
 
 # Where they are kept: on a graph's builder, which its configured copies share.
 _KEY = "_pytest_advisors_assemblies"
@@ -57,9 +46,8 @@ def watched(build: Callable[..., Any], trace: Callable[[Any], list[Any]]) -> Cal
 
 
 def assemblies_of(agent: Any) -> list[Assembly]:
-    """Of the agent, then of the sub-agents that were built with it."""
-    if not (found := getattr(agent.builder, _KEY, None)):
-        raise TypeError(HOW_TO_BUILD)
+    if not (found := getattr(getattr(agent, "builder", None), _KEY, None)):
+        raise misplaced(agent, "Expected a list of middleware")
     return list(found)
 
 

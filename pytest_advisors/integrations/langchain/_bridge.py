@@ -4,21 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.pregel import Pregel
 
-from pytest_advisors.checks._bridges import Caller
+from pytest_advisors.checks._bridges import Caller, described
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import MODES, Mode
 from pytest_advisors.integrations._frameworks.hooks import running_order
+from pytest_advisors.integrations.langchain._assembly import assemblies_of
 from pytest_advisors.integrations.langchain._hooks import STAGES, hooks_of, stage_of
 from pytest_advisors.integrations.langchain._lint import lint
 
-__all__ = ["as_run", "callers", "lint", "name_of"]
+__all__ = ["as_run", "assemblies_of", "callers", "lint", "name_of"]
 __tracebackhide__ = True
 
 _STREAM_MODES = ["messages", "values"]
 
 
 def name_of(layer: Any) -> str:
+    hooks_of(layer)  # It refuses what is no middleware.
     return str(layer.name)
 
 
@@ -49,6 +52,11 @@ class _Caller:
 
     def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
         self.delivered = ""
+        if not isinstance(agent, Pregel):
+            raise TypeError(
+                "Expected a compiled graph, which create_agent(...) and StateGraph.compile() "
+                f"return; got {described(agent)}."
+            )
         if agent.checkpointer:
             self._history = []
             arguments.setdefault("config", {"configurable": {"thread_id": "parity"}})

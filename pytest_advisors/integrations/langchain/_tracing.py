@@ -17,13 +17,12 @@ from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace
 from pytest_advisors.integrations._frameworks.patches import install
 from pytest_advisors.integrations._frameworks.private import gone
 from pytest_advisors.integrations._frameworks.tracing import HookCall, Label, Tracer, set_label
-from pytest_advisors.integrations.langchain._assembly import HOW_TO_BUILD, watched
-from pytest_advisors.integrations.langchain._hooks import hooks_of, stage_of
+from pytest_advisors.integrations.langchain._assembly import watched
+from pytest_advisors.integrations.langchain._hooks import hooks_of, misplaced, stage_of
 from pytest_advisors.integrations.langchain._messages import prompt_of, response_of
 from pytest_advisors.integrations.langchain._runs import NODE_TAG, Runs, messages_in
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._requests import Request
-from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
@@ -45,14 +44,11 @@ def traced(layers: Any) -> Any:
             `create_deep_agent`: the result is then a function that builds it with its layers,
             and its sub-agents' layers, traced. `lint_chain` takes an agent that was built so.
     """
-    if isinstance(layers, Runnable):
-        raise TypeError(HOW_TO_BUILD)
-    if callable(layers) and not isinstance(layers, type):
+    if callable(layers) and not isinstance(layers, type | Runnable):
         return watched(layers, traced)
-    if not isinstance(layers, Iterable):
-        raise TypeError(
-            "traced takes a list of middleware, as in traced([Guard()]), or a function that "
-            f"builds an agent; got {brief(layers)}."
+    if not isinstance(layers, Iterable) or isinstance(layers, Runnable):
+        raise misplaced(
+            layers, "traced takes a list of middleware, or a function that builds an agent"
         )
     given: list[Any] = list(layers)
     hooks = list(map(hooks_of, given))

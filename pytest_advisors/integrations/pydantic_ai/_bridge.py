@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic_ai import Agent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserError
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 
-from pytest_advisors.checks._bridges import Caller
+from pytest_advisors.checks._bridges import Assembly, Caller, described
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.checks._own_loop import OwnLoop
@@ -15,13 +16,15 @@ from pytest_advisors.engine._run import Mode
 from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
 from pytest_advisors.integrations.pydantic_ai._hooks import (
     METHODS,
+    capabilities_of,
     hooks_of,
     leaves,
     methods_of,
+    misplaced,
     name_of,
 )
 
-__all__ = ["as_run", "callers", "lint", "name_of"]
+__all__ = ["as_run", "assemblies_of", "callers", "lint", "name_of"]
 __tracebackhide__ = True
 
 # In the order of a run. The rest follow, each a stage of its own.
@@ -45,6 +48,12 @@ def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
 
 def _sorted(layers: Sequence[Any]) -> Sequence[Any]:
     return CombinedCapability([c for c in layers if isinstance(c, AbstractCapability)]).capabilities
+
+
+def assemblies_of(agent: Any) -> list[Assembly]:
+    if not isinstance(agent, AbstractAgent):
+        raise misplaced(agent, "Expected a list of capabilities, or an Agent")
+    return [Assembly(capabilities_of(agent), set())]
 
 
 def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
@@ -92,6 +101,8 @@ class _Caller:
 
     def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
         self.delivered = ""
+        if not isinstance(agent, AbstractAgent):
+            raise TypeError(f"Expected a pydantic-ai Agent(model, ...); got {described(agent)}.")
         if self._history is not None:
             arguments["message_history"] = self._history
         self._history = self._loop.run(self._play(agent, turn, arguments)).all_messages()

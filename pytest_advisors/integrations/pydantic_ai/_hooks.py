@@ -4,9 +4,13 @@ import inspect
 from typing import Any
 
 from pydantic_ai import Agent
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, Hooks
 
-from pytest_advisors.integrations._frameworks.hooks import overridden
+from pytest_advisors.checks._bridges import described
+from pytest_advisors.integrations._frameworks.hooks import elsewhere, overridden
+
+__tracebackhide__ = True
 
 METHODS = [
     name
@@ -17,7 +21,24 @@ _HOOK_STARTS = ("before_", "after_", "wrap_", "on_", "prepare_", "process_", "ha
 HOOKS = [name for name in METHODS if name.startswith(_HOOK_STARTS)]
 
 
+def checked(layer: Any) -> Any:
+    """A capability, or a function that makes one for each run."""
+    if isinstance(layer, type) or not (callable(layer) or isinstance(layer, AbstractCapability)):
+        raise misplaced(layer, "Expected an instance of a pydantic-ai capability")
+    return layer
+
+
+def misplaced(thing: object, expected: str) -> TypeError:
+    advice = elsewhere(thing, "pydantic_ai")
+    if isinstance(thing, AbstractCapability):
+        advice = " Put it in a list."
+    elif isinstance(thing, AbstractAgent):
+        advice = " Pass the agent itself, not a list that holds it."
+    return TypeError(f"{expected}; got {described(thing)}.{advice}")
+
+
 def name_of(layer: Any) -> str:
+    checked(layer)
     return getattr(layer, "id", None) or getattr(layer, "__name__", type(layer).__name__)
 
 

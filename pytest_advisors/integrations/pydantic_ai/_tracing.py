@@ -7,6 +7,7 @@ from functools import partial, wraps
 from typing import Any, TypeVar, overload
 from weakref import WeakValueDictionary
 
+from pydantic import BaseModel
 from pydantic_ai import Agent, AgentRunResult, ModelResponse, ModelRetry, RunContext
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import CombinedCapability
@@ -29,16 +30,17 @@ from pytest_advisors.integrations._frameworks.tracing import (
 )
 from pytest_advisors.integrations.pydantic_ai._hooks import (
     capabilities_of,
+    checked,
     hooks_of,
     leaves,
     methods_of,
+    misplaced,
     name_of,
 )
 from pytest_advisors.integrations.pydantic_ai._messages import prompt_of, reply_of, user_message
 from pytest_advisors.tracing._span import Span, enclosing_spans
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Request, Response
-from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
@@ -67,24 +69,18 @@ def traced(layers: Any) -> Any:
         return layers
     if callable(layers) and (layers is Agent or not isinstance(layers, type)):
         return wraps(layers, updated=())(lambda *args, **kwargs: traced(layers(*args, **kwargs)))
-    if not isinstance(layers, Iterable):
-        raise TypeError(
-            "traced takes a list of capabilities, as in traced([Guard()]), a pydantic-ai Agent, "
-            f"or a function that builds one; got {brief(layers)}."
+    if not isinstance(layers, Iterable) or isinstance(layers, BaseModel):
+        raise misplaced(
+            layers,
+            "traced takes a list of capabilities, a pydantic-ai Agent or a function that makes one",
         )
     given = list(layers)
-    found = [leaf for layer in given for leaf in leaves(layer) if _is_traceable(leaf)]
+    found = [leaf for layer in given for leaf in leaves(layer) if hasattr(checked(leaf), "for_run")]
     named = list(zip(unique_names(map(name_of, found)), found, strict=True))
     chain = tuple(name for name, leaf in named if hooks_of(leaf))
     for name, leaf in named:
         _follow(leaf, name, chain)
     return given
-
-
-def _is_traceable(layer: object) -> bool:
-    if isinstance(layer, type) or not (callable(layer) or hasattr(layer, "for_run")):
-        raise TypeError(f"Expected an instance of a pydantic-ai capability; got {layer!r}.")
-    return hasattr(layer, "for_run")
 
 
 @contextmanager
