@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 from typing import NamedTuple
 
-from pytest_advisors.checks.mutation._facts import ERROR, IN_CONTEXT, Fact, Observation
+from pytest_advisors.checks.mutation._facts import ERROR, IN_CONTEXT, TOKENS, Fact, Observation
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.values._transcript import brief, clip
 
@@ -40,13 +40,18 @@ def change(
     for number, (one, broken, other) in enumerate(zip(before, mutated, after, strict=False), 1):
         firsts: dict[str, tuple[Fact, object]] = {}
         for fact, value in _changed_facts(one, broken, other):
-            firsts.setdefault(fact.receiver, (fact, value))
+            # Tokens just follow from a change that is already shown.
+            if not (firsts and fact.what == TOKENS):
+                firsts.setdefault(fact.receiver, (fact, value))
         if firsts and _only_reordered(before, mutated):
             return None
         if firsts:
             request = f"request {number}, {one.mode}({brief(one.question, 50)})"
             differences = [_difference(*each) for each in firsts.values()]
-            return Change(request, differences, _assertion(*next(iter(firsts.values()))))
+            fact, value = next(iter(firsts.values()))
+            varies = _text(fact.value) != _text(other.facts[fact.expression].value)
+            caveat = "  # Leave out the part that differs in every run." if varies else ""
+            return Change(request, differences, _assertion(fact, value) + caveat)
     if len(mutated) != len(before) == len(after):
         fact = Fact("caller", "the number of requests", "len(advisor_traces)", len(before))
         return Change("its end", [_difference(fact, len(mutated))], _assertion(fact, len(mutated)))

@@ -9,6 +9,7 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response, finish_reason_of
 
 ERROR = "the error raised"
+TOKENS = "the tokens used"
 IN_CONTEXT = "response.context["
 
 
@@ -33,8 +34,8 @@ def observation(trace: Trace) -> Observation:
     facts = [Fact("caller", *each) for each in _for_the_caller(trace)]
     calls = [span for span in walk(trace.root) if span.kind == "model"]
     own = [span for span in walk(trace.root, side_calls=False) if span.kind == "model"]
-    counted = 'sum(span.kind == "model" for span in response.trace.spans)'
-    facts.append(Fact("model", "the number of calls", counted, len(calls)))
+    asked = '[span.name for span in response.trace.spans if span.kind == "model"]'
+    facts.append(Fact("model", "the calls", asked, [span.name for span in calls]))
     for fake, spans in (("fake_model", own), ("fake_judge", [e for e in calls if e not in own])):
         for back, span in enumerate(reversed(spans), 1):
             seen = _in_prompt(span.input.prompt, f"{fake}.prompts[{-back}]")
@@ -55,8 +56,9 @@ def _for_the_caller(trace: Trace) -> _Found:
         yield from _in_message(response.message, "the reply", "response.message")
         yield "the finish reason", "response.finish_reason", finish_reason_of(response)
         yield "the output", "response.output", response.output
-    streamed = "".join([chunk.text for chunk in trace._delivered])
-    yield "the streamed text", "each_mode.delivered", streamed
+    if trace.mode.endswith("stream"):
+        streamed = "".join([chunk.text for chunk in trace._delivered])
+        yield "the streamed text", "each_mode.delivered", streamed
 
 
 def _beside_the_reply(trace: Trace) -> _Found:
@@ -65,7 +67,7 @@ def _beside_the_reply(trace: Trace) -> _Found:
             yield f"the context's {key!r}", f"{IN_CONTEXT}{key!r}]", value
         yield "the context's keys", "sorted(response.context)", sorted(response.context)
         if response.usage:
-            yield "the tokens used", "response.usage.total_tokens", response.usage.total_tokens
+            yield TOKENS, "response.usage.total_tokens", response.usage.total_tokens
 
 
 def _in_prompt(prompt: Prompt, name: str) -> _Found:

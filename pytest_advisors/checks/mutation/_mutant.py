@@ -1,11 +1,15 @@
 """The ways to break a layer, each as a transform of a run's layers."""
 
+from collections import deque
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Literal, NamedTuple, get_args
 
 from pytest_advisors.engine._attempt import Attempt, Receiver
 from pytest_advisors.engine._chain import Chain
+from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._run import Advise, Layer
+from pytest_advisors.engine._stepping import resolved
 from pytest_advisors.values._chunks import Chunk, live_part
 from pytest_advisors.values._requests import Request, Response
 
@@ -68,8 +72,13 @@ def _context_ignored(advise: Advise) -> Advise:
 def _response_ignored(advise: Advise) -> Advise:
     async def broken(request: Request, chain: Chain) -> Response:
         inner = _intercept(chain, lambda passed: passed)
-        _stream_past(chain)
-        response = await advise(request, chain)
+        bypass = _Bypass(chain)
+        try:
+            response = await advise(request, chain)
+        except Exception:
+            await bypass.flush()
+            raise
+        await bypass.flush()
         if not inner or any(each.message == response.message for each in inner):
             return response
         return inner[-1]._with(context=response.context, usage=response.usage)
@@ -92,43 +101,58 @@ def _intercept(chain: Chain, change: Callable[[Request], Request]) -> list[Respo
     """
     descend, responses = chain._descend, []
 
-    async def intercepted(request: Request, attempt: Attempt) -> Response:
-        responses.append(response := await descend(change(request), attempt))
+    async def intercepted(
+        request: Request, attempt: Attempt, model: ChatModel | None = None
+    ) -> Response:
+        responses.append(response := await descend(change(request), attempt, model))
         return response
 
-    vars(chain)["_descend"] = intercepted
+    chain._descend = intercepted  # type: ignore[method-assign]
     return responses
 
 
-def _stream_past(chain: Chain) -> None:
-    """Sends outwards the chunks that the layer gets, as they come, and not those that it emits."""
-    descend, outward = chain._descend, chain._outward
-    if not (outer := outward.receiver):
-        return
+class _Bypass:
+    """Sends outwards the chunks that a layer gets, in place of those that it emits.
 
-    async def discard(chunk: Chunk) -> None:
-        pass
+    They wait until it emits or ends: a blocking layer reads them through a stream of its own,
+    from inside which nothing can reach the caller.
+    """
 
-    async def teed(request: Request, attempt: Attempt) -> Response:
-        if not (own := attempt.receiver):
-            return await descend(request, attempt)
+    def __init__(self, chain: Chain) -> None:
+        self._descend, self._outward = chain._descend, chain._outward
+        self._waiting: deque[Callable[[], object]] = deque()
+        self._muted = Attempt(Receiver(self.flush))
+        if self._outward.receiver:
+            chain._outward = self._muted
+            chain._descend = self._copying  # type: ignore[method-assign]
+
+    async def flush(self, discarded: Chunk | None = None) -> None:
+        while self._waiting:
+            await resolved(self._waiting.popleft()())
+
+    async def _copying(
+        self, request: Request, attempt: Attempt, model: ChatModel | None = None
+    ) -> Response:
+        own, outer = attempt.receiver, self._outward.receiver
+        if not (own and outer):
+            return await self._descend(request, attempt, model)
 
         async def deliver(chunk: Chunk) -> None:
-            await own.deliver(chunk)
             if outer.after_preamble or live_part(chunk):
-                await outer.deliver(chunk)
+                self._waiting.append(partial(outer.deliver, chunk))
+            await own.deliver(chunk)
 
         def after_preamble() -> None:
-            for receiver in (own, outer):
-                if receiver.after_preamble:
-                    receiver.after_preamble()
+            if outer.after_preamble:
+                self._waiting.append(outer.after_preamble)
+            if own.after_preamble:
+                own.after_preamble()
 
-        await outward.end_preamble()
+        self._waiting.append(self._outward.end_preamble)
         attempt.receiver = Receiver(deliver, after_preamble)
         try:
-            return await descend(request, attempt)
+            return await self._descend(request, attempt, model)
         finally:
-            outward.absorb(attempt)
-
-    chain._outward = Attempt(Receiver(discard))
-    vars(chain)["_descend"] = teed
+            self._waiting.append(partial(self._outward.absorb, attempt))
+            if own is self._muted.receiver:
+                self._muted.absorb(attempt)  # For the layer's `has_streamed`.

@@ -1,0 +1,159 @@
+"""A mutant that failed by itself would count as caught, so each must do just what it says."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pytest_advisors import (
+    Advisor,
+    CallAdvisor,
+    ChatClient,
+    Chunk,
+    FakeChatModel,
+    LlmJudgeAdvisor,
+    StreamAdvisor,
+    ToolCallingAdvisor,
+    reply,
+    tool_call,
+)
+from pytest_advisors.checks.mutation._change import change
+from pytest_advisors.checks.mutation._facts import observation
+from pytest_advisors.checks.mutation._mutant import Mutant
+from pytest_advisors.engine._run import transforming
+from pytest_advisors.tracing._listeners import observing
+
+
+class Hooks(Advisor):
+    def before(self, request):
+        return request.with_user_text("changed").with_context(inward=1)
+
+    def after(self, response):
+        return response.with_text(response.text.upper()).with_context(outward=1)
+
+
+class Tapping(Advisor):
+    async def advise(self, request, chain):
+        response = await chain.next(
+            Hooks().before(request), on_chunk=lambda chunk: chain.emit(chunk.text.upper())
+        )
+        return response.with_context(outward=1)
+
+
+class Blocking(CallAdvisor, StreamAdvisor):
+    def advise_call(self, request, chain):
+        response = chain.next_call(Hooks().before(request))
+        return response.with_text(response.text.upper())
+
+    def advise_stream(self, request, chain):
+        for chunk in chain.next_stream(Hooks().before(request)):
+            yield Chunk(text=chunk.text.upper())
+
+
+class Relay(Advisor):
+    async def advise(self, request, chain):
+        return await chain.next(request, on_chunk=chain.emit)
+
+
+def lookup() -> str:
+    """Looks it up."""
+    return "found"
+
+
+@pytest.mark.parametrize("kind", [Hooks, Tapping, Blocking])
+@pytest.mark.parametrize("part", ["request", "response", "context"])
+def test_one_kind_of_change_is_undone_and_the_others_stay(fake_model, each_mode, kind, part):
+    client = ChatClient(fake_model.script("so be it"), [kind(name="It")])
+    with transforming(Mutant("It", f"ignore-{part}").transform):
+        response = each_mode(client, "asked")
+    assert fake_model.prompts[-1].user_text == ("asked" if part == "request" else "changed")
+    assert each_mode.delivered == ("so be it" if part == "response" else "SO BE IT")
+    assert response.text == each_mode.delivered
+    assert bool(response.context) == (part != "context")
+    assert response.trace.order == ["It"]
+
+
+@pytest.mark.parametrize("outer", [[], [Relay()], [Tapping()]], ids=["none", "relay", "tap"])
+@pytest.mark.parametrize("part", ["request", "response", "context"])
+def test_undoing_a_change_that_is_not_made_changes_no_chunk(fake_model, each_mode, outer, part):
+    def chunks():
+        fake_model.script(reply("Let me see. ", tool_calls=[tool_call("lookup")]), "It is here.")
+        client = ChatClient(fake_model, [*outer, Relay(name="It"), ToolCallingAdvisor([lookup])])
+        return each_mode(client, "Where?").text, [chunk.text for chunk in each_mode.chunks]
+
+    unchanged = chunks()
+    with transforming(Mutant("It", f"ignore-{part}").transform):
+        assert chunks() == unchanged
+
+
+def observed(scenario, mutant=None):
+    traces = []
+    with observing(traces.append), transforming(mutant.transform if mutant else tuple):
+        scenario()
+    return [observation(trace) for trace in traces]
+
+
+def change_by(mutation, scenario):
+    mutated = observed(scenario, Mutant("It", mutation))
+    return change(observed(scenario), mutated, observed(scenario))
+
+
+class Edit(Advisor):
+    def __init__(self, edit):
+        super().__init__(name="It")
+        self.before = edit
+
+
+LONG = "word " * 30
+
+
+@pytest.mark.parametrize(
+    ("edit", "assertion"),
+    [
+        (lambda r: r.with_options(seed=1), "assert fake_model.prompts[-1].options == {'seed': 1}"),
+        (lambda r: r.with_context(a=1), "assert 'a' in response.context"),
+        (lambda r: r.with_context(given=2), "assert response.context['given'] == 2"),
+        (lambda r: r.without_context("given"), "assert sorted(response.context) == []"),
+        (
+            lambda r: r.with_system_text("Be brief."),
+            "assert [each.role for each in fake_model.prompts[-1].messages] == ['system', 'user']",
+        ),
+        (
+            lambda r: r.with_user_text(LONG + "***"),
+            "assert 'word word ***' in fake_model.prompts[-1].messages[-1].text",
+        ),
+        (
+            lambda r: r.with_user_text(LONG),
+            "assert 'word word secret' not in fake_model.prompts[-1].messages[-1].text",
+        ),
+        (lambda r: 1 / 0, "with pytest.raises(ZeroDivisionError): ..."),
+    ],
+)
+def test_the_assertion_names_what_changed(edit, assertion):
+    def scenario():
+        client = ChatClient(FakeChatModel("ok"), [Edit(edit)], context={"given": 1})
+        with ThreadPoolExecutor() as pool:
+            pool.submit(client.call, LONG + "secret").exception()
+
+    assert change_by("drop", scenario).assertion == assertion
+
+
+def test_what_a_side_call_is_sent_counts():
+    def scenario():
+        judge = LlmJudgeAdvisor(FakeChatModel({"score": 1}))
+        edit = Edit(lambda request: request.with_user_text("changed"))
+        ChatClient(FakeChatModel("ok"), [edit, judge]).call("asked")
+
+    mutated = observed(scenario, Mutant("It", "swap", ["LlmJudgeAdvisor"]))
+    [difference] = change(observed(scenario), mutated, observed(scenario)).differences
+    assert difference.what == "the user message of a side call"
+
+
+def test_requests_that_only_start_in_another_order_are_no_change():
+    def asking(*questions):
+        client = ChatClient(FakeChatModel(default="ok"))
+        return observed(lambda: [asyncio.run(client.acall(each)) for each in questions])
+
+    assert change(asking("a", "b"), asking("b", "a"), asking("a", "b")) is None
+    found = change(asking("a"), asking("a", "a"), asking("a"))
+    assert found.assertion == "assert len(advisor_traces) == 1"
