@@ -6,6 +6,7 @@ from typing import Any, Self, TypeAlias
 
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.retrieval._filter import Filter, all_of, as_filter
+from pytest_advisors.retrieval._question import is_in
 from pytest_advisors.retrieval._vector_store import Search, VectorStore, checked_search
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._call_arguments import build_request
@@ -36,9 +37,11 @@ class Query(Value):
 
     @property
     def history(self) -> tuple[Message, ...]:
-        """The user and assistant messages before the question."""
+        """The user and assistant messages before the question, wherever memory has put them."""
         messages = self.request.prompt.messages
-        earlier = (*self.context.get(RECALLED_HISTORY, ()), *messages[: last_user_index(messages)])
+        recalled, system = self.context.get(RECALLED_HISTORY, ()), self.request.system_text
+        shown = [each for each in recalled if is_in(each.text, system)]
+        earlier = (*shown, *messages[: last_user_index(messages)])
         return tuple(each for each in earlier if each.role in ("user", "assistant"))
 
     @property

@@ -40,7 +40,8 @@ def checked_shape(shape: Shape) -> Shape:
 
 
 def _is_list(shape: Shape) -> bool:
-    return get_origin(shape) is list and len(get_args(shape)) == 1
+    origin: object = get_origin(shape)
+    return origin is list and len(get_args(shape)) == 1
 
 
 def _name_of(shape: Shape) -> str:
@@ -49,7 +50,7 @@ def _name_of(shape: Shape) -> str:
 
 @lru_cache(maxsize=128)
 def _model_of(shape: Shape) -> type[BaseModel]:
-    return RootModel[shape] if _is_list(shape) else shape  # type: ignore[no-any-return]
+    return RootModel[shape] if _is_list(shape) else shape
 
 
 @lru_cache(maxsize=128)

@@ -73,7 +73,7 @@ class _MethodTool(Tool):
     def __get__(self, instance: object, owner: type | None = None) -> Tool:
         if instance is None or self.function is None:
             return self
-        return Tool(**dict(self) | {"function": MethodType(self.function, instance)})
+        return Tool(**dict(self))._with(function=MethodType(self.function, instance))
 
 
 Arguments = ParamSpec("Arguments")

@@ -6,11 +6,15 @@ from pydantic import BaseModel
 from pytest_advisors import (
     Advisor,
     ChatClient,
+    CompressionQueryTransformer,
     Document,
     FakeChatModel,
     FakeVectorStore,
     Filter,
     FilterError,
+    Message,
+    MessageChatMemoryAdvisor,
+    PromptChatMemoryAdvisor,
     QuestionAnswerAdvisor,
     RetrievalAugmentationAdvisor,
     TemplateError,
@@ -157,3 +161,22 @@ def test_the_reference_chain_speaks_the_teams_language(fake_model, chat_memory):
     assert len(chat_memory.get("acme/c")) == 2
     with pytest.raises(ValueError, match="needs store="):
         reference_chain(retrieval={"top_k": 1})
+
+
+@pytest.mark.parametrize("memory", [MessageChatMemoryAdvisor, PromptChatMemoryAdvisor])
+def test_history_is_found_behind_either_memory(fake_model, chat_memory, each_mode, memory):
+    chat_memory.add("c", [*turn(1), Message.user("Is a < b?"), Message.assistant("Yes.")])
+    store, rewriter = FakeVectorStore(), FakeChatModel("Why is a < b?")
+    rag = RetrievalAugmentationAdvisor(store, transformers=[CompressionQueryTransformer(rewriter)])
+    chain = [memory(chat_memory), QuestionAnswerAdvisor(store, history=1), rag]
+    each_mode(ChatClient(fake_model.script("ok"), chain), "Why?", conversation_id="c")
+    assert store.searches[0].query == "Is a < b?\nWhy?"
+    assert rewriter.prompts[0].user_text.endswith("assistant: Yes.\n\nLast question: Why?")
+
+
+def test_history_that_was_masked_since_is_not_searched_for(fake_model, chat_memory):
+    chat_memory.add("c", [Message.user("Card 4111"), Message.assistant("Noted.")])
+    store = FakeVectorStore()
+    chain = [PromptChatMemoryAdvisor(chat_memory), Mask(), QuestionAnswerAdvisor(store, history=1)]
+    ChatClient(fake_model.script("ok"), chain).call("Why?", conversation_id="c")
+    assert store.searches[0].query == "Why?"
