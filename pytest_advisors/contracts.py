@@ -3,7 +3,11 @@
 Subclass one under a name that starts with Test, and give it the fixture that it asks for.
 """
 
+import multiprocessing
+import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date
 from typing import NoReturn
 
@@ -15,11 +19,12 @@ from pytest_advisors.retrieval._vector_store import VectorStore
 from pytest_advisors.usage._store import UsageStore, UsageTotals
 from pytest_advisors.values._documents import Document
 from pytest_advisors.values._messages import Message, Usage
-from pytest_advisors.values._parts import Media, ToolCall
+from pytest_advisors.values._parts import Media, Opaque, Reasoning, ToolCall
 
 __all__ = ["ChatMemoryRepositoryContract", "UsageStoreContract", "VectorStoreContract"]
 
 _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
+_UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _IDS = ("a", "A", "a ", "a:b", "a%", "a*", "' OR '1'='1", "会话")
 _DOCUMENTS = (
     Document(
@@ -45,13 +50,38 @@ def _found(store: VectorStore, condition: Filter | str | None = None) -> list[st
     return sorted(hit.id for hit in store.search("days", top_k=100, filter=condition))
 
 
+def _in_forked_workers(work: Callable[[str], None]) -> None:
+    """As a server does that loads the application, then forks. Each worker gets its own name."""
+    if not hasattr(os, "fork"):
+        pytest.skip("This system does not fork.")
+    workers = [multiprocessing.get_context("fork").Process(target=work, args=[n]) for n in "ab"]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join(30)
+        worker.kill()
+    if any(worker.exitcode != 0 for worker in workers):
+        pytest.fail(
+            "A forked worker failed or hung. If workers share their parent's connection, they get "
+            "each other's data: connect anew when os.getpid() has changed.",
+            pytrace=False,
+        )
+
+
+_forks = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+
+
 class VectorStoreContract:
+    """What a `VectorStore` must do. Give your subclass a fixture `store`."""
+
     @pytest.fixture
     def store(self) -> VectorStore:
+        """Yours, and empty."""
         _missing("store", VectorStore)
 
     @pytest.fixture
     def filled(self, store: VectorStore) -> VectorStore:
+        """Your `store`, with three documents."""
         store.add(_DOCUMENTS)
         return store
 
@@ -101,6 +131,36 @@ class VectorStoreContract:
         filled.add([Document(text=f"refund {n}", id=str(n)) for n in range(100)])
         assert [hit.id for hit in filled.search("refund", 1, filter="kind == 'faq'")] == ["ship"]
 
+    def test_a_large_top_k_is_filled(self, store: VectorStore) -> None:
+        store.add([Document(f"refund {n}", str(n), {"odd": n % 2}) for n in range(120)])
+        assert [len(store.search("refund", 100, filter=f)) for f in (None, "odd == 1")] == [100, 60]
+
+    def test_any_text_comes_back_and_can_be_filtered_by(self, store: VectorStore) -> None:
+        texts = (_UNUSUAL, "a\x00", "a\ud800", "a\ufffd", "a\uffff0000", "a")
+        documents = [Document(text, text, {"owner": text}) for text in texts]
+        store.add(documents)
+        for each in documents:
+            hits = store.search(_UNUSUAL, filter=Filter.eq("owner", each.text))
+            assert [hit.model_copy(update={"score": None}) for hit in hits] == [each]
+        store.delete(ids=texts[1:])
+        assert _found(store) == [_UNUSUAL]
+
+    def test_writers_at_once_may_name_the_same_documents(self, store: VectorStore) -> None:
+        documents = [Document(f"refund {n}", f"{n:02}") for n in range(100)]
+        store.add(documents)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(store.add, [documents, documents[::-1]]))
+        assert _found(store) == [each.id for each in documents]
+
+    @_forks
+    def test_forked_workers_get_their_own_hits(self, filled: VectorStore) -> None:
+        def work(name: str) -> None:
+            kind, key = ("faq", "ship") if name == "a" else ("policy", "refund")
+            assert all(_found(filled, Filter.eq("kind", kind)) == [key] for _ in range(20))
+
+        _in_forked_workers(work)
+        assert len(_found(filled)) == 3
+
     def test_delete_takes_what_meets_all_that_is_given(self, filled: VectorStore) -> None:
         filled.delete(ids=[])
         filled.delete(ids=["tea", "unknown"])
@@ -116,8 +176,11 @@ class VectorStoreContract:
 
 
 class ChatMemoryRepositoryContract:
+    """What a `ChatMemoryRepository` must do. Give your subclass a fixture `repository`."""
+
     @pytest.fixture
     def repository(self) -> ChatMemoryRepository:
+        """Yours, and empty."""
         _missing("repository", ChatMemoryRepository)
 
     def test_an_unknown_conversation_is_empty(self, repository: ChatMemoryRepository) -> None:
@@ -139,6 +202,44 @@ class ChatMemoryRepositoryContract:
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
+
+    def test_reasoning_and_the_order_of_parts_come_back(
+        self, repository: ChatMemoryRepository
+    ) -> None:
+        signature = Opaque("provider", {"signature": _AWKWARD, "n": [1, None]})
+        call, chart = ToolCall("1", "find"), Media(data=b"\xff", name="chart.png")
+        messages = [
+            Message.user(_UNUSUAL, media=[chart]),
+            Message(role="assistant", parts=[Reasoning("Hm"), signature, "a", call, _UNUSUAL]),
+            Message.tool("1", "down", is_error=True),
+            Message(role="assistant", reasoning=_UNUSUAL, text="Sorry."),
+        ]
+        repository.append("c", messages)
+        repository.update("c", list)
+        assert repository.load("c") == messages
+
+    def test_a_turn_is_stored_whole_or_not_at_all(self, repository: ChatMemoryRepository) -> None:
+        repository.append("c", expected := _turn(1))
+        new = [*_turn(2), Message.user("x", metadata={"not JSON": 1j})]
+        with suppress(Exception):
+            repository.append("c", new)
+            expected = expected + new
+        with suppress(Exception):
+            repository.update("c", lambda stored: stored + new)
+            expected = expected + new
+        assert repository.load("c") == expected
+
+    @_forks
+    def test_forked_workers_get_their_own_conversations(
+        self, repository: ChatMemoryRepository
+    ) -> None:
+        def work(name: str) -> None:
+            repository.append(name, _turn(name))
+            assert all(repository.load(name) == _turn(name) for _ in range(20))
+
+        repository.append("parent", _turn(1))
+        _in_forked_workers(work)
+        assert repository.load("parent") == _turn(1)
 
     def test_turns_keep_their_order_and_repeats(self, repository: ChatMemoryRepository) -> None:
         turns = [_turn(number % 4) for number in range(12)]
@@ -187,8 +288,11 @@ def _totals(times: int) -> UsageTotals:
 
 
 class UsageStoreContract:
+    """What a `UsageStore` must do. Give your subclass a fixture `store`."""
+
     @pytest.fixture
     def store(self) -> UsageStore:
+        """Yours, and empty."""
         _missing("store", UsageStore)
 
     def test_an_unknown_user_has_spent_nothing(self, store: UsageStore) -> None:
@@ -213,6 +317,23 @@ class UsageStoreContract:
         for number, key in enumerate(_IDS, 1):
             assert store.daily(key, _DAY) == _totals(number)
             assert store.monthly("u", _DAY, conversation_id=key) == _totals(number)
+
+    def test_cached_and_reasoning_tokens_add_up(self, store: UsageStore) -> None:
+        detailed = _totals(1) + Usage(cached_tokens=7, reasoning_tokens=1)
+        for conversation, totals in (("c", _totals(1)), ("c", detailed), ("d", detailed)):
+            store.add("u", conversation, _DAY, totals)
+        assert store.daily("u", _DAY) == _totals(1) + detailed + detailed
+        assert store.daily("u", _DAY, conversation_id="d") == detailed
+
+    @_forks
+    def test_forked_workers_get_their_own_counts(self, store: UsageStore) -> None:
+        def work(name: str) -> None:
+            store.add(name, "c", _DAY, _totals(ord(name)))
+            assert all(store.daily(name, _DAY) == _totals(ord(name)) for _ in range(20))
+
+        store.add("parent", "c", _DAY, _totals(1))
+        _in_forked_workers(work)
+        assert store.daily("parent", _DAY) == _totals(1)
 
     def test_counts_go_past_32_bits(self, store: UsageStore) -> None:
         store.add("u", "c", _DAY, _totals(2**32))

@@ -1,3 +1,6 @@
+import os
+import warnings
+
 import pytest
 
 import pytest_advisors as pa
@@ -38,8 +41,9 @@ def test_faulty_stores_fail_their_contracts(run):
                 return [pa.Message(role=m.role, text=m.text) for m in super().load(key)]
 
         class Caseless(pa.InMemoryUsageStore):
-            def add(self, user_id, *rest):
-                super().add(user_id.lower(), *rest)
+            def add(self, user_id, conversation_id, day, totals):
+                totals = totals.model_copy(update={"cached_tokens": 0})
+                super().add(user_id.lower(), conversation_id, day, totals)
 
         class TestStore(VectorStoreContract):
             @pytest.fixture
@@ -56,12 +60,32 @@ def test_faulty_stores_fail_their_contracts(run):
         class TestForgotten(UsageStoreContract, ChatMemoryRepositoryContract, VectorStoreContract):
             pass
     """)
-    assert result.parseoutcomes()["failed"] == 3
+    assert result.parseoutcomes()["failed"] == 8
     result.stdout.fnmatch_lines_random(
         [
             "FAILED *test_a_filter_applies_before_top_k*",
             "FAILED *test_every_part_of_a_message*",
+            "FAILED *test_a_large_top_k_is_filled*",
+            "FAILED *test_any_text_comes_back*",
+            "FAILED *test_reasoning_and_the_order*",
+            "FAILED *test_a_turn_is_stored_whole*",
+            "FAILED *test_cached_and_reasoning*",
             "FAILED *test_users_and_conversations_stay_apart*",
             "Give your subclass a fixture `store`: an empty UsageStore.",
         ]
     )
+
+
+def test_a_store_that_does_not_survive_a_fork_fails_its_contract():
+    class OneConnection(pa.InMemoryChatMemoryRepository):
+        process = os.getpid()
+
+        def load(self, conversation_id):
+            return super().load(conversation_id if os.getpid() == self.process else "parent")
+
+    contract = contracts.ChatMemoryRepositoryContract()
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(pytest.fail.Exception, match="getpid"),
+    ):
+        contract.test_forked_workers_get_their_own_conversations(OneConnection())

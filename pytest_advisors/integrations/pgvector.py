@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
+from pytest_advisors.integrations._escaped_text import escaped, readable, unescaped
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.retrieval._filter import ORDERINGS, Filter, kind_of
 from pytest_advisors.retrieval._vector_store import VectorStore, checked_deletion, checked_search
@@ -16,19 +17,36 @@ with from_extra("postgres"):
     from pgvector.sqlalchemy import Vector
     from sqlalchemy.dialects.postgresql import ARRAY, JSONB, insert
 
-    from pytest_advisors.integrations._database import Source, SqlStore
+    from pytest_advisors.integrations._connections import Source
+    from pytest_advisors.integrations._database import SqlStore
 
 __all__ = ["PgVectorStore"]
 __tracebackhide__ = True
 
 # The most that an HNSW index takes.
 _MAX_DIMENSIONS = 2000
+# By default the index offers 40 candidates and stops. From pgvector 0.8 on, it can go on until
+# enough have passed the filter. The settings exist once a vector has loaded the extension.
+_WIDEN_SEARCH = sa.text("""
+    SELECT set_config(name, CASE name
+        WHEN 'hnsw.ef_search' THEN greatest(setting::int, least(:top_k, 1000))::text
+        ELSE 'relaxed_order' END, true)
+    FROM pg_settings
+    WHERE name IN ('hnsw.ef_search', 'hnsw.iterative_scan') AND '[1]'::vector IS NOT NULL
+""")
 
 
 class PgVectorStore(VectorStore, SqlStore):
-    """Cosine search on an HNSW index. `embed` turns a list of texts into a list of vectors.
+    """Cosine search on an HNSW index.
 
-    `create_schema` creates the extension, the table and its indexes on first use.
+    Args:
+        database: A postgresql:// URL, or an Engine.
+        embed: Turns a list of texts into a list of vectors.
+        dimensions: The length of each vector, up to 2,000.
+        table: The table's name.
+        batch_size: How many texts go to `embed`, and to the database, at a time.
+        create_schema: Whether the first use creates the extension, the table and its indexes.
+        timeout: The seconds to wait for a search, a deletion or one batch. The default is 30.
     """
 
     def __init__(
@@ -40,6 +58,7 @@ class PgVectorStore(VectorStore, SqlStore):
         table: str = "vector_store",
         batch_size: int = 500,
         create_schema: bool = False,
+        timeout: float | None = None,
     ) -> None:
         require_at_least(1, dimensions=dimensions, batch_size=batch_size)
         if dimensions > _MAX_DIMENSIONS:
@@ -48,12 +67,14 @@ class PgVectorStore(VectorStore, SqlStore):
                 "Ask the embedding model for fewer."
             )
         self._embed, self._dimensions, self._batch_size = embed, dimensions, batch_size
-        self._open(database, _table(table, dimensions), create_schema)
+        self._open(database, _table(table, dimensions), create_schema, timeout)
         if self._is_sqlite:
             raise ValueError("PgVectorStore needs a postgresql:// database.")
 
     def add(self, documents: Iterable[Document | str]) -> None:
         unique = list({each.id: each for each in as_documents(documents)}.values())
+        # All writers lock rows in the order of their ids, so that none can deadlock.
+        unique.sort(key=lambda each: escaped(each.id))
         batches = [
             self._rows(unique[start : start + self._batch_size])
             for start in range(0, len(unique), self._batch_size)
@@ -61,7 +82,7 @@ class PgVectorStore(VectorStore, SqlStore):
         statement = insert(self._table)
         replaced = {name: statement.excluded[name] for name in ("content", "metadata", "embedding")}
         upsert = statement.on_conflict_do_update(index_elements=["id"], set_=replaced)
-        with self._transaction() as connection:
+        with self._transaction(steps=len(batches) or 1) as connection:
             for rows in batches:
                 connection.execute(upsert, rows)
 
@@ -69,11 +90,12 @@ class PgVectorStore(VectorStore, SqlStore):
         self, *, ids: Iterable[str] | None = None, filter: Filter | str | None = None
     ) -> int:
         listed, condition = checked_deletion(ids, filter)
-        statement = self._table.delete().where(self._where(condition))
+        key = self._table.c.id
+        doomed = sa.select(key).where(self._where(condition))
         if listed is not None:
-            statement = statement.where(
-                self._table.c.id == sa.any_(sa.literal(listed, ARRAY(sa.Text)))
-            )
+            doomed = doomed.where(key == sa.any_(sa.literal(escaped(listed), ARRAY(sa.Text))))
+        in_order = doomed.order_by(key.collate("C")).with_for_update().correlate(None)
+        statement = self._table.delete().where(key.in_(in_order))
         with self._transaction() as connection:
             return connection.execute(statement).rowcount
 
@@ -85,15 +107,21 @@ class PgVectorStore(VectorStore, SqlStore):
         distance = columns.embedding.cosine_distance(self._vectors([query])[0])
         statement = sa.select(columns["content"], columns["id"], columns["metadata"], distance)
         statement = statement.where(self._where(condition)).limit(top_k)
-        with self._transaction() as connection:
+        with self._transaction(writes=False) as connection:
+            connection.execute(_WIDEN_SEARCH, {"top_k": top_k})
             rows = connection.execute(statement.order_by(distance)).all()
             if len(rows) < top_k:
-                # The index offers a few dozen candidates, and a filter may reject them all.
+                # The index gives up after some thousands of candidates that the filter rejects.
                 # Ordering by a sum keeps the planner off it, so this search is exact.
                 rows = connection.execute(statement.order_by(distance + 0)).all()
         hits = [
-            Document(text=text, id=key, metadata=metadata, score=max(0.0, round(1 - apart, 6)))
-            for text, key, metadata, apart in rows
+            Document(
+                text=unescaped(text),
+                id=unescaped(key),
+                metadata=unescaped(metadata),
+                score=max(0.0, round(1 - apart, 6)),
+            )
+            for text, key, metadata, apart in sorted(rows, key=lambda row: row[-1])
         ]
         return [hit for hit in hits if (hit.score or 0) >= threshold]
 
@@ -105,12 +133,13 @@ class PgVectorStore(VectorStore, SqlStore):
         for each in documents:
             stored_json(each.metadata, f"document {each.id!r}")
         return [
-            {"id": each.id, "content": each.text, "metadata": each.metadata, "embedding": vector}
+            escaped({"id": each.id, "content": each.text, "metadata": each.metadata})
+            | {"embedding": vector}
             for each, vector in zip(documents, vectors, strict=True)
         ]
 
     def _vectors(self, texts: list[str]) -> list[list[float]]:
-        given = list(self._embed(texts))
+        given = list(self._embed(list(map(readable, texts))))
         if len(given) != len(texts) or not all(isinstance(each, Iterable) for each in given):
             raise StoreError("embed must take a list of texts, and return one vector for each.")
         vectors = [list(map(float, each)) for each in given]
@@ -154,18 +183,19 @@ def _table(name: str, dimensions: int) -> sa.Table:
 
 def _compared(metadata: Any, comparison: Any) -> sa.ColumnElement[bool]:
     """True or false, never NULL, so that NOT means what it does in Python. All values are bound."""
-    key, operator = comparison.key, comparison.operator
+    key, operator = escaped(comparison.key), comparison.operator
     found = metadata.op("->", return_type=JSONB)(sa.cast(key, sa.Text))
     kind = sa.func.coalesce(sa.func.jsonb_typeof(found), "null")
     if operator.startswith("IS"):
         return kind == "null" if operator == "IS NULL" else kind != "null"
     if operator in ORDERINGS:
-        value = comparison.value
+        value = escaped(comparison.value)
         if isinstance(value, str):
             text = metadata.op("->>", return_type=sa.Text)(sa.cast(key, sa.Text))
             ordered = ORDERINGS[operator](text.collate("C"), value)
         else:
             ordered = ORDERINGS[operator](found, sa.literal(value, JSONB))
         return sa.and_(kind == kind_of(value), ordered)
-    listed = sa.or_(sa.false(), *(metadata.contains({key: each}) for each in comparison.constants))
+    constants = escaped(comparison.constants)
+    listed = sa.or_(sa.false(), *(metadata.contains({key: each}) for each in constants))
     return listed if operator in ("==", "IN") else sa.and_(kind != "null", sa.not_(listed))

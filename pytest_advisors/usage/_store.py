@@ -14,6 +14,9 @@ __tracebackhide__ = True
 
 # The format of usage in SQL and Redis.
 VERSION = 1
+COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens", "requests")
+# Older data lacks these, and older workers ignore them, so they need no version of their own.
+DETAILS = ("cached_tokens", "reasoning_tokens")
 
 
 class UsageTotals(Usage, kw_only=False):

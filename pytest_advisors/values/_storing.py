@@ -6,6 +6,8 @@ from pytest_advisors.values._errors import StoreError
 
 __tracebackhide__ = True
 
+MAYBE_STORED = "The write may have been stored: look before you repeat it."
+
 
 def require_known_version(what: str, found: object, known: int) -> None:
     if found != known:

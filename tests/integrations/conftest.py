@@ -39,3 +39,8 @@ def sqlite_url(tmp_path):
 @pytest.fixture(params=["sqlite", "postgres", "redis"])
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def sql_url(request):
+    return request.getfixturevalue(f"{request.param}_url")

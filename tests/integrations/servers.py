@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 # PostgreSQL refuses to run as root.
 USER = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
@@ -43,10 +44,12 @@ def running(command, is_ready, **options):
 
 
 @contextmanager
-def redis_server():
+def redis_server(*options):
     port = str(free_port())
     command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
-    with running(command, [program("redis-cli"), "-h", "127.0.0.1", "-p", port, "ping"]):
+    with running(
+        [*command, *options], [program("redis-cli"), "-h", "127.0.0.1", "-p", port, "ping"]
+    ):
         yield f"redis://127.0.0.1:{port}"
 
 
@@ -84,3 +87,19 @@ def postgres_server():
         ]
         with running(command, [program("pg_isready"), "-h", "127.0.0.1", "-p", port], **owner):
             yield f"postgresql://test@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def engine_at(url, **options):
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), **options)
+    try:
+        yield engine
+    finally:
+        engine.dispose()
+
+
+def run_sql(url, *statements):
+    """Returns the rows of the last, if it has any."""
+    with engine_at(url) as engine, engine.begin() as connection:
+        *_, result = map(connection.exec_driver_sql, statements)
+        return result.all() if result.returns_rows else None

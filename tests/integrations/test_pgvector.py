@@ -1,5 +1,9 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
+import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +18,7 @@ from pytest_advisors import (
 )
 from pytest_advisors.contracts import VectorStoreContract
 from pytest_advisors.integrations.pgvector import PgVectorStore
+from tests.integrations.servers import engine_at, run_sql
 
 
 @pytest.fixture
@@ -61,13 +66,48 @@ def test_writes_are_batched_atomic_and_indexed(postgres_url):
         return FakeEmbedding(8)(texts)
 
     with PgVectorStore(postgres_url, embed, 8, batch_size=2, create_schema=True) as store:
-        with pytest.raises(StoreError, match="NUL"):
-            store.add(["a", "b", "c", "d", "e\x00"])
+        store.add([])
+        run_sql(postgres_url, "ALTER TABLE vector_store ADD CHECK (content <> 'e')")
+        with pytest.raises(StoreError, match="check constraint"):
+            store.add([Document(text, text) for text in "abcde"])
         assert batches == [2, 2, 1]
         assert store.search("a") == []
     with psycopg.connect(postgres_url) as connection:
         indexes = str(connection.execute("SELECT indexdef FROM pg_indexes").fetchall())
     assert "USING hnsw (embedding vector_cosine_ops)" in indexes
+
+
+def test_adding_and_deleting_at_once_do_not_deadlock(postgres_url):
+    documents = [Document("x", str(n)) for n in range(10)]
+    with PgVectorStore(postgres_url, FakeEmbedding(2), 2, create_schema=True) as store:
+        for each in documents[::-1]:
+            store.add([each])
+        # Slow rows make the two statements meet in the middle.
+        run_sql(
+            postgres_url,
+            "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN PERFORM pg_sleep(0.03); RETURN coalesce(NEW, OLD); END'",
+            "CREATE TRIGGER slow BEFORE UPDATE OR DELETE ON vector_store "
+            "FOR EACH ROW EXECUTE FUNCTION slow()",
+        )
+        with ThreadPoolExecutor(2) as pool:
+            adding = pool.submit(store.add, documents[::-1])
+            deleting = pool.submit(store.delete, filter="k IS NULL")
+        assert (adding.result(), deleting.result()) == (None, 10)
+
+
+def test_a_large_top_k_or_a_narrow_filter_needs_no_exact_search(postgres_url):
+    def embed(texts):
+        return [[random.Random(f"{text} {n}").random() for n in range(4)] for text in texts]
+
+    statements, options = [], {"options": "-c enable_seqscan=off -c enable_bitmapscan=off"}
+    with engine_at(postgres_url, connect_args=options) as engine:
+        store = PgVectorStore(engine, embed, 4, create_schema=True)
+        store.add([Document(str(n), metadata={"tenant": n % 25}) for n in range(400)])
+        sa.event.listen(engine, "before_cursor_execute", lambda *args: statements.append(args[2]))
+        assert len(store.search("q", 150)) == 150
+        assert len(store.search("q", 10, filter="tenant == 3")) == 10
+    assert sum("<=>" in each for each in statements) == 2
 
 
 def test_one_store_serves_recall_and_retrieval(pg_store, fake_model, each_mode):

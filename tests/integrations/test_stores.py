@@ -3,18 +3,19 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date, datetime, timedelta
 
 import pytest
 import redis
-import sqlalchemy as sa
 
 import pytest_advisors as pa
 from pytest_advisors.contracts import ChatMemoryRepositoryContract, UsageStoreContract
 from pytest_advisors.integrations.redis import RedisChatMemoryRepository, RedisUsageStore
 from pytest_advisors.integrations.sql import SqlChatMemoryRepository, SqlUsageStore
 from tests.integrations import servers, writer
+from tests.integrations.servers import run_sql
 from tests.integrations.writer import repository_at, usage_at
 from tests.support import lines, turn
 
@@ -163,7 +164,7 @@ def test_the_sql_format_of_version_1(tmp_path, monkeypatch, fake_clock):
             assert row == ["c", 0, "assistant", "héllo", "2026-01-01 00:00:00.000000"]
             assert json.loads(details) == STORED_DETAILS
             assert list(database.execute("SELECT * FROM token_usage")) == [
-                ("u", "2026-01-01", "c", 3, 1, 4, 1, 1)
+                ("u", "2026-01-01", "c", 3, 1, 4, 1, 1, 0, 0)
             ]
             database.execute("UPDATE token_usage SET version = 2")
             with pytest.raises(pa.StoreError, match="version 2.*Upgrade"):
@@ -196,16 +197,77 @@ def test_the_redis_format_of_version_1(redis_url, fake_clock):
         assert timedelta(days=89) < timedelta(seconds=client.ttl(key)) <= timedelta(days=90)
 
 
-def test_an_engine_that_autocommits_still_writes_atomically(postgres_url):
-    engine = sa.create_engine(
-        postgres_url.replace(":", "+psycopg:", 1), isolation_level="AUTOCOMMIT"
+def test_the_format_of_a_message_with_parts(sqlite_url):
+    parts = [pa.Reasoning("Hm"), pa.Opaque("p", {"s": 1}), "Hi", pa.Media(data=b"\xff", name="a")]
+    with SqlChatMemoryRepository(sqlite_url) as repository:
+        repository.append("c", [pa.Message(role="assistant", parts=parts)])
+    [(content, details)] = run_sql(sqlite_url, "SELECT content, details FROM conversation_history")
+    assert content == "Hi"
+    assert json.loads(details) == {
+        "version": 2,
+        "role": "assistant",
+        "parts": [
+            {"text": "Hm"},
+            {"provider": "p", "block": {"s": 1}},
+            "Hi",
+            {"media": {"data": "/w==", "name": "a"}},
+        ],
+    }
+
+
+OLD_ROW = "INSERT INTO token_usage (user_id, day, conversation_id, prompt_tokens, \
+completion_tokens, total_tokens, requests, version) VALUES ('u', '2026-01-01', '{}', 3, 1, 4, 1, 1)"
+DETAILED = pa.Usage(3, 1, cached_tokens=2, reasoning_tokens=1)
+
+
+@pytest.fixture
+def old_usage(sql_url, fake_clock):
+    """A table from before token details were counted."""
+    run_sql(
+        sql_url,
+        """CREATE TABLE token_usage (user_id TEXT, day DATE, conversation_id TEXT,
+        prompt_tokens BIGINT, completion_tokens BIGINT, total_tokens BIGINT, requests BIGINT,
+        version INTEGER, PRIMARY KEY (user_id, day, conversation_id))""",
+        OLD_ROW.format("c"),
     )
-    with SqlChatMemoryRepository(engine) as repository:
-        repository.append("c", turn(1))
-        with pytest.raises(pa.StoreError):
-            repository.update("c", lambda _: [pa.Message.user("x", metadata={"a": object()})])
-        assert repository.load("c") == turn(1)
-    engine.dispose()
+    return sql_url
+
+
+def test_workers_that_start_at_once_add_the_new_columns_and_old_ones_go_on(old_usage, caplog):
+    def record(_):
+        with SqlUsageStore(old_usage) as usage:
+            usage.record("u", DETAILED, "c")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(record, range(4)))
+    run_sql(old_usage, OLD_ROW.format("from an old worker"))
+    with SqlUsageStore(old_usage) as usage:
+        expected = pa.UsageTotals(18, 6, cached_tokens=8, reasoning_tokens=4, requests=6)
+        assert (usage.daily("u"), caplog.text) == (expected, "")
+
+
+def test_a_store_that_may_not_change_the_table_counts_on_and_gives_the_sql(old_usage, caplog):
+    with SqlUsageStore(old_usage, create_schema=False) as usage:
+        usage.record("u", DETAILED, "c")
+        assert usage.daily("u") == pa.UsageTotals(6, 2, requests=2)
+    [warning] = caplog.messages
+    run_sql(old_usage, *warning.partition("restart: ")[2].rstrip(";").split(";"))
+    with SqlUsageStore(old_usage, create_schema=False) as usage:
+        usage.record("u", DETAILED, "c")
+        assert usage.daily("u").cached_tokens == 2
+
+
+@pytest.mark.parametrize("sql_url", ["postgres"], indirect=True)
+def test_a_role_that_does_not_own_the_table_counts_on(old_usage, caplog):
+    run_sql(
+        old_usage,
+        "DROP ROLE IF EXISTS app; CREATE ROLE app LOGIN",
+        "GRANT USAGE ON SCHEMA public TO app; GRANT ALL ON token_usage TO app",
+    )
+    with SqlUsageStore(old_usage.replace("test@", "app@")) as usage:
+        usage.record("u", DETAILED, "c")
+        assert usage.daily("u").requests == 2
+    assert "ALTER TABLE token_usage ADD COLUMN cached_tokens" in caplog.text
 
 
 def test_other_databases_and_missing_tables_are_named(sqlite_url):
