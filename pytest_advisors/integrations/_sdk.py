@@ -4,44 +4,31 @@ import asyncio
 import inspect
 import sys
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from json import JSONDecodeError
-from typing import Any, ClassVar, TypeVar
-
-from pydantic import ValidationError
+from typing import Any, ClassVar, TypeAlias, cast
 
 from pytest_advisors.engine._model import ChatModel
+from pytest_advisors.providers._codec import Codec, no_reply
+from pytest_advisors.providers._errors import read_error
+from pytest_advisors.providers._json import mapping
+from pytest_advisors.providers._reader import Reader
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._errors import ModelError
-from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
-T = TypeVar("T")
 
-
-class StreamReader:
-    """Reads one stream's events. The finish reason and usage wait for its end."""
-
-    finish_reason: str | None = None
-    usage: Usage | None = None
-
-    @abstractmethod
-    def read(self, event: Any) -> Chunk | None: ...
-
-    def end(self) -> Chunk:
-        if not self.finish_reason:
-            raise ModelError("The stream ended without a finish reason, so the reply is cut short.")
-        return Chunk(finish_reason=self.finish_reason, usage=self.usage)
+ByLoop: TypeAlias = dict[asyncio.AbstractEventLoop, tuple[Any, AsyncGenerator[None, None]]]
 
 
 class SdkChatModel(ChatModel):
     _sdk: Any
+    _codec: ClassVar[Codec]
     _client_types: ClassVar[tuple[type, type]]
-    _reader: ClassVar[type[StreamReader]]
     _stream_arguments: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(
@@ -64,51 +51,54 @@ class SdkChatModel(ChatModel):
         self._builds_clients = not (client or async_client)
         self._client_arguments = client_arguments
         self._client, self._async_client = client, async_client
-        self._by_loop: dict[asyncio.AbstractEventLoop, Any] = {}
+        self._by_loop: ByLoop = {}
 
     @abstractmethod
     def _create(self, client: Any) -> Callable[..., Any]: ...
 
     @abstractmethod
-    def _conversation(self, prompt: Prompt) -> dict[str, Any]: ...
+    def _conversation(self, prompt: Prompt, hosted: list[Any]) -> dict[str, Any]:
+        """The messages and the tools: the prompt's, and those that the options give."""
 
-    @abstractmethod
-    def _response(self, answer: Any) -> Response: ...
+    def _reader(self, events: Any) -> Reader:
+        return self._codec.reader()
 
     def call(self, prompt: Prompt) -> Response:
         with self._as_model_errors():
             answer = self._send(self._sync(), prompt)
-        return self._understood(self._response, answer)
+            with self._understanding(answer):
+                return self._codec.reader().response(_plain(answer))
 
     async def acall(self, prompt: Prompt) -> Response:
-        if (client := self._async()) is None:
+        if (client := await self._async()) is None:
             return await super().acall(prompt)
         with self._as_model_errors():
             answer = await self._send(client, prompt)
-        return self._understood(self._response, answer)
+            with self._understanding(answer):
+                return self._codec.reader().response(_plain(answer))
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        reader = self._reader()
         with self._as_model_errors(), self._send(self._sync(), prompt, stream=True) as events:
+            reader = self._reader(events)
             for event in events:
-                if chunk := self._understood(reader.read, event):
-                    yield chunk
-        yield reader.end()
+                yield from self._chunks_in(reader, event)
+        yield from reader.end()
 
     async def astream(self, prompt: Prompt) -> AsyncIterator[Chunk]:
-        if (client := self._async()) is None:
+        if (client := await self._async()) is None:
             chunks = self.stream(prompt)
             # Not closed here: after a cancellation a thread may still be reading it.
             while chunk := await asyncio.to_thread(next, chunks, None):
                 yield chunk
             return
-        reader = self._reader()
         with self._as_model_errors():
             async with await self._send(client, prompt, stream=True) as events:
+                reader = self._reader(events)
                 async for event in events:
-                    if chunk := self._understood(reader.read, event):
+                    for chunk in self._chunks_in(reader, event):
                         yield chunk
-        yield reader.end()
+        for chunk in reader.end():
+            yield chunk
 
     def close(self) -> None:
         """Closes the connections of the sync client, if this model built it."""
@@ -119,8 +109,8 @@ class SdkChatModel(ChatModel):
     async def aclose(self) -> None:
         """Closes those of this event loop's async client too."""
         self.close()
-        if built := self._by_loop.pop(asyncio.get_running_loop(), None):
-            await built.close()
+        if built := self._by_loop.get(asyncio.get_running_loop()):
+            await built[1].aclose()
 
     def _send(self, client: Any, prompt: Prompt, stream: bool = False) -> Any:
         """Options that this SDK has no parameter for go into the body as they are."""
@@ -135,7 +125,13 @@ class SdkChatModel(ChatModel):
         options = {**streaming, **self._options, **prompt.options}
         if not stream:
             options.pop("stream_options", None)
-        return {k: v for k, v in options.items() if v is not None} | self._conversation(prompt)
+        offered = {tool.name for tool in prompt.tools}
+        hosted = [each for each in options.get("tools") or () if _name_of(each) not in offered]
+        options |= self._conversation(prompt, hosted)
+        if not options["tools"]:
+            # A round with no tools, such as a summary's, is refused if it has their settings.
+            options |= dict.fromkeys(("tools", "tool_choice", "parallel_tool_calls"))
+        return {name: value for name, value in options.items() if value is not None}
 
     def _sync(self) -> Any:
         # Built on first use, so that importing an application needs no API key.
@@ -145,39 +141,74 @@ class SdkChatModel(ChatModel):
             raise TypeError("call() and stream() need a sync SDK client. Pass client= too.")
         return self._client
 
-    def _async(self) -> Any:
+    async def _async(self) -> Any:
+        """None means that the sync client serves, on a thread."""
         if not self._builds_clients:
             return self._async_client
+        if http_client := self._client_arguments.get("http_client"):
+            is_async = hasattr(http_client, "__aenter__")
+            return self._client_types[1](**self._client_arguments) if is_async else None
         # A client's connections belong to the loop that opened them.
         loop = asyncio.get_running_loop()
-        if (client := self._by_loop.get(loop)) is None:
+        if loop not in self._by_loop:
+            for closed in [each for each in self._by_loop.copy() if each.is_closed()]:
+                self._by_loop.pop(closed, None)
             client = self._client_types[1](**self._client_arguments)
-            alive = {each: kept for each, kept in self._by_loop.items() if not each.is_closed()}
-            self._by_loop = alive | {loop: client}
-        return client
+            self._by_loop[loop] = client, _closer(client, self._by_loop)
+            await anext(self._by_loop[loop][1])
+        return self._by_loop[loop][0]
 
-    def _understood(self, read: Callable[[Any], T], answer: object) -> T:
+    def _chunks_in(self, reader: Reader, event: object) -> list[Chunk]:
+        with self._understanding(event):
+            return list(reader.read(_plain(event)))
+
+    @contextmanager
+    def _understanding(self, answer: object) -> Iterator[None]:
         """The SDKs pass on whatever a server sends, a proxy's HTML page included."""
         try:
-            return read(answer)
-        except (AttributeError, LookupError, TypeError, ValidationError) as error:
-            raise ModelError(
-                f"{self.name} sent something that is no reply: {brief(answer, 200)}. "
-                "Is the base URL right?"
-            ) from error
+            yield
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise no_reply(self.name, answer) from error
+        except ModelError as error:
+            raise self._named(error) from None
 
     @contextmanager
     def _as_model_errors(self) -> Iterator[None]:
         try:
             yield
         except (self._sdk.APIError, JSONDecodeError, *_transport_errors()) as error:
-            status = getattr(error, "status_code", 0)
-            body = getattr(error, "body", None)
-            detail = body.get("error", body) if isinstance(body, dict) else None
-            message = detail.get("message") if isinstance(detail, dict) else None
-            raise ModelError(
-                f"{self.name} failed: {message or error}", status if status >= 400 else None
+            status, body = getattr(error, "status_code", 0), getattr(error, "body", None)
+            # An error inside a stream has the stream's status, or none.
+            failed, headers = (
+                (status, cast(Any, error).response.headers) if status >= 400 else (None, {})
+            )
+            said = body if isinstance(body, dict | list) else str(error)
+            raise self._named(
+                read_error(said, failed, headers, self._codec.reader.statuses)
             ) from error
+
+    def _named(self, error: ModelError) -> ModelError:
+        error.args = (f"{self.name} failed: {error}",)
+        return error
+
+
+async def _closer(client: Any, by_loop: ByLoop) -> AsyncGenerator[None, None]:
+    """A loop closes its open generators as it shuts down: the last chance to close the client."""
+    loop = asyncio.get_running_loop()
+    try:
+        yield
+    finally:
+        by_loop.pop(loop, None)
+        await client.close()
+
+
+def _plain(answer: Any) -> Any:
+    """The JSON that the SDK made its object of."""
+    return answer.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+
+
+def _name_of(tool: Any) -> object:
+    return mapping(mapping(tool).get("function") or tool).get("name")
 
 
 def _transport_errors() -> list[type[Exception]]:

@@ -1,103 +1,78 @@
-"""The content of a message: text, or a list of parts, as any of the protocols writes it."""
+"""What the protocols share in making messages of parts."""
 
-from collections.abc import Iterable
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
-
+from pytest_advisors.providers._http import Json
+from pytest_advisors.providers._json import need, objects
 from pytest_advisors.values._data_urls import media_at, media_from_base64
 from pytest_advisors.values._messages import Message, Role
-from pytest_advisors.values._parts import Media
+from pytest_advisors.values._parts import Media, Opaque, Part
 
 
-class _Source(BaseModel):
-    """Where an attachment is. Each protocol uses a few of these names."""
-
-    url: str | None = None
-    file_url: str | None = None
-    file_data: str | None = None
-    file_id: str | None = None
-
-    def media(self) -> Media | None:
-        address = self.url or self.file_url or self.file_data or self.file_id
-        return media_at(address) if address else None
-
-
-class _Inline(_Source):
-    type: str = "base64"
-    data: str | None = None
-    media_type: str = ""
-    format: str = ""
-    content: Any = None
-
-    def media(self) -> Media | None:
-        if self.data is None:
-            return super().media()
-        if self.type == "text":
-            return Media(mime_type=self.media_type, data=self.data.encode())
-        return media_from_base64(self.media_type or f"audio/{self.format}", self.data)
-
-
-def _as_source(value: Any) -> Any:
-    return {"url": value} if isinstance(value, str) else value
-
-
-def as_parts(value: Any) -> Any:
-    if isinstance(value, str):
-        return [{"type": "text", "text": value}]
-    return [] if value is None else value
-
-
-class Part(_Source):
-    type: str
-    text: str | None = None
-    refusal: str | None = None
-    image_url: Annotated[_Source | None, BeforeValidator(_as_source)] = None
-    file: _Source | None = None
-    input_audio: _Inline | None = None
-    source: Annotated[_Inline | None, BeforeValidator(_as_source)] = None
-
-    content: Any = None
-
-    def words(self) -> str | None:
-        """Search results, and some documents, hold parts of their own."""
-        held = self.content if self.type == "search_result" else self.source and self.source.content
-        if held:
-            return message_of("user", parts_in(held)).text
-        return self.text or self.refusal
-
-    def media(self) -> Media | None:
-        source = self.image_url or self.file or self.input_audio or self.source
-        return source.media() if source else super().media()
-
-
-Content = Annotated[list[Part], BeforeValidator(as_parts), Field(default_factory=list)]
-_PARTS: TypeAdapter[list[Part]] = TypeAdapter(Annotated[list[Part], BeforeValidator(as_parts)])
+def blocks_in(owner: Json, key: str = "content", text_type: str = "text") -> list[Json]:
+    """Content is a list of typed blocks, or a string that stands for one."""
+    if isinstance(text := owner.get(key), str):
+        return [{"type": text_type, "text": text}]
+    return objects(owner, key)
 
 
 def message_of(role: Role, parts: Iterable[Part], **fields: Any) -> Message:
-    texts, media = [], []
-    for part in parts:
-        if text := part.words():
-            texts.append(text)
-        elif attachment := part.media():
-            media.append(attachment)
-    return Message(role=role, text="\n".join(texts), media=tuple(media), **fields)
-
-
-def parts_in(content: Any) -> list[Part]:
-    return _PARTS.validate_python(content)
+    """Each text after the first starts a line, so that `text` does not run them together."""
+    spaced: list[Part] = []
+    gap = ""
+    for part in filter(None, parts):
+        if isinstance(part, str):
+            part, gap = gap + part, "\n"
+        spaced.append(part)
+    if len(spaced) == 1 and gap:  # The usual case, which a Message builds sooner.
+        return Message(role=role, text=str(spaced[0]), **fields)
+    return Message(role=role, parts=spaced, **fields)
 
 
 def with_calls_gathered(messages: Iterable[Message]) -> tuple[Message, ...]:
-    """Makes one message of an assistant's turn that came as text and separate tool calls."""
+    """Makes one message of an assistant's turn that came as reasoning, text and tool calls."""
     gathered: list[Message] = []
     for message in messages:
         last = gathered[-1] if gathered else None
-        same_turn = last and last.role == message.role == "assistant"
-        if last and same_turn and (last.tool_calls or message.tool_calls):
-            text = "\n".join(each.text for each in (last, message) if each.text)
-            gathered[-1] = Message.assistant(text, last.tool_calls + message.tool_calls)
+        same_role = last and last.role == message.role == "assistant"
+        if last and same_role and (_is_a_piece(last) or _is_a_piece(message)):
+            parts = list(message.parts)
+            if last.text and message.text:
+                parts.insert([type(part) for part in parts].index(str), "\n")
+            gathered[-1] = Message(role="assistant", parts=(*last.parts, *parts))
         else:
             gathered.append(message)
     return tuple(gathered)
+
+
+def _is_a_piece(message: Message) -> bool:
+    return bool(message.tool_calls or (message.parts and not message.text))
+
+
+def opaque(provider: str, block: Json) -> Iterator[Opaque]:
+    """The block as a part, unless it is empty."""
+    if block:
+        yield Opaque(provider=provider, block=block)
+
+
+def own_block(provider: str, part: Part) -> Json:
+    """The part's block if it is this provider's, and otherwise an empty one."""
+    return dict(part.block) if isinstance(part, Opaque) and part.provider == provider else {}
+
+
+def inline_media(mime_type: str, encoded: str, name: str = "") -> Media:
+    """Google's SDK writes base64 in the alphabet for URLs."""
+    media = media_from_base64(mime_type, encoded.replace("-", "+").replace("_", "/"))
+    return media._with(name=name)
+
+
+def linked_media(owner: Json, *keys: str, name: str = "") -> Media:
+    """From the first of `keys` that is there: a URL, a data URL or an uploaded file's id."""
+    key = next((each for each in keys if owner.get(each)), keys[0])
+    return media_at(need(owner, key, str))._with(name=name)
+
+
+def stand_in_id(name: str, place: int) -> str:
+    """For a tool call that came with no id: its name and its place among the message's calls."""
+    return f"{name}-{place + 1}"

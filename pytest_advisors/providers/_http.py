@@ -15,17 +15,6 @@ MAX_BODY = 32 * 2**20
 
 _CREDENTIAL = re.compile("auth|cookie|secret|key$|token$", re.IGNORECASE)
 _IN_QUERY = re.compile(r"([?&][^=&]*(?:key|token|secret)=)[^&]*", re.IGNORECASE)
-_ANTHROPIC_ERRORS = {
-    401: "authentication_error",
-    402: "billing_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-    504: "timeout_error",
-    529: "overloaded_error",
-}
-_OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
 
 @dataclass(frozen=True)
@@ -67,37 +56,6 @@ class Answer(NamedTuple):
     timed_out: bool = False
 
 
-def json_answer(body: Json) -> Answer:
-    return Answer(200, {"content-type": "application/json"}, json.dumps(body).encode())
-
-
-def event_answer(frames: Iterator[bytes]) -> Answer:
-    return Answer(200, {"content-type": "text/event-stream", "cache-control": "no-cache"}, frames)
-
-
-def frame(data: Json) -> bytes:
-    """A server-sent event, named if its data has a type."""
-    name = f"event: {data['type']}\n" if "type" in data else ""
-    return f"{name}data: {json.dumps(data)}\n\n".encode()
-
-
-def error_answer(request: RawRequest, status: int, message: str, code: str | None = None) -> Answer:
-    """The error as the provider that the request was meant for would word it."""
-    if "anthropic-version" in request.headers or "/messages" in request.path:
-        usual = "api_error" if status >= 500 else "invalid_request_error"
-        error: Json = {"type": _ANTHROPIC_ERRORS.get(status, usual), "message": message}
-        answer = json_answer({"type": "error", "error": error, "request_id": "req_fake"})
-        answer.headers["request-id"] = "req_fake"
-    else:
-        usual = "server_error" if status >= 500 else "invalid_request_error"
-        error = {
-            "message": message,
-            "type": "rate_limit_error" if status == 429 else usual,
-            "param": None,
-            "code": code or _OPENAI_CODES.get(status),
-        }
-        answer = json_answer({"error": error})
-        answer.headers["x-request-id"] = "req_fake"
-    # The SDKs read zero as "back off as usual".
-    answer.headers["retry-after-ms"] = "1"
-    return answer._replace(status=status)
+def json_answer(body: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Answer:
+    sent = {"content-type": "application/json", **(headers or {})}
+    return Answer(status, sent, json.dumps(body).encode())

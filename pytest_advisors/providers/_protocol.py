@@ -1,29 +1,36 @@
-"""What the three conversation protocols have in common."""
+"""What the requests of all protocols have in common."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
-from pytest_advisors.providers._http import (
-    Answer,
-    Json,
-    event_answer,
-    json_answer,
-    without_credentials,
-)
+from pytest_advisors.providers._framing import server_sent_events
+from pytest_advisors.providers._hosts import is_a_compatible_server
+from pytest_advisors.providers._http import Answer, Json, json_answer, without_credentials
+from pytest_advisors.providers._json import maybe, need, objects, without
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response
-from pytest_advisors.values._tool import TOOL_NAME, Tool
+from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._value import FrozenDict
 
-# The messages that a later request may refer to, by id.
+# The messages that a later request may refer to, or must send back, by id.
 Remembered: TypeAlias = dict[str, tuple[Message, ...]]
 
 # 2026-01-01, so that answers are the same in every run.
 CREATED = 1_767_225_600
+
+
+class Fault(NamedTuple):
+    """Why a provider rejects a request: our explanation, and its own words, which come first."""
+
+    explanation: str
+    wording: str = ""
+    code: str | None = None
 
 
 class ToolDefinition(BaseModel):
@@ -36,11 +43,12 @@ class ToolDefinition(BaseModel):
     input_schema: Json | None = None
     strict: bool | None = None
     function: "ToolDefinition | None" = None
+    custom: "ToolDefinition | None" = None
 
     def tool(self) -> Tool:
         """A tool that the provider hosts has no schema, so its settings stand in for one."""
-        if self.function:
-            return self.function.tool()
+        if inner := self.function or self.custom:
+            return inner.tool()
         settings = without_credentials(self.model_extra or {})
         return Tool(
             name=self.type or "" if self.name is None else self.name,
@@ -49,32 +57,47 @@ class ToolDefinition(BaseModel):
         )
 
 
-class Conversation(BaseModel, ABC):
-    """A request's body, which knows how to word the reply. Undeclared keys are model options."""
+class Conversation(ABC):
+    """A request's body, which knows how to word the reply."""
 
-    model_config = ConfigDict(extra="allow")
+    not_options: ClassVar[tuple[str, ...]]
+    """The keys that are read otherwise. The rest are the prompt's options."""
+    unanswered_call: ClassVar[str] = ""
+    """The provider's words for a tool call, `{id}`, with no result."""
+    orphan_result: ClassVar[str] = ""
+    """Its words for a result with no call."""
 
-    model: str
-    stream: bool | None = None
-    stream_options: Json | None = None
-    tools: list[ToolDefinition] | None = None
+    def __init__(self, body: Json, headers: Mapping[str, str]) -> None:
+        self.body = body
+        self.headers = headers
+        self.model = need(body, "model", str)
+        self.stream = maybe(body, "stream", bool)
 
     def prompt(self, remembered: Remembered) -> Prompt:
-        return Prompt(
-            messages=self.history(remembered),
-            tools=tuple(each.tool() for each in self.tools or ()),
-            options=FrozenDict(
-                {k: v for k, v in (self.model_extra or {}).items() if v is not None}
-            ),
-        )
+        """A ValueError says why the request has the wrong shape."""
+        messages, tools = self.history(remembered), tuple(self.tools())
+        return Prompt(messages=messages, tools=tools, options=FrozenDict(self.options()))
 
-    def faults(self, prompt: Prompt) -> Iterator[str]:
+    def tools(self) -> Iterable[Tool]:
+        return (ToolDefinition.model_validate(each).tool() for each in objects(self.body, "tools"))
+
+    def options(self) -> Json:
+        return without(self.body, "model", "stream", "stream_options", "tools", *self.not_options)
+
+    def tool_choice(self) -> Any:
+        """As OpenAI or Anthropic would spell it."""
+        return self.body.get("tool_choice")
+
+    def faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
         """Why this provider would reject the request, beyond what every fake model checks."""
         if not prompt.messages:
-            yield "it has no messages"
-        for tool in prompt.tools:
-            if not TOOL_NAME.fullmatch(tool.name):
-                yield f"tool name {tool.name!r} is not 1 to 64 ASCII letters, digits, '_' or '-'"
+            yield Fault("it has no messages")
+
+    def wording_of(self, explanation: str) -> str:
+        """The provider's words for a broken tool pair, which the fake model itself finds."""
+        found = re.search(r"(result of )?tool call '([^']*)'", explanation)
+        words = self.orphan_result if found and found[1] else self.unanswered_call
+        return words.format(id=found[2]) if found else ""
 
     def to_remember(self, number: int, prompt: Prompt, response: Response) -> Remembered:
         return {}
@@ -83,7 +106,20 @@ class Conversation(BaseModel, ABC):
         return json_answer(self.whole(number, response))
 
     def streamed_answer(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Answer:
-        return event_answer(self.frames(number, response, chunks))
+        return server_sent_events(self.events(number, response, chunks))
+
+    def counted(self, tokens: int) -> Json:
+        """The answer to a request that only counts the prompt."""
+        return {"input_tokens": tokens}
+
+    @property
+    def host(self) -> str:
+        return self.headers.get("host", "")
+
+    @property
+    def is_for_the_original(self) -> bool:
+        """Other companies' servers speak OpenAI's and Anthropic's protocols, by rules of theirs."""
+        return not is_a_compatible_server(self.host)
 
     @abstractmethod
     def history(self, remembered: Remembered) -> tuple[Message, ...]: ...
@@ -92,56 +128,63 @@ class Conversation(BaseModel, ABC):
     def whole(self, number: int, response: Response) -> Json: ...
 
     @abstractmethod
-    def frames(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[bytes]:
-        """Reads each chunk only when its frame is asked for."""
+    def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
+        """Reads each chunk only when its event is asked for."""
 
 
-class OpenAIConversation(Conversation):
-    def faults(self, prompt: Prompt) -> Iterator[str]:
-        yield from super().faults(prompt)
-        for given, tool in zip(self.tools or (), prompt.tools, strict=True):
-            if (given.function or given).strict:
-                yield from _strictness_faults(f"tool {tool.name}", tool.parameters)
-        text = _mapping(prompt.options.get("text"))
-        wanted = _mapping(prompt.options.get("response_format") or text.get("format"))
-        shape = _mapping(wanted.get("json_schema")) or wanted
-        if shape.get("strict"):
-            yield from _strictness_faults("the response format", shape.get("schema"))
-        if wanted.get("type") == "json_object" and not any(
-            "json" in message.text.lower() for message in prompt.messages
-        ):
-            yield "it asks for json_object, but no message has the word JSON"
+class Embeddings(ABC):
+    """A request for vectors."""
+
+    model: str
+    texts: list[str]
+    dimensions: int
+
+    @abstractmethod
+    def __init__(self, body: Json) -> None:
+        """A ValueError says why the body is wrong."""
+
+    @abstractmethod
+    def whole(self, vectors: list[list[float]], tokens: list[int]) -> Json: ...
 
 
-def pieces_of(whole: str, chunks: Iterator[Chunk]) -> Iterator[str]:
-    """Takes from a reply's chunks just those that spell its text, or one call's arguments."""
-    left = len(whole)
-    while left > 0:
-        chunk = next(chunks)
-        if piece := chunk.text or "".join(each.arguments for each in chunk.tool_calls):
+class Pieces:
+    """Deals a reply's chunks out to the blocks that a protocol makes of it, in their order."""
+
+    def __init__(self, chunks: Iterator[Chunk]) -> None:
+        self._chunks = chunks
+        self._rest = ""
+
+    def of(self, whole: str) -> Iterator[str]:
+        """The pieces that spell the next text, reasoning or call's arguments."""
+        left = len(whole)
+        while left:
+            while not self._rest:
+                chunk = next(self._chunks)
+                arguments = "".join(each.arguments for each in chunk.tool_calls)
+                self._rest = chunk.text or chunk.reasoning or arguments
+            piece, self._rest = self._rest[:left], self._rest[left:]
             left -= len(piece)
             yield piece
 
+    def finish(self) -> None:
+        """A reply that is to break off after its last piece does so here."""
+        list(self._chunks)
 
-def _mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
+
+def out_of_range(options: Json, **ranges: tuple[float, float]) -> Iterator[Fault]:
+    for name, (low, high) in ranges.items():
+        value = options.get(name)
+        if value is not None and not (isinstance(value, int | float) and low <= value <= high):
+            allowed = f"{low} or more" if high == float("inf") else f"from {low} to {high}"
+            yield Fault(f"{name} is {value!r}, and must be {allowed}", f"Invalid '{name}'.")
 
 
-def _strictness_faults(owner: str, schema: Any) -> Iterator[str]:
-    schema = _mapping(schema)
-    properties = _mapping(schema.get("properties"))
-    if schema.get("type") == "object":
-        if schema.get("additionalProperties") is not False:
-            yield f"{owner} is strict, so each of its objects needs additionalProperties: false"
-        required = schema.get("required")
-        for name in properties:
-            if not isinstance(required, list) or name not in required:
-                yield f"{owner} is strict, so its property {name!r} must be required"
-    choices = schema.get("anyOf")
-    for inner in (
-        *properties.values(),
-        *_mapping(schema.get("$defs")).values(),
-        *(choices if isinstance(choices, list) else ()),
-        *([schema["items"]] if "items" in schema else ()),
-    ):
-        yield from _strictness_faults(owner, inner)
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, times in Counter(names).items() if times > 1]
+
+
+def vector_size(owner: Json, key: str, usual: int) -> int:
+    size = usual if owner.get(key) is None else need(owner, key, int)
+    if not 1 <= size <= 8192:
+        raise ValueError(f"{key!r} must be from 1 to 8192, not {size}")
+    return size

@@ -1,43 +1,55 @@
-"""OpenAI's Embeddings. They need no script: texts that share words lie close."""
+"""Embeddings need no script: texts that share words lie close. Only failures are scripted."""
 
-import struct
-from base64 import b64encode
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
 
-from pydantic import BaseModel, BeforeValidator, Field
-
+from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.fakes._similarity import FakeEmbedding
 from pytest_advisors.providers._http import Json
+from pytest_advisors.providers._protocol import Embeddings
+from pytest_advisors.tracing._drawing import count
+from pytest_advisors.values import _clock
 from pytest_advisors.values._conversation import estimate_tokens
+from pytest_advisors.values._errors import ModelError
+from pytest_advisors.values._transcript import brief
+
+__tracebackhide__ = True
 
 
-def _as_texts(value: Any) -> Any:
-    """One input or a list of them, each text or token ids."""
-    many = isinstance(value, list) and not any(isinstance(each, int) for each in value)
-    return [
-        " ".join(map(str, each)) if isinstance(each, list) else each
-        for each in (value if many else [value])
-    ]
+def embedded(asked: Embeddings) -> Json:
+    vectors = FakeEmbedding(asked.dimensions)(asked.texts)
+    return asked.whole(vectors, list(map(estimate_tokens, asked.texts)))
 
 
-class EmbeddingsRequest(BaseModel):
-    model: str
-    input: Annotated[list[str], Field(min_length=1, max_length=2048), BeforeValidator(_as_texts)]
-    dimensions: Annotated[int, Field(ge=1, le=8192)] | None = None
-    encoding_format: Literal["float", "base64"] | None = None
+class EmbeddingFailures:
+    def __init__(self) -> None:
+        self.left: list[Reply | Exception | None] = []
 
-    def answer(self) -> Json:
-        size = self.dimensions or (3072 if self.model == "text-embedding-3-large" else 1536)
-        vectors: list[Any] = FakeEmbedding(size)(self.input)
-        if self.encoding_format == "base64":
-            vectors = [b64encode(struct.pack(f"<{size}f", *each)).decode() for each in vectors]
-        tokens = sum(map(estimate_tokens, self.input))
-        return {
-            "object": "list",
-            "model": self.model,
-            "data": [
-                {"object": "embedding", "index": index, "embedding": vector}
-                for index, vector in enumerate(vectors)
-            ],
-            "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
-        }
+    def add(self, failures: Iterable[object]) -> None:
+        self.left += list(map(_checked, failures))
+
+    def take(self, timeout: float | None) -> Exception | None:
+        scripted = self.left.pop(0) if self.left else None
+        if not isinstance(scripted, Reply):
+            return scripted
+        if scripted.delay and _clock.advance:
+            _clock.advance(scripted.delay)
+        if timeout is not None and scripted.delay > timeout:
+            return TimeoutError()
+        text, status = scripted.message.text, scripted.status
+        return ModelError(text, status, code=scripted.code, retry_after=scripted.retry_after)
+
+    def problems(self) -> list[str]:
+        unused = count(len(list(filter(None, self.left))), "failure")
+        said = f"fail_embeddings has {unused} left: too few requests asked for embeddings."
+        return [said] if any(self.left) else []
+
+
+def _checked(given: object) -> Reply | Exception | None:
+    if isinstance(given, ConnectionError | TimeoutError | ModelError | None):
+        return given
+    if isinstance(given, Reply) and given.status:
+        return given
+    raise TypeError(
+        "fail_embeddings takes failure(...), a ConnectionError, a TimeoutError, or None for a "
+        f"request that succeeds; got {brief(given)}."
+    )

@@ -2,34 +2,46 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-DUMMY_KEY = "pytest-advisors-dummy-key"
-VARIABLES = {
-    "OPENAI_API_KEY": DUMMY_KEY,
-    "ANTHROPIC_API_KEY": DUMMY_KEY,
-    "AZURE_OPENAI_API_KEY": DUMMY_KEY,
-    # It would post traces to OpenAI from a thread, perhaps after the test.
-    "OPENAI_AGENTS_DISABLE_TRACING": "1",
-}
-_REMOVED = ("ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "OPENAI_ADMIN_KEY")
+from pytest_advisors.providers._codecs import CODECS
+
+_CREDENTIALS = {name: value for codec in CODECS for name, value in codec.credentials.items()}
+_DEFAULTS = {name: value for codec in CODECS for name, value in codec.defaults.items()}
+VARIABLES = {name: value for name, value in _CREDENTIALS.items() if value is not None}
+
+
+def variables_for(url: str) -> dict[str, str]:
+    """What points a subprocess's SDKs at the server at `url`."""
+    urls = {name: url + path for codec in CODECS for name, path in codec.base_urls.items()}
+    return _unless_set(_DEFAULTS) | VARIABLES | urls
 
 
 @contextmanager
 def dummy_credentials() -> Iterator[None]:
     # With keys for both, openai's module-level client must be told which to use.
     kind = "azure" if "AZURE_OPENAI_ENDPOINT" in os.environ else "openai"
-    variables = VARIABLES | {"OPENAI_API_TYPE": os.environ.get("OPENAI_API_TYPE", kind)}
-    real = {name: os.environ.pop(name) for name in (*variables, *_REMOVED) if name in os.environ}
-    os.environ.update(variables)
+    variables = _CREDENTIALS | _unless_set(_DEFAULTS | {"OPENAI_API_TYPE": kind})
+    real = {name: os.environ.get(name) for name in variables}
     sdk = vars(sys.modules["openai"]) if "openai" in sys.modules else {}
     api_type = sdk.get("api_type")
     sdk["api_type"] = api_type or kind
+    _set(variables)
     try:
         yield
     finally:
         sdk["api_type"] = api_type
-        for name in variables:
+        _set(real)
+
+
+def _unless_set(defaults: Mapping[str, str]) -> dict[str, str]:
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
             os.environ.pop(name, None)
-        os.environ.update(real)
+        else:
+            os.environ[name] = value

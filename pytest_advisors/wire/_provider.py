@@ -24,7 +24,7 @@ from pytest_advisors.values._errors import OVERFLOW, InvalidPrompt, ModelError
 from pytest_advisors.values._output import problems
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import brief, clip
-from pytest_advisors.wire._embeddings import EmbeddingsRequest
+from pytest_advisors.wire._embeddings import EmbeddingFailures, embedded
 
 __tracebackhide__ = True
 
@@ -41,6 +41,7 @@ class FakeProvider:
         self._routes: dict[str, FakeChatModel] = {}
         self._remembered: Remembered = {}
         self._violations: list[str] = []
+        self._embedding_failures = EmbeddingFailures()
         self._numbers = count(1)
 
     def route(self, model_name: str, fake: FakeChatModel) -> Self:
@@ -48,11 +49,20 @@ class FakeProvider:
         self._routes[model_name] = checked_fake(fake, "route")
         return self
 
+    def fail_embeddings(self, *failures: object) -> Self:
+        """Makes the next requests for embeddings fail, one for each of `failures`.
+
+        Each is a `failure(...)`, a ConnectionError or a TimeoutError. None lets a request through.
+        """
+        self._embedding_failures.add(failures)
+        return self
+
     async def _answer(self, request: RawRequest, timeout: float | None) -> Answer:
         self.requests.append(request)
         endpoint = find_endpoint(request.method, request.path)
         if not endpoint:
-            names = ", ".join(name for codec in CODECS for name in codec.routes)
+            routes = (route for codec in CODECS for route in codec.routes)
+            names = ", ".join({route.name: 0 for route in routes if route.action != "models"})
             return self._violated(
                 request,
                 404,
@@ -60,6 +70,9 @@ class FakeProvider:
                 f"It answers POST to: {names}. Patch that SDK method in the test, "
                 "or give the client a MockTransport.",
             )
+        if endpoint.action == "models":
+            known = [*self._routes, "fake-model"]
+            return json_answer(codec_for(request).listing(known, endpoint.fields.get("model")))
         if len(request.content) > MAX_BODY:
             return too_large(request)
         try:
@@ -75,18 +88,16 @@ class FakeProvider:
     ) -> Answer:
         try:
             if endpoint.action == "embed":
-                return json_answer(
-                    EmbeddingsRequest.model_validate({**endpoint.fields, **body}).answer()
-                )
-            asked = endpoint.conversation(body)
+                return self._embedded(request, endpoint, body, timeout)
+            asked = endpoint.conversation(body, request.headers)
             prompt = asked.prompt(self._remembered)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             why = clip(problems(error) if isinstance(error, ValidationError) else str(error), 600)
             return self._violated(
                 request, 400, f"The fake provider rejects this {endpoint.name} request: {why}."
             )
         if endpoint.action == "count":
-            return json_answer({"input_tokens": prompt_tokens(prompt)})
+            return json_answer(asked.counted(prompt_tokens(prompt)))
         model = self._routes.get(asked.model, self._model)
         try:
             prepared = await self._reply(model, asked, prompt)
@@ -95,7 +106,8 @@ class FakeProvider:
             prepared.raise_if_refused()
             response = prepared.response if asked.stream else prepared.whole()
         except Exception as error:
-            return self._failed(request, model, error)
+            is_ours = error in model._violations
+            return self._failed(request, _as_rejection(request, asked, error) if is_ours else error)
         except BaseException as error:
             if type(error).__name__ == "Failed":  # pytest.fail, perhaps on the server's thread
                 return self._violated(request, 400, f"The script raised {brief(error, 300)}")
@@ -110,11 +122,24 @@ class FakeProvider:
         self, model: FakeChatModel, asked: Conversation, prompt: Prompt
     ) -> PreparedReply:
         """What the model says to a request that was understood."""
-        for fault in asked.faults(prompt):
-            model._reject(prompt, fault)
-        return await model._astart(prompt, forced_tools(prompt))
+        for fault in asked.faults(prompt, self._remembered):
+            try:
+                model._reject(prompt, fault.explanation)
+            except InvalidPrompt as error:
+                raise ModelError(f"{fault.wording} {error}".strip(), 400, code=fault.code) from None
+        choice = asked.tool_choice()
+        forced = forced_tools(prompt._with(options={"tool_choice": choice})) if choice else ()
+        return await model._astart(prompt, forced)
 
-    def _failed(self, request: RawRequest, model: FakeChatModel, error: Exception) -> Answer:
+    def _embedded(
+        self, request: RawRequest, endpoint: Endpoint, body: Json, timeout: float | None
+    ) -> Answer:
+        asked = endpoint.codec.embeddings({**endpoint.fields, **body})
+        if error := self._embedding_failures.take(timeout):
+            return self._failed(request, error)
+        return json_answer(embedded(asked))
+
+    def _failed(self, request: RawRequest, error: Exception) -> Answer:
         if isinstance(error, ModelError) and error.status:
             return codec_for(request).error_answer(error)
         if isinstance(error, TimeoutError):
@@ -122,15 +147,7 @@ class FakeProvider:
             return answer._replace(timed_out=True)
         if isinstance(error, ModelError | ConnectionError):
             raise Dropped(str(error))
-        if error not in model._violations:
-            return self._violated(request, 400, f"The script raised {brief(error, 300)}")
-        if request.headers.get("x-stainless-retry-count", "0") != "0":
-            error.args = (f"{error}\nThis call was the SDK's retry: each one takes a reply.",)
-        # The fake keeps it for verification. No SDK retries a 400.
-        overflow = isinstance(error, InvalidPrompt) and "the context window is" in str(error)
-        return codec_for(request).error_answer(
-            ModelError(str(error), 400, code=OVERFLOW if overflow else None)
-        )
+        return self._violated(request, 400, f"The script raised {brief(error, 300)}")
 
     def _violated(self, request: RawRequest, status: int, message: str) -> Answer:
         self._violations.append(message)
@@ -140,21 +157,35 @@ class FakeProvider:
         # A routed fake may be the test's own, which nothing else verifies.
         only_violations = failure or AssertionError()
         routed = [p for fake in self._routes.values() for p in fake._problems(only_violations)]
-        return list(dict.fromkeys(self._violations + routed))
+        unused = [] if failure else self._embedding_failures.problems()
+        return list(dict.fromkeys(self._violations + routed + unused))
 
     def _checkpoint(self) -> Callable[[], None]:
         requests, violations = list(self.requests), list(self._violations)
         routes, remembered = dict(self._routes), dict(self._remembered)
         routed = [fake._checkpoint() for fake in routes.values()]
+        failures = list(self._embedding_failures.left)
 
         def restore() -> None:
             for restore_fake in routed:
                 restore_fake()
+            self._embedding_failures.left[:] = failures
             self.requests[:], self._violations[:] = requests, violations
             self._routes, self._remembered = dict(routes), dict(remembered)
             self._numbers = count(len(requests) + 1)
 
         return restore
+
+
+def _as_rejection(request: RawRequest, asked: Conversation, violation: Exception) -> ModelError:
+    """The fake model keeps its violation for verification. No SDK retries a 400."""
+    if request.headers.get("x-stainless-retry-count", "0") != "0":
+        violation.args = (f"{violation}\nThis call was the SDK's retry: each one takes a reply.",)
+    if not isinstance(violation, InvalidPrompt):
+        return ModelError(str(violation), 400)
+    cause = str(violation).partition("\n")[0]
+    code = OVERFLOW if "the context window is" in cause else None
+    return ModelError(f"{asked.wording_of(cause)} {violation}".strip(), 400, code=code)
 
 
 def too_large(request: RawRequest) -> Answer:

@@ -6,17 +6,16 @@ from typing import Any
 
 import httpx
 from respx.mocks import HTTPCoreMocker
-from respx.patterns import M
 
-from pytest_advisors.providers._codecs import find_endpoint
-from pytest_advisors.wire._environment import DUMMY_KEY
+from pytest_advisors.providers._codec import DUMMY_KEY
+from pytest_advisors.providers._codecs import CODECS, find_endpoint
 
-_HOST = M(host__regex=r"^api\.(openai|anthropic)\.com$|\.openai\.azure\.com$")
-_NOT_FAKED = M(
-    path__regex=r"/(assistants|audio|batches|completions|conversations|files|fine_tuning|images"
+_NOT_FAKED = re.compile(
+    r"/(assistants|audio|batches|completions|conversations|files|fine_tuning|images"
     r"|models|moderations|responses|threads|uploads|vector_stores|videos)(/|$)"
 )
-_SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic)\w*/")
+# An application's own service may have one of these paths too.
+_COMMON_PATH = re.compile(r"/(messages|responses|embeddings|api/\w+|count_tokens|input_tokens)/?$")
 
 
 def is_ours(request: Any) -> bool:
@@ -26,28 +25,32 @@ def is_ours(request: Any) -> bool:
     routes = (route for router in HTTPCoreMocker.routers for route in router.routes)
     return bool(
         not isinstance(request, httpx.Request)
-        or find_endpoint(request.method, request.url.path)
+        or _is_a_model_call(request)
         or not any(route.pattern.match(request) and not route.is_pass_through for route in routes)
     )
 
 
 def is_for_a_provider(request: Any) -> bool:
-    headers = request.headers
+    headers, url = request.headers, request.url
+    signs = f"{url.host} {headers.get('user-agent', '')}"
     return bool(
-        _SDK.match(headers.get("user-agent", ""))
+        any(codec.signs.search(signs) for codec in CODECS)
         or "anthropic-version" in headers
-        or _HOST.match(request)
         or headers.get("authorization", "").endswith(DUMMY_KEY)
         # Frameworks replace the user agent, and other companies' SDKs send this header too.
-        or ("x-stainless-lang" in headers and _NOT_FAKED.match(request))
-        # An application's own service may have a /messages or /responses.
-        or (find_endpoint(request.method, request.url.path) and _names_a_model(request))
+        or ("x-stainless-lang" in headers and _NOT_FAKED.search(url.path))
+        or (
+            _is_a_model_call(request)
+            and (not _COMMON_PATH.search(url.path) or _names_a_model(request))
+        )
     )
 
 
+def _is_a_model_call(request: Any) -> bool:
+    return request.method == "POST" and bool(find_endpoint("POST", request.url.path))
+
+
 def _names_a_model(request: Any) -> bool:
-    if request.url.path.endswith("/chat/completions"):
-        return True
     try:
         body = json.loads(request.content)
     except (ValueError, RuntimeError):  # The latter, too, for a body that is still a stream.

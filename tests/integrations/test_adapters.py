@@ -38,9 +38,11 @@ def model(adapter, fake_llm_api, idle_url):
     return adapter("m", base_url=idle_url, max_retries=0, _strict_response_validation=True)
 
 
-media = st.sampled_from(["image/png", "application/pdf", "audio/wav"]).flatmap(
-    lambda kind: st.binary(min_size=1).map(lambda data: Media(mime_type=kind, data=data))
-) | st.just(Media(url="https://example.com/a.png"))
+media = st.sampled_from(
+    [{"mime_type": "image/png"}, {"mime_type": "application/pdf", "name": "a.pdf"}]
+).flatmap(lambda kind: st.binary(min_size=1).map(lambda data: Media(**kind, data=data))) | st.just(
+    Media(url="https://example.com/a.png")
+)
 replies = conversations(max_turns=1).map(lambda turn: turn[1])
 
 
@@ -200,7 +202,8 @@ def test_anthropics_cached_tokens_count_and_its_thinking_is_no_text(canned):
         },
     )
     response = drained(client)
-    assert (response.text, response.usage, response.finish_reason) == ("Hi", Usage(21, 5), "stop")
+    assert (response.text, response.message.reasoning) == ("Hi", "Hm")
+    assert (response.usage, response.finish_reason) == (Usage(21, 5, cached_tokens=20), "stop")
 
 
 def test_a_stream_that_just_ends_or_carries_an_error_is_an_error(canned, adapter):

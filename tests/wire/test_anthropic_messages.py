@@ -3,7 +3,18 @@ import httpx
 import pytest
 from pydantic import BaseModel
 
-from pytest_advisors import Media, Message, Prompt, Tool, ToolCall, failure, reply, tool_call
+from pytest_advisors import (
+    Media,
+    Message,
+    Opaque,
+    Prompt,
+    Reasoning,
+    Tool,
+    ToolCall,
+    failure,
+    reply,
+    tool_call,
+)
 
 HI = {"model": "m", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
 USE = {"type": "tool_use", "id": "t1", "name": "f", "input": {"a": 1}}
@@ -59,12 +70,13 @@ def test_a_request_decodes_to_a_prompt(claude, fake_model):
         tools=[{"name": "f", "description": "Adds.", "input_schema": {"type": "object"}}],
     )
     media = [Media(mime_type="image/png", data=b"hi"), Media(mime_type="text/plain", data=b"n")]
+    signed = [Reasoning("Hm"), Opaque("anthropic", {"signature": "s"})]
     assert fake_model.prompts == [
         Prompt(
             messages=[
                 Message.system("Be brief."),
                 Message.user("", media=media),
-                Message.assistant("So", [ToolCall("t1", "f", {"a": 1})]),
+                Message(role="assistant", parts=[*signed, "So", ToolCall("t1", "f", {"a": 1})]),
                 Message.tool("t1", "2"),
                 Message.user("So"),
             ],

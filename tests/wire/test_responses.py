@@ -3,7 +3,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from pytest_advisors import Media, Message, ToolCall, reply, tool_call
+from pytest_advisors import Media, Message, Opaque, ToolCall, reply, tool_call
 from tests.support import lines
 
 
@@ -51,9 +51,10 @@ def test_items_that_are_sent_back_make_one_assistant_message(gpt, fake_model, by
     thought = {"type": "reasoning", "id": "rs_1", "summary": []}
     image = {"type": "input_image", "image_url": "data:image/png;base64,aGk="}
     plain(gpt, input=[{"role": "user", "content": [image]}, thought, *output, result("call_1")])
+    kept = Opaque("openai-responses", {"type": "reasoning", "id": "rs_1"})
     assert fake_model.prompts[1].messages == (
         Message.user("", media=[Media(mime_type="image/png", data=b"hi")]),
-        Message.assistant("Wait.", [ToolCall("call_1", "f", {"a": 1})]),
+        Message(role="assistant", parts=[kept, "Wait.", ToolCall("call_1", "f", {"a": 1})]),
         Message.tool("call_1", "2"),
     )
 
@@ -95,7 +96,6 @@ def test_invalid_conversations(gpt, fake_model):
         ({"input": [result("other")]}, "no such call"),
         ({"input": "Hi", "previous_response_id": unstored.id}, "no stored response"),
         ({"input": [{"content": "Hi"}]}, "needs a role"),
-        ({"input": "Hi", "conversation": "conv_1"}, "use previous_response_id"),
     ]:
         with pytest.raises(openai.BadRequestError, match=fault):
             plain(gpt, **arguments)
