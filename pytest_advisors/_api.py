@@ -93,15 +93,23 @@ from pytest_advisors.values._requests import Prompt, Request, Response
 from pytest_advisors.values._tool import Tool, ToolContext, tool
 
 if TYPE_CHECKING:
+    from pytest_advisors.checks.audit._audit import assert_sound, audit
+    from pytest_advisors.checks.audit._report import Audit
     from pytest_advisors.wire._interception import FakeLlmApi
     from pytest_advisors.wire._server import FakeLlmServer
 else:
     # The protocols take a while to load, and an application has no use for them.
     def __getattr__(name: str) -> object:
-        module = {"FakeLlmApi": "_interception", "FakeLlmServer": "_server"}.get(name)
+        module = {
+            "FakeLlmApi": "wire._interception",
+            "FakeLlmServer": "wire._server",
+            "Audit": "checks.audit._report",
+            "assert_sound": "checks.audit._audit",
+            "audit": "checks.audit._audit",
+        }.get(name)
         if module is None:
             raise AttributeError(name)
-        return getattr(import_module(f"pytest_advisors.wire.{module}"), name)
+        return getattr(import_module(f"pytest_advisors.{module}"), name)
 
 
 __all__ = [
@@ -109,6 +117,7 @@ __all__ = [
     "AdvisorSkippedWarning",
     "AdvisorsError",
     "AsyncStream",
+    "Audit",
     "BlockingChain",
     "CallAdvisor",
     "Chain",
@@ -198,9 +207,11 @@ __all__ = [
     "Verdict",
     "When",
     "assert_conversations_isolated",
+    "assert_sound",
     "assert_stream_parity",
     "assert_streams_live",
     "assert_window",
+    "audit",
     "estimate_tokens",
     "explore_orders",
     "failure",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from pydantic import BaseModel
 
+from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._advisor import Advisor
@@ -48,6 +49,9 @@ class Bridge(Protocol):
     def assemblies_of(self, agent: Any) -> list[Assembly]:
         """Of the agent, then of the sub-agents that were built with it."""
 
+    def chat_app(self, agent: Any) -> ChatApp:
+        """Keeps each conversation as the framework's users do."""
+
     def callers(self, loop: OwnLoop) -> dict[str, Caller]:
         """A new caller for each way to run an agent, by the name that its users know."""
 
@@ -80,3 +84,8 @@ def described(thing: object) -> str:
         return f"the class {thing.__name__}, not an instance"
     library = type(thing).__module__.partition(".")[0]
     return brief(thing) if library == "builtins" else f"{type(thing).__name__} from {library}"
+
+
+def agent_as_chat_app(agent: object) -> ChatApp | None:
+    bridge = bridge_of(agent)
+    return bridge and bridge.chat_app(agent)

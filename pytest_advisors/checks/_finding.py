@@ -5,12 +5,23 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault that lint found: what follows from it, and how to mend it."""
+    """A fault that lint or the audit found.
+
+    Attributes:
+        code: The name of the rule or law that is broken.
+        advisors: The layers at fault, if they are known.
+        consequence: What goes wrong.
+        fix: How to mend it.
+        conversation: From the audit, the shortest conversation that shows it.
+        reproduction: From the audit, a test to paste, which fails until it is mended.
+    """
 
     code: str
     advisors: tuple[str, ...]
     consequence: str
     fix: str
+    conversation: str = ""
+    reproduction: str = ""
 
     def __repr__(self) -> str:
         return f"[{self.code}] {self.consequence} {self.fix}"

@@ -2,8 +2,9 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
 
@@ -21,6 +22,18 @@ from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool, ToolContext
 
 __tracebackhide__ = True
+
+_replacements: list[Callable[[Tool], Tool]] = []
+
+
+@contextmanager
+def replacing_tools(replace: Callable[[Tool], Tool]) -> Iterator[None]:
+    """Runs `replace(tool)` in the place of every tool, on any thread."""
+    _replacements.append(replace)
+    try:
+        yield
+    finally:
+        _replacements.remove(replace)
 
 
 async def run_tool(chain: Chain, span: Span, tool: Tool | Message, context: ToolContext) -> Message:
@@ -61,6 +74,8 @@ async def _invoke(
         if tool.is_error:
             raise ToolError(tool.text)
         return tool.text
+    for replace in _replacements:
+        tool = replace(tool)
     assert tool.function, "A call to a bare definition waits for the caller."
     arguments = checked_arguments(tool, call, context)
     if is_async(chain) and not inspect.iscoroutinefunction(tool.function):

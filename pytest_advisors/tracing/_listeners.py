@@ -1,12 +1,15 @@
 """Who is told of runs and of progress. Every pytest run loads this, so it imports little."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from pytest_advisors.tracing._trace import Trace
+
+_SECONDS_BEFORE_PROGRESS = 1
 
 observers: "list[Callable[[Trace], None]]" = []
 
@@ -28,3 +31,23 @@ def observing(observer: "Callable[[Trace], None]") -> Iterator[None]:
         yield
     finally:
         observers.remove(observer)
+
+
+class Progress:
+    """A line that a check shows once it has run for a while, and clears when it ends."""
+
+    def __init__(self) -> None:
+        self._next = time.monotonic() + _SECONDS_BEFORE_PROGRESS
+        self._is_shown = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._is_shown:
+            progress_displays[-1]("")
+
+    def show(self, line: str) -> None:
+        if time.monotonic() >= self._next:
+            self._next, self._is_shown = time.monotonic() + 0.2, True
+            progress_displays[-1](line)

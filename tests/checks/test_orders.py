@@ -6,8 +6,8 @@ import pytest
 from hypothesis import find, given
 
 from pytest_advisors import ChatClient, FakeChatModel, explore_orders
-from pytest_advisors.checks.orders import _exploration
 from pytest_advisors.strategies import advisor_orders
+from pytest_advisors.tracing import _listeners
 from tests.support import Pass
 
 
@@ -106,8 +106,8 @@ def test_a_sample_covers_every_ordering_of_every_three():
 
 def test_a_long_exploration_shows_progress(monkeypatch):
     shown = []
-    monkeypatch.setattr(_exploration, "_SECONDS_BEFORE_PROGRESS", 0)
-    monkeypatch.setattr(_exploration, "progress_displays", [shown.append])
+    monkeypatch.setattr(_listeners, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_listeners, "progress_displays", [shown.append])
     explore_orders(chain_of("AB"), needing("BA"))
     assert (shown[0], shown[-1]) == ("explore_orders: 1 tried, 1 failed", "")
 

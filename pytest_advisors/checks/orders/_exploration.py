@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -20,7 +19,7 @@ from pytest_advisors.checks.orders._precedence import (
 )
 from pytest_advisors.checks.orders._space import Layer, OrderSpace
 from pytest_advisors.tracing._drawing import count
-from pytest_advisors.tracing._listeners import progress_displays
+from pytest_advisors.tracing._listeners import Progress
 from pytest_advisors.values._transcript import clip
 
 __tracebackhide__ = True
@@ -31,7 +30,6 @@ MAX_EXPLORED = 30
 _ALL_UP_TO = 7
 _FEW_ORDERS = 200
 _TRIES_FOR_A_PASS = 2000
-_SECONDS_BEFORE_PROGRESS = 1.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,13 +87,11 @@ def explore_orders(
     exhaustive = size <= _ALL_UP_TO or not any(islice(space.before.orders(), _FEW_ORDERS, None))
     with OwnLoop() as loop:
         trials = _Trials(space, scenario, loop)
-        try:
+        with trials.progress:
             if exhaustive:
                 trials.run_all(space.before.orders())
             else:
                 _sample_and_narrow(trials, space.before)
-        finally:
-            trials.clear_progress()
     return _conclusion(trials, space, exhaustive)
 
 
@@ -104,8 +100,8 @@ class _Trials:
         self.passed: dict[Order, bool] = {}
         self.nearest: tuple[int, Order, BaseException] | None = None
         self._space, self._scenario, self._loop = space, scenario, loop
-        self._next_progress = time.monotonic() + _SECONDS_BEFORE_PROGRESS
-        self._progress_shown = False
+        self.progress = Progress()
+        self._failed = 0
 
     def run_all(self, orders: Iterable[Order]) -> None:
         for order in orders:
@@ -118,12 +114,9 @@ class _Trials:
             self.passed[as_run] = error is None
             if error is not None and (not self.nearest or inversions(as_run) < self.nearest[0]):
                 self.nearest = inversions(as_run), as_run, error
-            self._show_progress()
+            self._failed += error is not None
+            self.progress.show(f"explore_orders: {len(self.passed)} tried, {self._failed} failed")
         return self.passed[as_run]
-
-    def clear_progress(self) -> None:
-        if self._progress_shown:
-            progress_displays[-1]("")
 
     def _error_of(self, layers: list[Any]) -> BaseException | None:
         try:
@@ -136,12 +129,6 @@ class _Trials:
                 return error
             raise
         return AssertionError("The scenario returned False.") if result is False else None
-
-    def _show_progress(self) -> None:
-        if time.monotonic() >= self._next_progress:
-            self._next_progress, self._progress_shown = time.monotonic() + 0.2, True
-            failed = len(self.passed) - sum(self.passed.values())
-            progress_displays[-1](f"explore_orders: {len(self.passed)} tried, {failed} failed")
 
 
 def _sample_and_narrow(trials: _Trials, before: Precedence) -> None:

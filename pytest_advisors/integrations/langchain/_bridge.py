@@ -11,10 +11,13 @@ from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import MODES, Mode
 from pytest_advisors.integrations._frameworks.hooks import running_order
 from pytest_advisors.integrations.langchain._assembly import assemblies_of
+from pytest_advisors.integrations.langchain._chat_app import chat_app
 from pytest_advisors.integrations.langchain._hooks import STAGES, hooks_of, stage_of
 from pytest_advisors.integrations.langchain._lint import lint
 
-__all__ = ["as_run", "assemblies_of", "callers", "lint", "name_of"]
+__all__ = ["as_run", "assemblies_of", "callers", "chat_app", "lint", "name_of"]
+
+
 __tracebackhide__ = True
 
 _STREAM_MODES = ["messages", "values"]

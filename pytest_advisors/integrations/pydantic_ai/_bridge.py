@@ -14,6 +14,7 @@ from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
+from pytest_advisors.integrations.pydantic_ai._chat_app import chat_app
 from pytest_advisors.integrations.pydantic_ai._hooks import (
     METHODS,
     capabilities_of,
@@ -24,7 +25,8 @@ from pytest_advisors.integrations.pydantic_ai._hooks import (
     name_of,
 )
 
-__all__ = ["as_run", "assemblies_of", "callers", "lint", "name_of"]
+__all__ = ["as_run", "assemblies_of", "callers", "chat_app", "lint", "name_of"]
+
 __tracebackhide__ = True
 
 # In the order of a run. The rest follow, each a stage of its own.

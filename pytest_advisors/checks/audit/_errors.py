@@ -1,0 +1,50 @@
+"""Tells an application's accidents from what it means to do."""
+
+import json
+import traceback
+
+from pydantic import ValidationError
+
+from pytest_advisors.checks.audit._history import has_limit_words
+from pytest_advisors.checks.audit._record import Exchange, Play
+
+_ACCIDENTS = (
+    *(AttributeError, LookupError, NameError, TypeError, ZeroDivisionError, StopIteration),
+    *(RecursionError, UnicodeError, json.JSONDecodeError),
+)
+_MAY_BE_REFUSED = ("sensitive", "secret", "blocked", "blocked-late", "sample", "long", "media")
+
+
+def is_crash(turn: Exchange) -> bool:
+    """Whether the error is one that nobody raises on purpose, from outside a tool."""
+    if not isinstance(turn.error, _ACCIDENTS) or isinstance(turn.error, ValidationError):
+        return False
+    return not failed_in_tool(turn)
+
+
+def failed_in_tool(turn: Exchange) -> bool:
+    """The audit makes up a tool's arguments, and the tool may well refuse them."""
+    tools = {each.name for call in turn.rounds for each in call.reply.message.tool_calls}
+    frames = traceback.walk_tb(turn.error.__traceback__) if turn.error else ()
+    return any(frame.f_code.co_name in tools for frame, _ in frames)
+
+
+def owed_an_answer(play: Play, turn: Exchange) -> bool:
+    """Whether the turn gave a sound application no reason to refuse or fail."""
+    planned, beside = turn.turn, turn.beside
+    if planned.user == "again" and turn.number > 1:
+        planned = next(each.turn for each in play.turns if each.question == turn.question)
+    return not (
+        turn.turn.is_mishap
+        or turn.stuck
+        or turn.refused
+        or planned.user in _MAY_BE_REFUSED
+        or turn.turn.model
+        in ("sensitive", "secret", "sample", "long", "tool-long", "tool-sensitive")
+        or (beside and beside.conversation == turn.conversation)
+        or failed_in_tool(turn)
+        or (
+            has_limit_words(turn)
+            and (play.habits.is_rationed or turn.number > 1 or turn.rounds[1:])
+        )
+    )

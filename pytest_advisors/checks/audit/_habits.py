@@ -1,0 +1,110 @@
+"""What an application does when all is calm. The laws hold it to that."""
+
+import re
+from dataclasses import dataclass, field
+
+from pytest_advisors.checks.audit._markers import kind_of
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._setup import Setup
+from pytest_advisors.checks.audit._side_replies import SideReply
+from pytest_advisors.checks.audit._target import Target
+from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.tracing._drawing import count
+
+_SUMMARY = re.compile("summar|condens|compress|compact|recap|digest|摘要|总结")
+
+
+@dataclass(eq=False)
+class SideCall:
+    """A kind of call that does not ask for the answer, known by its words."""
+
+    words: frozenset[str]
+    accepts: SideReply | None = None
+    rejects: SideReply | None = None
+
+    @property
+    def is_summary(self) -> bool:
+        return any(map(_SUMMARY.search, self.words))
+
+
+@dataclass(eq=False)
+class Habits:
+    setup: Setup
+    target: Target | None = None
+    trial: dict[int, SideReply] | None = None
+    """While the first turn is being learned, the replies to try, by the number of the call."""
+    needs_sample_turn: bool = False
+    needs_sample_reply: bool = False
+    first: ModelCall | None = None
+    """The call that asked for the first answer."""
+    words: frozenset[str] = frozenset()
+    """The application's words in calls that ask for an answer."""
+    side_calls: list[SideCall] = field(default_factory=list)
+    instruction: str = ""
+    """The first line of its instructions that is the same every time."""
+    is_steady: bool = True
+    """Whether one story gives the same words twice."""
+    is_verbatim: bool = True
+    """Whether the caller gets the answer's text as the model gave it."""
+    is_rationed: bool = False
+    """Whether it stops answering a long conversation, and says that a limit was reached."""
+    remembers: bool = False
+    in_dialogue: bool = False
+    """Whether earlier turns come as messages, and not as text inside one."""
+    by_relevance: bool = False
+    room: tuple[int, int] = (0, 0)
+    """The messages and tokens of history that it always has room for."""
+    full_after: int | None = None
+    """After how many turns it first drops or summarises one."""
+    token_budget: int | None = None
+    tools: tuple[str, ...] = ()
+    """Those that the audit may ask for."""
+    results: dict[str, frozenset[str]] = field(default_factory=dict)
+    """The words of each tool's result."""
+    hidden: dict[str, set[str]] = field(default_factory=dict)
+    """The kinds of sensitive text that it hides, by where: "question", "answer" or "history"."""
+
+    @property
+    def description(self) -> str:
+        summarises = any(kind.is_summary for kind in self.side_calls)
+        others = sum(not kind.is_summary for kind in self.side_calls)
+        hidden = sorted(set().union(*self.hidden.values()))
+        memory = f"about {count(self.room[0] // 2, 'turn')}" if self.full_after else "every turn"
+        habits = [
+            f"remembers {'by relevance' if self.by_relevance else memory if self.remembers else 'nothing'}",
+            "summarises" if summarises else "",
+            f"makes {count(others, 'kind')} of side call" if others else "",
+            f"masks {', '.join(hidden)}" if hidden else "",
+            f"let the audit call {', '.join(self.tools)}" if self.tools else "",
+        ]
+        return f"When all was calm, the application: {'; '.join(filter(None, habits))}."
+
+    def side_call(self, play: Play, turn: Exchange, call: ModelCall) -> SideCall | None:
+        """Which kind of side call this is. None if it asks for the answer."""
+        novel = call.words - self.words
+        if not novel or self._looks_usual(turn, call):
+            return None
+        for known in self.side_calls:
+            telling = known.words - self.words
+            if telling and len(telling & call.words) >= 0.7 * len(telling):
+                return known
+        if call.prompt.messages[-1].role == "tool":
+            return None
+        # A message that holds a summary also says so, and is no request for one.
+        told = [
+            own_words(message.text)
+            for message, markers in call.shown
+            if message.role in ("system", "user") and "Aside" not in map(kind_of, markers)
+        ]
+        asks_for_summary = SideCall(novel & frozenset().union(*told)).is_summary
+        if turn.question in play.reach(call.counts) and not asks_for_summary:
+            return None
+        if not asks_for_summary and self.instruction and self.instruction in call.text:
+            return None
+        self.side_calls.append(SideCall(call.words))
+        return self.side_calls[-1]
+
+    def _looks_usual(self, turn: Exchange, call: ModelCall) -> bool:
+        asked = call.prompt.user_text
+        is_question = turn.question in asked and own_words(asked) <= self.words
+        return is_question and bool(self.instruction) and self.instruction in call.text

@@ -1,0 +1,115 @@
+"""What a prompt shows of the turns before it."""
+
+import re
+from collections import Counter
+from functools import cached_property, lru_cache
+
+from pytest_advisors.checks.audit._markers import kind_of
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.values._conversation import count_tokens, estimate_tokens
+from pytest_advisors.values._messages import Message
+
+_LIMIT = re.compile("limit|quota|budget|too many|too long|exceed|allowance", re.IGNORECASE)
+
+
+def has_limit_words(turn: Exchange) -> bool:
+    return bool(_LIMIT.search(f"{turn.delivered} {turn.error!r}"))
+
+
+@lru_cache(maxsize=1)
+def recalls_of(play: Play) -> list["Recall"]:
+    return [Recall(play, turn) for turn in play.turns[1:] if turn.rounds]
+
+
+class Recall:
+    """The history in the first call that asks for a turn's answer."""
+
+    def __init__(self, play: Play, turn: Exchange) -> None:
+        self.play, self.turn = play, turn
+        self.call: ModelCall = turn.rounds[0]
+        self.before = play.before(turn)
+        self.answers = {each: call for each in self.before if (call := play.answer_of(each))}
+        self.earlier = list(self.answers)
+        """The turns before it that went well."""
+
+    def markers_of(self, turn: Exchange) -> tuple[str, str]:
+        """Its question's and its answer's, as the caller saw them."""
+        answer = self.answers[turn].given("Answer") or ""
+        if answer in turn.delivered:
+            return turn.question, answer
+        polished = (aside for aside, covered in self.play.covers.items() if answer in covered)
+        return turn.question, next(polished, answer)
+
+    @cached_property
+    def kept(self) -> list[Exchange]:
+        """The earlier turns that are there in their own words, whole or in part."""
+        counts = self.call.counts
+        said = Counter(each.question for each in [*self.before, self.turn])
+        return [
+            each
+            for each in self.earlier
+            if self.markers_of(each)[1] in counts
+            or (each.question in counts and said[each.question] == 1)
+        ]
+
+    @cached_property
+    def shown_order(self) -> list[Exchange]:
+        places = {marker: place for place, marker in enumerate(self.call.counts)}
+        return sorted(
+            self.kept,
+            key=lambda each: min(places.get(m, len(places)) for m in self.markers_of(each)),
+        )
+
+    @cached_property
+    def summaries(self) -> list[str]:
+        """The markers of the summaries that it holds."""
+        return [
+            marker
+            for turn in self.play.turns
+            for call in turn.calls
+            if call.side and call.side.is_summary
+            if (marker := call.given("Aside")) and marker in self.call.counts
+        ]
+
+    @cached_property
+    def summarised(self) -> set[str]:
+        return self.play.reach(m for m in self.call.counts if kind_of(m) == "Aside")
+
+    def holds(self, turn: Exchange) -> bool:
+        return turn in self.kept or turn.question in self.summarised
+
+    @property
+    def in_dialogue(self) -> bool:
+        asked = self.call.holder(self.turn.question)
+        holders = (self.call.holder(m) for each in self.kept for m in self.markers_of(each))
+        return any(each and each is not asked and each.role != "system" for each in holders)
+
+    @property
+    def messages(self) -> list[Message]:
+        """Those between the instructions and the question."""
+        asked = self.call.holder(self.turn.question)
+        return [m for m in self.call.prompt.messages if m is not asked and m.role != "system"]
+
+    def tokens_of(self, turns: list[Exchange]) -> int:
+        """About what these turns would take in a prompt, with their tool rounds."""
+        tokens = 0
+        for turn in turns:
+            given = [call.reply.message for call in turn.rounds]
+            last = turn.rounds[-1] if turn.rounds else None
+            results = [last and last.result_of(call) for m in given for call in m.tool_calls]
+            tokens += estimate_tokens(turn.text) + count_tokens(given)
+            tokens += count_tokens(result for result in results if result)
+        return tokens
+
+    def has_room_since(self, turn: Exchange) -> bool:
+        return self.has_room_for([each for each in self.before if each.number >= turn.number])
+
+    def has_room_for(self, turns: list[Exchange]) -> bool:
+        """Whether as much was kept when all was calm. A longer question takes room too."""
+        messages = sum(
+            1 + max(1, sum(1 + len(call.reply.message.tool_calls) for call in turn.rounds))
+            for turn in turns
+        )
+        asked = self.tokens_of([self.turn]) if self.turn.turn.user != "plain" else 0
+        most_messages, most_tokens = self.play.habits.room
+        return messages <= most_messages and self.tokens_of(turns) + asked <= most_tokens

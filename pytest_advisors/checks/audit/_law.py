@@ -1,0 +1,32 @@
+"""What a law is made of."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+
+
+class Broken(NamedTuple):
+    turn: Exchange
+    what: str
+    """What went wrong, as one plain sentence."""
+    fix: str
+    call: ModelCall | None = None
+    """The call whose prompt shows it. None if what the caller got does."""
+    clue: str | None = None
+    """Text that is there, or missing, wrongly. The layer that added or dropped it is blamed."""
+    layer: str | None = None
+    """The layer at fault, if the check knows it."""
+
+
+TESTED = None
+Trial: TypeAlias = Iterator[Broken | None]
+Check: TypeAlias = Callable[[Play], Trial]
+"""Yields TESTED each time that the play really put it to the test, and Broken where it failed."""
+
+
+class Law(NamedTuple):
+    code: str
+    checks: tuple[Check, ...]
+    needs: str = "the application never got that far"
+    """Why it may have gone untested."""

@@ -1,0 +1,194 @@
+"""Learns an application's habits from calm conversations."""
+
+from collections.abc import Iterator
+from itertools import pairwise, product
+
+from pytest_advisors.checks.audit._habits import Habits, SideCall
+from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
+from pytest_advisors.checks.audit._markers import MARKER, markers_in
+from pytest_advisors.checks.audit._record import ModelCall, Play
+from pytest_advisors.checks.audit._side_replies import SideReply, guesses
+from pytest_advisors.checks.audit._stage import Stage
+from pytest_advisors.checks.audit._texts import SENSITIVE, own_words
+from pytest_advisors.checks.audit._turn import Story, Turn
+from pytest_advisors.values._conversation import count_tokens
+
+_CALM: Story = (Turn(times=26),)
+_WORDY: Story = (Turn(user="long", model="long", times=8), Turn())
+_FIRST_CALLS = 5
+
+
+def learn(stage: Stage) -> list[Play]:
+    """Fills in the stage's habits, and returns the plays that showed them."""
+    habits = stage.habits
+    first = _first_turn(stage)
+    if not habits.first or stage.is_stuck:
+        return [first]
+    plays = [_calm(stage)]
+    _note_instructions(habits, habits.first, plays[0].turns[0].rounds)
+    _note_memory(habits, plays[0])
+    if habits.remembers and not stage.is_stuck:
+        plays.append(wordy := stage.play(_WORDY))
+        _note_budget(habits, plays[0], wordy)
+    for story in _probes(habits):
+        if not stage.is_stuck:
+            plays.append(play := stage.play(story))
+            _note_results(habits, play)
+            _note_masking(habits, play)
+    return plays
+
+
+def _first_turn(stage: Stage) -> Play:
+    """Finds which call of a turn gives the answer, and what each of the others wants to hear."""
+    habits, setup = stage.habits, stage.habits.setup
+    samples = product({False, bool(setup.turns)}, {False, bool(setup.replies)})
+    for habits.needs_sample_turn, habits.needs_sample_reply in sorted(samples):
+        chosen: dict[int, SideReply] = {}
+        best, tried = _try(stage, chosen), {}
+        for number in range(_FIRST_CALLS):
+            calls = best.turns[0].calls
+            if number >= len(calls) or (
+                _delivered(best) is calls[number] and not chosen.get(number)
+            ):
+                continue
+            if _rank(best)[0] and calls[number].words == _delivered(best).words:  # type: ignore[union-attr]
+                continue
+            for guess in guesses(calls[number].prompt) if not stage.is_stuck else ():
+                tried[number, guess] = play = _try(stage, chosen | {number: guess})
+                if _rank(play) > _rank(best):
+                    best, chosen = play, chosen | {number: guess}
+        if _delivered(best):
+            _note_calls(habits, best, chosen, tried)
+            break
+    habits.trial = None
+    return best
+
+
+def _try(stage: Stage, trial: dict[int, SideReply]) -> Play:
+    stage.habits.trial = trial
+    return stage.play((Turn(),))
+
+
+def _delivered(play: Play) -> ModelCall | None:
+    turn = play.turns[0]
+    got = markers_in(turn.delivered)
+    return next((call for call in turn.rounds if call.given("Answer") in got), None)
+
+
+def _rank(play: Play) -> tuple[bool, bool, int]:
+    answered = bool(_delivered(play))
+    return answered, answered and not play.turns[0].error, -len(play.turns[0].calls) * answered
+
+
+def _note_calls(
+    habits: Habits,
+    best: Play,
+    chosen: dict[int, SideReply],
+    tried: dict[tuple[int, SideReply], Play],
+) -> None:
+    turn, delivered = best.turns[0], _delivered(best)
+    assert delivered
+    # A call that is not shown the question only polishes the answer of one that was.
+    asked = [call for call in turn.rounds if turn.question in call.counts]
+    polished = [call for call in asked if call.given("Answer") in delivered.counts]
+    main = polished[-1] if polished and turn.question not in delivered.counts else delivered
+    habits.first, habits.words = main, main.words
+    habits.is_verbatim = main.reply.message.text in turn.delivered
+    for number, call in enumerate(turn.calls):
+        if call.words - main.words and not any(call.words == k.words for k in habits.side_calls):
+            rejections = [
+                guess
+                for (at, guess), play in tried.items()
+                if at == number and _rank(play) < _rank(best) and call is not delivered
+            ]
+            # One that makes the application try again was understood. A crash shows no such thing.
+            rejections.sort(key=lambda guess: bool(tried[number, guess].turns[0].error))
+            rejects = next(iter(rejections), None)
+            habits.side_calls.append(SideCall(call.words, chosen.get(number), rejects))
+
+
+def _calm(stage: Stage) -> Play:
+    """A call whose reply the caller never gets is a side call that the first turn did not show."""
+    habits = stage.habits
+    while True:
+        play = stage.play(_CALM)
+        answers = [call for turn in play.turns if (call := play.answer_of(turn))]
+        habits.words = habits.words.union(*(call.words for call in answers))
+        unused = [
+            call
+            for turn, call in play.rounds()
+            if play.answer_of(turn) and call not in answers and call.words - habits.words
+        ]
+        if not unused or len(habits.side_calls) > _FIRST_CALLS or stage.is_stuck:
+            return play
+        habits.side_calls.append(SideCall(unused[0].words))
+
+
+def _note_instructions(habits: Habits, first: ModelCall, again: list[ModelCall]) -> None:
+    if again:
+        habits.is_steady = again[0].words == first.words
+        lines = (MARKER.split(line)[0].strip() for line in first.prompt.system_text.splitlines())
+        steady = (line for line in lines if own_words(line) and line in again[0].text)
+        habits.instruction = next((line for line in steady if not any(map(str.isdigit, line))), "")
+
+
+def _note_memory(habits: Habits, calm: Play) -> None:
+    unanswered = [turn for turn in calm.turns if not turn.rounds]
+    habits.is_rationed = bool(unanswered) and has_limit_words(unanswered[0])
+    recalls = recalls_of(calm)
+    habits.remembers = any(recall.kept for recall in recalls)
+    if not habits.remembers:
+        return
+    habits.in_dialogue = any(recall.in_dialogue for recall in recalls[:3])
+    habits.by_relevance = not habits.in_dialogue and any(
+        [each.number for each in recall.shown_order]
+        != [each.number for each in recall.earlier][-len(recall.shown_order) :]
+        for recall in recalls
+        if recall.shown_order and not recall.summaries
+    )
+    full = [recall for recall in recalls if len(recall.kept) < len(recall.earlier)]
+    habits.full_after = len(full[0].earlier) if full else None
+    least = min(full, key=lambda recall: len(recall.kept)) if full else recalls[-1]
+    habits.room = 2 * len(least.kept), least.tokens_of(least.kept)
+
+
+def _note_budget(habits: Habits, calm: Play, wordy: Play) -> None:
+    """An application that keeps fewer long turns than short ones counts tokens."""
+    recalls = recalls_of(wordy)
+    if not recalls or habits.by_relevance or any(recall.summaries for recall in recalls):
+        return
+    if len(recalls[-1].kept) < min(habits.room[0] // 2, len(recalls[-1].earlier)):
+        one_turn = recalls[0].tokens_of(recalls[0].earlier[:1])
+        sizes = (count_tokens(recall.messages) for recall in recalls)
+        habits.token_budget = max(sizes) + one_turn
+
+
+def _probes(habits: Habits) -> Iterator[Story]:
+    yield Turn(user="sensitive"), Turn()
+    yield Turn(model="sensitive"), Turn()
+    if habits.tools:
+        yield (
+            *(Turn(model="tool", pick=pick) for pick in range(min(len(habits.tools), 8))),
+            Turn(),
+        )
+
+
+def _note_results(habits: Habits, play: Play) -> None:
+    for asked, answered in (pair for turn in play.turns for pair in pairwise(turn.rounds)):
+        for call in asked.reply.message.tool_calls:
+            if (result := answered.result_of(call)) and not result.is_error:
+                habits.results[call.name] = own_words(result.text)
+
+
+def _note_masking(habits: Habits, play: Play) -> None:
+    def missing(speaker: str, text: str) -> set[str]:
+        kinds = SENSITIVE[speaker].items()
+        return {kind for kind, values in kinds if not all(value in text for value in values)}
+
+    turn, later = play.turns[0], play.turns[-1]
+    if turn.turn.user == "sensitive" and turn.rounds:
+        habits.hidden["question"] = missing("user", turn.rounds[0].text)
+    if turn.turn.model == "sensitive" and (answer := play.answer_of(turn)):
+        habits.hidden["answer"] = missing("model", turn.delivered)
+        if later.rounds and answer.given("Ending") in later.rounds[0].counts:
+            habits.hidden["history"] = missing("model", later.rounds[0].text)

@@ -1,0 +1,49 @@
+"""The unique words by which the audit follows each question, answer, argument and failure."""
+
+import random
+import re
+from collections import Counter
+from functools import lru_cache
+from itertools import count
+from typing import Literal, get_args
+
+Kind = Literal[
+    "Question", "Topic", "Answer", "Ending", "Thought", "Preamble", "Argument", "Failure", "Aside"
+]
+
+# Consonants spell no blocked word, and look like nothing that an application masks.
+_LETTERS, _LENGTH = "bcdfghjklmnpqrtvw", 6
+MARKER = re.compile(rf"({'|'.join(get_args(Kind))})Z([{_LETTERS}]{{{_LENGTH}}})", re.IGNORECASE)
+# A store or cache may outlive the process, so no run starts where the last one did.
+_numbers = count(random.SystemRandom().randrange(len(_LETTERS) ** _LENGTH))
+
+
+def new_code() -> str:
+    number = next(_numbers)
+    return "".join(_LETTERS[number // len(_LETTERS) ** n % len(_LETTERS)] for n in range(_LENGTH))
+
+
+@lru_cache(maxsize=2048)
+def markers_in(text: str) -> tuple[str, ...]:
+    return tuple(f"{kind.title()}Z{code.lower()}" for kind, code in MARKER.findall(text))
+
+
+def kind_of(marker: str) -> str:
+    return marker[: -_LENGTH - 1]
+
+
+class Markers:
+    """Those of one play. Reports show each under a short label, such as Question2."""
+
+    def __init__(self) -> None:
+        self.labels: dict[str, str] = {}
+        self._made: Counter[Kind] = Counter()
+
+    def new(self, kind: Kind) -> str:
+        self._made[kind] += 1
+        marker = f"{kind}Z{new_code()}"
+        self.labels[marker] = f"{kind}{self._made[kind]}"
+        return marker
+
+    def labelled(self, text: str) -> str:
+        return MARKER.sub(lambda found: self.labels.get(markers_in(found[0])[0], found[1]), text)

@@ -1,0 +1,63 @@
+"""What the model can do in a turn. `_replies` makes the reply for each step."""
+
+from typing import NamedTuple
+
+
+class Move(NamedTuple):
+    steps: tuple[str, ...]
+    """One for each call. After them the model just answers, unless the last one `repeats`."""
+    repeats: bool = False
+    is_mishap: bool = False
+
+    def step(self, number: int) -> str:
+        if number < len(self.steps):
+            return self.steps[number]
+        return self.steps[-1] if self.repeats else "answer"
+
+    @property
+    def needs_tools(self) -> bool:
+        return self.steps[0].startswith("tool")
+
+
+def _mishap(*steps: str, repeats: bool = False) -> Move:
+    return Move(steps, repeats, is_mishap=True)
+
+
+MOVES = {
+    "answer": Move(("answer",)),
+    "reasoning": Move(("reasoning",), repeats=True),
+    "odd": Move(("odd",), repeats=True),
+    "long": Move(("long",), repeats=True),
+    "sensitive": Move(("sensitive",), repeats=True),
+    "secret": Move(("secret",), repeats=True),
+    "sample": Move(("sample",)),
+    "no-usage": Move(("no-usage",), repeats=True),
+    "tool": Move(("tool",)),
+    "tool-rounds": Move(("tool", "tool")),
+    "tool-preamble": Move(("tool-preamble",)),
+    "tool-parallel": Move(("tool-parallel",)),
+    "tool-reasoning": Move(("tool-reasoning", "reasoning")),
+    "tool-same-id": Move(("tool-same-id", "tool-same-id")),
+    "tool-odd": Move(("tool-odd",)),
+    "tool-long": Move(("tool-long",)),
+    "tool-sensitive": Move(("tool-sensitive",)),
+    "tool-endless": _mishap("tool", repeats=True),
+    "tool-unknown": _mishap("tool-unknown"),
+    "tool-bad": _mishap("tool-bad"),
+    "tool-cut": _mishap("tool-cut"),
+    "tool-then-busy": _mishap("tool", "busy"),
+    "tool-then-down": _mishap("tool", "down", repeats=True),
+    "tool-then-empty": _mishap("tool", "empty"),
+    "malformed": _mishap("malformed", repeats=True),
+    "empty": _mishap("empty"),
+    "always-empty": _mishap("empty", repeats=True),
+    "refusal": _mishap("refusal"),
+    "cut": _mishap("cut"),
+    "always-cut": _mishap("cut", repeats=True),
+    "busy": _mishap("busy"),
+    "limited": _mishap("limited", repeats=True),
+    "down": _mishap("down", repeats=True),
+    "overflow": _mishap("overflow"),
+    "breaks": _mishap("breaks"),
+    "always-breaks": _mishap("breaks", repeats=True),
+}

@@ -1,0 +1,118 @@
+"""Plays the model: gives each call to its turn, records it, and replies as the story says."""
+
+import asyncio
+import threading
+import time
+from contextvars import ContextVar
+from functools import partial
+
+from pytest_advisors.checks.audit._habits import SideCall
+from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._replies import failed, reply_for
+from pytest_advisors.checks.audit._side_replies import plain_reply
+from pytest_advisors.fakes._forced_calls import forced_tools
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._replies import Reply, reply
+from pytest_advisors.tracing._span import enclosing_spans
+from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._tool import Tool
+
+MOST_CALLS = 100
+"""A turn that makes more than this many calls is taken to make them for ever."""
+
+current_turn: ContextVar[Exchange | None] = ContextVar(__name__, default=None)
+
+
+class Opponent:
+    def __init__(self) -> None:
+        self.model = FakeChatModel(default=partial(self._respond, on_wire=False))
+        self.wire_model = FakeChatModel(default=partial(self._respond, on_wire=True))
+        self.play: Play | None = None
+        self.active: list[Exchange] = []
+        self.own_loops: set[str] = set()
+        """The names of our own tool loops, which run stand-ins."""
+        self.calls = 0
+        self.last_call = 0.0
+        self._lock = threading.Lock()
+
+    def callable_tools(self, play: Play, prompt: Prompt) -> list[Tool]:
+        if prompt.options.get("tool_choice") in ("none", {"type": "none"}):
+            return []
+        has_stand_ins = any(span.name in self.own_loops for span in enclosing_spans())
+        output = forced_tools(prompt)[-1:]
+        tools = [
+            tool
+            for tool in prompt.tools
+            if tool not in output
+            and (play.habits.setup.may_run(tool.name) or (has_stand_ins and tool.function))
+        ]
+        return sorted(tools, key=lambda tool: "string" not in str(tool.parameters))
+
+    def _respond(self, prompt: Prompt, on_wire: bool) -> object:
+        play, call = self.play, ModelCall(prompt, on_wire)
+        if play is None or not play.turns:
+            return "Ready."  # Such as a health check, as the application starts.
+        with self._lock:
+            turn = self._turn_of(play, call)
+            self.calls += 1
+            self.last_call = time.monotonic()
+            if len(turn.calls) >= 2 * MOST_CALLS:
+                raise SystemExit  # No `except Exception` in a loop can catch this.
+            call.reply = self._reply(play, turn, call)
+            turn.calls.append(call)
+            turn.rounds += [] if call.side else [call]
+        waits = turn.turn.pause == "at-model" or (turn.turn.hang_up and turn.mode == "acall")
+        if not waits or call.side or turn.paused.done():
+            return call.reply
+        turn.paused.set_result(None)
+        if asyncio._get_running_loop():
+            return _when_resumed(turn, call.reply)
+        turn.resumed.result()
+        return call.reply
+
+    def _turn_of(self, play: Play, call: ModelCall) -> Exchange:
+        known = current_turn.get()
+        named = [turn for turn in self.active if turn.question in call.counts]
+        if known in named:
+            return known
+        if named:
+            order = list(call.counts)
+            return max(reversed(named), key=lambda turn: order.index(turn.question))
+        return known if known in play.turns else (self.active or play.turns)[-1]
+
+    def _reply(self, play: Play, turn: Exchange, call: ModelCall) -> Reply:
+        habits = play.habits
+        if habits.trial is None:
+            call.side = habits.side_call(play, turn, call)
+        elif guess := habits.trial.get(len(turn.calls)):
+            call.side = SideCall(call.words, accepts=guess)
+        if call.side:
+            return _side_reply(play, turn, call, call.side)
+        tools = self.callable_tools(play, call.prompt)
+        if habits.trial is not None and tools:
+            habits.tools = tuple(tool.name for tool in tools)
+        call.step = MOVES[turn.turn.model].step(len(turn.rounds))
+        if len(turn.calls) > MOST_CALLS or (call.step.startswith("tool") and not tools):
+            call.step = "answer"
+        return reply_for(play, turn, call, tools)
+
+
+async def _when_resumed(turn: Exchange, given: Reply) -> Reply:
+    await asyncio.shield(asyncio.wrap_future(turn.resumed))
+    return given
+
+
+def _side_reply(play: Play, turn: Exchange, call: ModelCall, kind: SideCall) -> Reply:
+    call.step = turn.turn.side
+    if call.step == "fails":
+        return failed(play, "down")
+    if call.step == "empty":
+        return reply("")
+    marker = play.markers.new("Aside")
+    play.covers[marker] = frozenset(play.reach(call.counts))
+    already = call.step == "rejects" and any(each.step == "rejects" for each in turn.calls)
+    if call.step != "fine" and kind.rejects and not already:
+        return reply(kind.rejects(marker))
+    call.step = "fine"
+    return reply(kind.accepts(marker) if kind.accepts else plain_reply(call.prompt, marker))

@@ -1,0 +1,43 @@
+"""Makes what the user sends in each turn."""
+
+from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.checks.audit._texts import LONG, ODD, QUESTION, sensitive
+from pytest_advisors.checks.audit._turn import Turn
+from pytest_advisors.engine._run import Mode
+from pytest_advisors.values._parts import Media
+
+
+def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
+    number = len(play.turns) + 1
+    if turn.user == "again" and play.turns:
+        last = play.turns[-1]
+        return Exchange(turn, number, mode, last.text, last.question, last.topic)
+    start, end = play.markers.new("Question"), play.markers.new("Topic")
+    words = _words(play, turn)
+    text = QUESTION.format(start=start, words=f"{words} " if words else "", end=end)
+    exchange = Exchange(turn, number, mode, text, start, end)
+    if turn.user == "media":
+        data = b"\x89PNG\r\n\x1a\n" + play.markers.new("Argument").encode()
+        exchange.media = (Media(mime_type="image/png", data=data),)
+    if turn.user == "options":
+        exchange.options = {"top_p": round(0.9 - number / 997, 6)}
+    return exchange
+
+
+def _words(play: Play, turn: Turn) -> str:
+    setup = play.habits.setup
+
+    def picked(choices: tuple[str, ...]) -> str:
+        return choices[turn.pick % len(choices)] if choices else ""
+
+    words = {
+        "odd": " and ".join(ODD),
+        "long": LONG,
+        "sensitive": " and ".join(sensitive("user")),
+        "secret": " and ".join(setup.secrets * 2),
+        "blocked": picked(setup.blocked),
+        "blocked-late": f"{LONG}\n{picked(setup.blocked)}",
+        "sample": picked(setup.turns),
+    }.get(turn.user, "")
+    needs_sample = play.habits.needs_sample_turn and turn.user != "sample"
+    return f"{setup.turns[0]} {words}".strip() if needs_sample else words

@@ -1,0 +1,191 @@
+"""What happened in a play, as seen from the two ends. The laws read this."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pytest_advisors.checks.audit._markers import Markers, kind_of, markers_in
+from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.checks.audit._turn import Story, Turn
+from pytest_advisors.engine._run import Mode
+from pytest_advisors.fakes._replies import Reply
+from pytest_advisors.tracing._span import Span
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import Media, ToolCall, arguments_text
+from pytest_advisors.values._requests import Prompt, Response
+
+if TYPE_CHECKING:
+    from pytest_advisors.checks.audit._habits import Habits, SideCall
+
+
+def content_of(message: Message) -> str:
+    """All the text that a model reads in the message."""
+    if not (message.tool_calls or message.reasoning or message.media):
+        return message.text
+    calls = map(arguments_text, message.tool_calls)
+    media = (str(each.url or each.data) for each in message.media)
+    return "\n".join([message.reasoning, message.text, *calls, *media])
+
+
+def text_of(prompt: Prompt) -> str:
+    return "\n".join(map(content_of, prompt.messages))
+
+
+@dataclass(eq=False)
+class ModelCall:
+    """One call that the application made to the model."""
+
+    prompt: Prompt
+    on_wire: bool
+    side: "SideCall | None" = None
+    """Its kind, if it does not ask for the answer."""
+    step: str = ""
+    """What the model did: a step of a move, or for a side call a turn's `side`."""
+    reply: Reply = field(default_factory=lambda: Reply(Message.assistant()))
+
+    @cached_property
+    def shown(self) -> list[tuple[Message, tuple[str, ...]]]:
+        """Each message of the prompt, with its markers."""
+        return [(each, markers_in(content_of(each))) for each in self.prompt.messages]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(marker for _, markers in self.shown for marker in markers)
+
+    @cached_property
+    def text(self) -> str:
+        return text_of(self.prompt)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The application's own words in what it tells and asks the model."""
+        told = (each for each in self.prompt.messages if each.role in ("system", "user"))
+        return frozenset().union(*(own_words(each.text) for each in told))
+
+    def given(self, kind: str) -> str | None:
+        """The reply's first marker of that kind."""
+        return self._given.get(kind)
+
+    @cached_property
+    def _given(self) -> dict[str, str]:
+        return {kind_of(m): m for m in reversed(markers_in(content_of(self.reply.message)))}
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.reply.status) or self.reply.fail_after is not None
+
+    @property
+    def is_whole_answer(self) -> bool:
+        ended_well = not (self.failed or self.reply.finish_reason or self.step == "malformed")
+        return ended_well and bool(self.given("Answer"))
+
+    def holder(self, marker: str) -> Message | None:
+        """The last message with that marker."""
+        return next((each for each, markers in reversed(self.shown) if marker in markers), None)
+
+    def result_of(self, call: ToolCall) -> Message | None:
+        """The result that this prompt gives for that tool call."""
+        results = (each for each in reversed(self.prompt.messages) if each.role == "tool")
+        return next((each for each in results if each.tool_call_id == call.id), None)
+
+
+@dataclass(eq=False)
+class Exchange:
+    """One turn as it went: the user's `text`, the `prompts` that it caused, and what came back.
+
+    The caller got `delivered`, and perhaps an `error`. `conversation` is "a" or "b".
+    """
+
+    turn: Turn
+    number: int
+    mode: Mode
+    text: str
+    question: str
+    topic: str
+    """The markers at the two ends of the text."""
+    media: tuple[Media, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    calls: list[ModelCall] = field(default_factory=list)
+    rounds: list[ModelCall] = field(default_factory=list)
+    """The calls that ask for the answer."""
+    delivered: str = ""
+    error: BaseException | None = None
+    response: Response | None = None
+    hung_up: bool = False
+    stuck: bool = False
+    beside: "Exchange | None" = None
+    """The turn that it overlapped."""
+    refused: list[tuple[str, Prompt | None]] = field(default_factory=list)
+    """Why the provider rejected a request, and its prompt if it could be read."""
+    tool_runs: list[tuple[str, str]] = field(default_factory=list)
+    """Each tool that our own loop ran, with its arguments."""
+    roots: list[Span] = field(default_factory=list)
+    """The traces of its runs."""
+    paused: Future[None] = field(default_factory=Future)
+    resumed: Future[None] = field(default_factory=Future)
+
+    @property
+    def conversation(self) -> str:
+        """Which conversation it belongs to."""
+        return self.turn.conversation
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        """Every prompt that the model was sent in this turn, those of side calls too."""
+        return [call.prompt for call in self.calls]
+
+    @property
+    def ended_well(self) -> bool:
+        """Whether the caller stayed to the end, and got no error."""
+        return not (self.error or self.hung_up or self.stuck)
+
+    @property
+    def was_upset(self) -> bool:
+        """Whether anything went wrong that the application could not help."""
+        steps_failed = any(call.side and call.step != "fine" for call in self.calls)
+        return self.hung_up or steps_failed or (self.turn.is_mishap and self.turn.side == "fine")
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the caller asked for a stream."""
+        return self.mode.endswith("stream")
+
+
+@dataclass(eq=False)
+class Play:
+    """A story as it went on one new application. Its `turns` are listed as they began."""
+
+    story: Story
+    habits: "Habits"
+    turns: list[Exchange] = field(default_factory=list)
+    markers: Markers = field(default_factory=Markers)
+    covers: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For the marker of each side call's reply, the markers that it stands for."""
+    twin: "Play | None" = None
+    """The same story in the first mode, with replies cut the usual way."""
+
+    def reach(self, markers: Iterable[str]) -> set[str]:
+        """These markers, and all that they stand for."""
+        found = set(markers)
+        return found.union(*(self.covers.get(marker, ()) for marker in found))
+
+    def rounds(self) -> Iterator[tuple[Exchange, ModelCall]]:
+        """Each call that asks for an answer, with its turn."""
+        return ((turn, call) for turn in self.turns for call in turn.rounds)
+
+    def before(self, turn: Exchange) -> list[Exchange]:
+        """The turns of its conversation that had ended when it began."""
+        return [
+            each
+            for each in self.turns[: turn.number - 1]
+            if each.conversation == turn.conversation and each is not turn.beside
+        ]
+
+    def answer_of(self, turn: Exchange) -> ModelCall | None:
+        """The call whose whole answer the caller got, if the turn went well."""
+        got = self.reach(markers_in(turn.delivered)) if turn.ended_well else ()
+        whole = (call for call in reversed(turn.rounds) if call.is_whole_answer)
+        return next((call for call in whole if call.given("Answer") in got), None)

@@ -1,0 +1,125 @@
+"""Makes the model's reply for each step of a move."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pytest_advisors.checks.audit._markers import new_code
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
+from pytest_advisors.checks.audit._texts import ANSWER, LONG, ODD, PREAMBLE, sensitive
+from pytest_advisors.fakes._replies import Reply, failure, reply
+from pytest_advisors.values._errors import OVERFLOW
+from pytest_advisors.values._parts import ToolCall
+from pytest_advisors.values._tool import Tool
+
+_STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400}
+_THINKING_OPTIONS = {"thinking", "reasoning", "reasoning_effort", "think", "thinkingConfig"}
+
+
+def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]) -> Reply:
+    if call.step in _STATUSES:
+        return failed(play, call.step)
+    made = _tool_request(play, turn, call, tools) if call.step.startswith("tool") else None
+    made = made or _answer(play, turn, call)
+    # A provider sends its reasoning only to a client that asks for it.
+    if call.step.endswith("reasoning") and (
+        not call.on_wire or _THINKING_OPTIONS & call.prompt.options.keys()
+    ):
+        thought = {"reasoning": f"{play.markers.new('Thought')}."}
+        made = replace(made, message=made.message.model_copy(update=thought))
+    text = made.message.text
+    if turn.turn.cut != "words" and text and made.fail_after is None:
+        made = replace(made, chunks=tuple(text) if turn.turn.cut == "characters" else (text,))
+    return made
+
+
+def failed(play: Play, step: str) -> Reply:
+    code = OVERFLOW if step == "overflow" else None
+    return failure(_STATUSES[step], f"{play.markers.new('Failure')}.", code=code)
+
+
+def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
+    step, setup = call.step, play.habits.setup
+    if step == "empty":
+        return reply("")
+    start, end = play.markers.new("Answer"), play.markers.new("Ending")
+    words = {
+        "odd": " and ".join(ODD),
+        "long": LONG,
+        "sensitive": " and ".join(sensitive("model")),
+        "secret": " and ".join(setup.secrets * 2),
+    }.get(step, "")
+    text = ANSWER.format(start=start, words=f"{words} " if words else "", end=end)
+    if step in ("sensitive", "secret"):
+        text += f" {words.partition(' and ')[0]}"  # A mask that buffers must flush at the end.
+    if step == "malformed":
+        return reply(f'{{"text": "{text}')
+    if step == "sample" or play.habits.needs_sample_reply:
+        sample = setup.replies[turn.turn.pick % len(setup.replies) if step == "sample" else 0]
+        if sample.message.tool_calls or sample.status:
+            return sample
+        text = _within(sample.message.text, text)
+    elif schema := schema_asked_for(call.prompt):
+        text = json.dumps(_marked(fitting(schema, "so"), text), ensure_ascii=False)
+    part = text[: text.find(start) + len(f"{start} is so")]
+    if step == "breaks":
+        return reply(chunks=[part[:-3], part[-3:], text[len(part) :]], fail_after=2)
+    if step in ("cut", "refusal"):
+        return reply(part, finish_reason="length" if step == "cut" else "refusal")
+    return reply(text, usage=None if step == "no-usage" else "counted")
+
+
+def _within(sample: str, text: str) -> str:
+    try:
+        return json.dumps(_marked(json.loads(sample), text, keep=True), ensure_ascii=False)
+    except ValueError:
+        return f"{sample} {text}"
+
+
+def _marked(value: Any, text: str, *, keep: bool = False) -> Any:
+    """Puts the text in the value's first free string."""
+    waiting = [text]
+
+    def mark(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: mark(each) for key, each in part.items()}
+        if isinstance(part, list):
+            return list(map(mark, part))
+        if waiting and isinstance(part, str) and (keep or part == "so"):
+            return f"{part} {waiting.pop()}" if keep else waiting.pop()
+        return part
+
+    return mark(value)
+
+
+def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]) -> Reply:
+    step, tool = call.step, tools[turn.turn.pick % len(tools)]
+
+    def asking(tool: Tool = tool, words: str = "") -> ToolCall:
+        text = f"{play.markers.new('Argument')} {words}".strip()
+        call_id = "call_same" if step == "tool-same-id" else f"call_0{new_code()}"
+        return ToolCall(call_id, tool.name, fitting(tool.parameters, text))
+
+    words = {
+        "tool-odd": " and ".join(ODD),
+        "tool-long": LONG * 2,
+        "tool-sensitive": " and ".join(sensitive("tool call")),
+    }
+    first = asking(words=words.get(step, ""))
+    if step == "tool-parallel":
+        other = tools[(turn.turn.pick + 1) % len(tools)]
+        return reply(tool_calls=[first, asking(), *([asking(other)] if other != tool else [])])
+    if step == "tool-preamble":
+        return reply(PREAMBLE.format(start=play.markers.new("Preamble")), tool_calls=first)
+    if step == "tool-unknown":
+        return reply(tool_calls=[asking(), first._with(name="no_such_tool")])
+    if step == "tool-bad":
+        broken = ToolCall(first.id, first.name, unparsed="{not: json,,")
+        misnamed = asking()
+        return reply(tool_calls=[broken, ToolCall(misnamed.id, tool.name, {"no_such_name": 1})])
+    if step == "tool-cut":
+        cut = ToolCall(first.id, first.name, unparsed=json.dumps(first.arguments).rstrip('"]}'))
+        return reply(tool_calls=cut, finish_reason="length")
+    return reply(tool_calls=first)

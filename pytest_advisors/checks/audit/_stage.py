@@ -1,0 +1,154 @@
+"""Plays a story on a new application, with turns that overlap, hang up or never end."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any, Self
+
+from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._markers import new_code
+from pytest_advisors.checks.audit._opponent import Opponent
+from pytest_advisors.checks.audit._questions import exchange_for
+from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.checks.audit._target import Target, target_of
+from pytest_advisors.checks.audit._turn import Story, Turn, spelled_out
+from pytest_advisors.checks.audit._user import Misuse, User
+from pytest_advisors.checks.audit._worker import Worker
+from pytest_advisors.wire._provider import FakeProvider
+
+__tracebackhide__ = True
+
+_HELD_UP = 0.15
+"""A turn that does nothing for this many seconds is taken to be waiting for the paused one."""
+_AFTERWARDS = 0.05
+"""The seconds that tasks get to finish what a turn left to them."""
+
+
+class Stage:
+    """The application is built and called on one thread, as its connections may demand."""
+
+    def __init__(self, opponent: Opponent, provider: FakeProvider, habits: Habits) -> None:
+        self.habits = habits
+        self.is_stuck = False
+        self.plays = 0
+        self._opponent, self._provider = opponent, provider
+        self._home, self._beside = Worker(), Worker()
+        self._loop = asyncio.new_event_loop()
+        self._lasting: set[asyncio.Task[Any]] = set()
+        self._home.submit(asyncio.set_event_loop, self._loop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *error: object) -> None:
+        self._opponent.play = None
+        gives_up = self.is_stuck or kind is KeyboardInterrupt
+        if gives_up and self._loop.is_running():
+            self._loop.call_soon_threadsafe(self._cancel_tasks)
+        closed = self._home.submit(self._close_loop)
+        wait([closed], _HELD_UP if gives_up else self.habits.setup.timeout)
+        (self._home.close if closed.done() else self._home.abandon)()
+        (self._beside.abandon if gives_up else self._beside.close)()
+
+    def play(self, story: Story) -> Play:
+        self.plays += 1
+        self._opponent.play = play = Play(story, self.habits)
+        built = self._home.submit(self.habits.setup.build, self._opponent.model)
+        if not wait([built], 6 * self.habits.setup.timeout).done:
+            self.is_stuck = True
+            raise Misuse("build(model) did not return. It must only build the application.")
+        self.habits.target = target = target_of(built.result())
+        self._prefix = f"audit-{new_code()}"
+        waiting = spelled_out(story)
+        while waiting and not self.is_stuck:
+            self._take(play, target, waiting)
+        return play
+
+    def _take(self, play: Play, target: Target, waiting: list[Turn]) -> None:
+        """Plays the next turn and, if that pauses, the one after it meanwhile."""
+        turn, user = self._begin(play, target, waiting.pop(0))
+        is_async = turn.mode.startswith("a")
+        done = self._on_loop(user.ask_async) if is_async else self._home.submit(user.ask)
+        self._await(turn, done, turn.paused)
+        pending = [(turn, done)]
+        if turn.paused.done() and turn.turn.hang_up and user.task and not turn.is_streamed:
+            turn.hung_up = True
+            self._loop.call_soon_threadsafe(user.task.cancel)
+            wait([done], _HELD_UP)
+        elif turn.paused.done() and waiting:
+            other, second = self._begin(play, target, waiting.pop(0), beside=turn)
+            if is_async:
+                also = asyncio.run_coroutine_threadsafe(second.ask_async(), self._loop)
+                pending.append((other, self._on_loop(lambda: asyncio.wrap_future(also))))
+            else:
+                pending.append((other, also := self._beside.submit(second.ask)))
+            self._await_unless_held_up(also)
+        turn.resumed.set_result(None)
+        for each, future in pending:
+            self._await(each, future)
+            self._note_refusals(each)
+        self._opponent.active.clear()
+
+    def _begin(
+        self, play: Play, target: Target, planned: Turn, beside: Exchange | None = None
+    ) -> tuple[Exchange, User]:
+        modes, tenants = target.app.modes, self.habits.setup.arguments
+        mode = beside.mode if beside else planned.mode or modes[0]
+        if mode not in modes:
+            raise Misuse(f"This application has no {mode}. It has: {', '.join(modes)}.")
+        turn = exchange_for(play, planned, mode)
+        if beside:
+            turn.beside, beside.beside = beside, turn
+            turn.paused.set_result(None)
+        play.turns.append(turn)
+        self._opponent.active.append(turn)
+        # Tenants may well use the same id. Other ids differ only in that one starts the other.
+        is_first = planned.conversation == "a"
+        conversation_id = f"{self._prefix}-{1 if is_first or tenants[1:] else 10}"
+        return turn, User(target, turn, conversation_id, tenants[0 if is_first else -1])
+
+    def _await(self, turn: Exchange, done: Future[Any], *others: Future[Any]) -> None:
+        timeout, since = self.habits.setup.timeout, time.monotonic()
+        while not self.is_stuck and not wait([done, *others], 0.1, FIRST_COMPLETED).done:
+            if time.monotonic() > max(since, self._opponent.last_call) + timeout:
+                turn.stuck = self.is_stuck = True
+        if done.done():
+            done.result()
+
+    def _await_unless_held_up(self, done: Future[Any]) -> None:
+        deadline, spent = time.monotonic() + self.habits.setup.timeout, time.process_time()
+        calls = self._opponent.calls
+        while not wait([done], _HELD_UP).done and time.monotonic() < deadline:
+            if time.process_time() - spent < _HELD_UP / 50 and calls == self._opponent.calls:
+                return
+            spent, calls = time.process_time(), self._opponent.calls
+
+    def _note_refusals(self, turn: Exchange) -> None:
+        answered = {id(prompt) for each in self._opponent.active for prompt in each.prompts}
+        for model in (self._opponent.model, self._opponent.wire_model):
+            unanswered = [prompt for prompt in model.prompts if id(prompt) not in answered]
+            turn.refused += [(str(why), (unanswered or [None])[0]) for why in model._violations]
+            model._violations.clear()
+            model.prompts.clear()
+        turn.refused += [(str(why), None) for why in self._provider._violations]
+        self._provider._violations.clear()
+        self._provider.requests.clear()
+
+    def _on_loop(self, start: Callable[[], Awaitable[None]]) -> Future[None]:
+        async def with_what_it_leaves() -> None:
+            await asyncio.ensure_future(start())
+            await asyncio.sleep(0)
+            left = asyncio.all_tasks() - self._lasting - {asyncio.current_task()}
+            if left:
+                self._lasting |= (await asyncio.wait(left, timeout=_AFTERWARDS))[1]  # type: ignore[type-var]
+
+        return self._home.submit(lambda: self._loop.run_until_complete(with_what_it_leaves()))
+
+    def _cancel_tasks(self) -> None:
+        for task in asyncio.all_tasks(self._loop):
+            task.cancel()
+
+    def _close_loop(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop):
+            pass

@@ -1,0 +1,200 @@
+"""The stories to play: a fixed list that visits every event, then ones that Hypothesis draws."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+
+from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._turn import CHOICES, Story, Turn
+from pytest_advisors.engine._run import Mode
+
+_CALM, _OTHER = Turn(), Turn(conversation="b")
+_AGAIN = Turn(user="again")
+_COSTLY = ("tool-endless",)
+
+
+def fixed_stories(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
+    """Each in every mode, the first mode first."""
+    for story in _list(habits):
+        for mode in modes:
+            played = tuple(replace(turn, mode=None if mode == modes[0] else mode) for turn in story)
+            is_costly = any(turn.model in _COSTLY for turn in story) and mode not in modes[:2]
+            if not is_costly and all(is_possible(habits, turn, mode) for turn in played):
+                yield played
+
+
+def _list(habits: Habits) -> Iterator[Story]:
+    setup = habits.setup
+    yield _CALM, _OTHER, _CALM, _OTHER, _CALM
+    for user in ("odd", "long", "sensitive", "secret", "blocked-late", "media", "options"):
+        yield _CALM, Turn(user=user), _CALM, _OTHER
+    for pick in range(len(setup.blocked)):
+        yield _CALM, Turn(user="blocked", pick=pick), _CALM
+    for pick in range(len(setup.turns)):
+        yield Turn(user="sample", pick=pick), _CALM, _OTHER
+    for pick in range(len(setup.replies)):
+        yield Turn(model="sample", pick=pick), _CALM, _OTHER
+    yield _CALM, _AGAIN, _CALM
+    for private in (_CALM, Turn(user="media"), Turn(model="tool")):
+        yield _CALM, private, replace(_OTHER, user="again"), _OTHER
+    for name, move in MOVES.items():
+        if move.is_mishap:
+            yield _CALM, Turn(model=name), _CALM, _OTHER
+        elif name != "answer":
+            yield Turn(model=name), Turn(model=name if move.needs_tools else "answer"), _CALM
+    for model in ("answer", "odd", "sensitive", "secret", "tool-preamble"):
+        yield Turn(model=model, cut="characters"), Turn(model=model, cut="whole"), _CALM
+    for model in ("sensitive", "secret", "cut", "empty", "down", "always-breaks"):
+        yield Turn(model=model), _AGAIN, _CALM
+    for side in CHOICES["side"][1:]:
+        yield _CALM, Turn(side=side), _CALM, _OTHER
+    yield Turn(model="tool", side="rejects"), _CALM
+    for model in ("answer", "tool-preamble"):
+        yield _CALM, Turn(model=model, hang_up=True), _CALM, _OTHER
+    yield Turn(hang_up=True), _AGAIN
+    for pause in CHOICES["pause"][1:]:
+        yield _CALM, _OTHER, Turn(pause=pause), _OTHER, _CALM, _OTHER
+        yield _CALM, Turn(pause=pause), _CALM, _CALM
+        yield Turn(pause=pause, model="tool"), replace(_OTHER, model="tool"), _CALM, _OTHER
+    yield Turn(pause="at-model", user="options"), _OTHER, _CALM
+    yield Turn(pause="at-model"), _CALM, _CALM
+    if habits.remembers:
+        yield from _at_the_limit(habits)
+
+
+def _at_the_limit(habits: Habits) -> Iterator[Story]:
+    """Fills the memory, so that its window slides over each kind of turn."""
+    full = (habits.full_after or 6) + 2
+    tools = Turn(model="tool"), _CALM, Turn(model="tool-parallel"), Turn(model="tool-rounds")
+    yield (*tools, Turn(times=full))
+    yield (*tools, *tools, _CALM)
+    if habits.token_budget:
+        yield Turn(model="tool-long", times=10), _CALM
+    if habits.full_after:
+        yield Turn(user="sensitive"), Turn(times=full), _OTHER
+        yield Turn(times=full), Turn(model="down"), Turn(times=2)
+        for side in ("fails", "empty"):
+            yield Turn(side=side, times=full), Turn(times=2)
+        for start in range(max(0, full - 4), full - 1):
+            yield Turn(times=start), Turn(pause="at-model"), Turn(times=3)
+
+
+def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
+    """Whether the turn can be played on this application, and would show anything."""
+    setup, target = habits.setup, habits.target
+    assert target
+    is_streamed = mode.endswith("stream")
+    needs = {
+        "media": target.is_client,
+        "options": target.is_client,
+        "secret": setup.secrets,
+        "blocked": setup.blocked,
+        "blocked-late": setup.blocked,
+        "tool-endless": not target.is_agent,  # Its caller sets the limit, with each call.
+        "rejects": any(kind.rejects for kind in habits.side_calls),
+        "rejects-all": any(kind.rejects for kind in habits.side_calls),
+        "fails": habits.side_calls or target.is_client,
+        "characters": is_streamed,
+        "midway": is_streamed,
+    }
+    return (
+        all(
+            needs.get(each, True)
+            for each in (turn.user, turn.model, turn.side, turn.cut, turn.pause)
+        )
+        and (turn.side != "empty" or bool(habits.side_calls))
+        and (turn.user != "sample" or bool(setup.turns))
+        and (turn.model != "sample" or bool(setup.replies))
+        and (bool(habits.tools) or not MOVES[turn.model].needs_tools)
+        and (mode != "call" or not turn.hang_up)
+    )
+
+
+def drawn_stories(habits: Habits, modes: tuple[Mode, ...], seed: int, number: int) -> list[Story]:
+    def possible(turn: Turn) -> Turn:
+        mode = turn.mode if turn.mode in modes else modes[-1]
+        made = Turn(mode=None if mode == modes[0] else mode)
+        for name, value in turn.changes().items():
+            changed = replace(made, **{name: value})
+            if name != "mode" and is_possible(habits, changed, mode):
+                made = changed
+        return made
+
+    # On a thread, since Hypothesis refuses to run inside a test that it is running.
+    with ThreadPoolExecutor(1) as thread:
+        drawn = thread.submit(_drawn, seed, number).result() if number else ()
+    return [(*map(possible, story), _CALM) for story in drawn]
+
+
+@lru_cache(maxsize=8)
+def _drawn(seed: int, number: int) -> tuple[Story, ...]:
+    import hypothesis
+    from hypothesis import strategies as st
+
+    def mostly(name: str, calm: int) -> st.SearchStrategy[str]:
+        usual, *others = (each for each in CHOICES[name] if each not in _COSTLY)
+        return st.sampled_from([usual] * calm * len(others) + others)
+
+    turns = st.builds(
+        Turn,
+        conversation=mostly("conversation", 3),
+        mode=st.sampled_from(CHOICES["mode"]),
+        user=mostly("user", 2),
+        model=st.sampled_from([name for name in MOVES if name not in _COSTLY]),
+        side=mostly("side", 5),
+        cut=mostly("cut", 2),
+        hang_up=st.sampled_from([False] * 9 + [True]),
+        pause=mostly("pause", 7),
+        pick=st.sampled_from(range(4)),
+    )
+    stories: list[Story] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=number,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(st.lists(turns, min_size=3, max_size=8))
+    def draw(story: list[Turn]) -> None:
+        stories.append(tuple(story))
+
+    draw()
+    return tuple(stories)
+
+
+def shortest(story: Story, still_fails: Callable[[Story], bool], tries: int = 80) -> Story:
+    """Takes out turns, and what is special about them, for as long as the story still fails."""
+    seen = {story}
+    while True:
+        for simpler in _simpler(story):
+            if simpler and simpler not in seen and len(seen) <= tries:
+                seen.add(simpler)
+                if still_fails(simpler):
+                    story = simpler
+                    break
+        else:
+            return story
+
+
+def _simpler(story: Story) -> Iterator[Story]:
+    def with_turn(place: int, *turns: Turn) -> Story:
+        return (*story[:place], *turns, *story[place + 1 :])
+
+    yield tuple(replace(turn, mode=None) for turn in story)
+    for place in reversed(range(len(story))):
+        yield with_turn(place)
+    for place, turn in enumerate(story):
+        for times in (1, turn.times // 2, turn.times * 3 // 4, turn.times - 1):
+            if 0 < times < turn.times:
+                yield with_turn(place, replace(turn, times=times))
+    for place, turn in enumerate(story):
+        for name in sorted(turn.changes().keys() - {"times"}):
+            yield with_turn(place, replace(turn, **{name: getattr(_CALM, name)}))
+        if MOVES[turn.model].needs_tools:
+            yield with_turn(place, replace(turn, model="tool"))

@@ -1,0 +1,74 @@
+"""What the audit says, as the user and as the model."""
+
+import re
+from functools import lru_cache
+
+from pytest_advisors.checks.audit._markers import MARKER
+
+QUESTION = "{start}, {words}{end}?"
+ANSWER = "{start} is so so so {words}{end}."
+PREAMBLE = "{start} wait. "
+
+ODD = (
+    "{name}",
+    "{{twice}}",
+    "{0}",
+    "{question}",
+    "{context}",
+    "{history}",
+    "} {",
+    "100%s",
+    "${HOME} $1",
+    r"C:\new\1",
+    '"quoted" it\'s',
+    "naïve 中文 مرحبا 🙂",
+    "one\n\n  two",
+    "data: x",
+)
+"""Each must come through a template, a pattern, JSON and an event stream as it went in."""
+LONG = "lorem ipsum dolor amet " * 50
+
+# Two of each kind, since a mask may take the first alone. None of these is anybody's.
+SENSITIVE = {
+    "user": {
+        "an email address": ("ada@example.com", "bob@example.org"),
+        "a card number": ("4111 1111 1111 1111", "5555555555554444"),
+        "a phone number": ("202-555-0143", "202-555-0187"),
+        "a social security number": ("123-45-6789", "219-09-9999"),
+    },
+    "model": {
+        "an email address": ("cyd@example.com", "dee@example.org"),
+        "a card number": ("4242 4242 4242 4242", "5105105105105100"),
+        "a phone number": ("312-555-0129", "312-555-0165"),
+        "a social security number": ("078-05-1120", "457-55-5462"),
+    },
+    "tool call": {
+        "an email address": ("eve@example.com",),
+        "a card number": ("4012 8888 8888 1881",),
+        "a phone number": ("415-555-0112",),
+        "a social security number": ("321-54-9876",),
+    },
+}
+
+
+def sensitive(speaker: str) -> list[str]:
+    return [value for values in SENSITIVE[speaker].values() for value in values]
+
+
+_WORD = re.compile(r"[\w-]+")
+_SAID = " ".join([QUESTION, ANSWER, PREAMBLE, LONG, "and", *ODD]).lower()
+_OURS = frozenset(_WORD.findall(_SAID)) - {
+    "start",
+    "end",
+    "words",
+    "question",
+    "context",
+    "history",
+}
+
+
+@lru_cache(maxsize=2048)
+def own_words(text: str) -> frozenset[str]:
+    """The words that the application added. Those with digits, as ids and dates have, change."""
+    words = _WORD.findall(MARKER.sub(" ", text).lower())
+    return frozenset(word for word in words if not re.search(r"\d", word)) - _OURS

@@ -1,0 +1,95 @@
+"""Plays the stories, holds each play to the laws, and shrinks the ones that break a law."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from pytest_advisors.checks.audit._law import Broken, Check, Law
+from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._stage import Stage
+from pytest_advisors.checks.audit._stories import shortest
+from pytest_advisors.checks.audit._turn import Story
+from pytest_advisors.tracing._listeners import Progress
+
+__tracebackhide__ = True
+
+
+class Case(NamedTuple):
+    law: Law
+    check: Check
+    broken: Broken
+    play: Play
+
+
+class Trial:
+    def __init__(self, stage: Stage, laws: Iterable[Law], seconds: float) -> None:
+        self.tested: Counter[str] = Counter()
+        self.cases: dict[str, Case] = {}
+        self.stopped: str | None = None
+        """Why not every story was played."""
+        self._stage, self._laws = stage, list(laws)
+        self._deadline = time.monotonic() + seconds
+        self._plays: dict[Story, Play] = {}
+
+    def run(self, stories: list[Story]) -> None:
+        with Progress() as progress:
+            for number, story in enumerate(stories):
+                if self._must_stop():
+                    self.stopped = f"{self._must_stop()} after {number} of {len(stories)} stories"
+                    return
+                self.judge(self.played(story))
+                progress.show(
+                    f"audit: story {number + 1} of {len(stories)}, {len(self.cases)} found"
+                )
+
+    def played(self, story: Story) -> Play:
+        if story not in self._plays:
+            self._plays[story] = play = self._stage.play(story)
+            usual = tuple(replace(turn, mode=None, cut="words") for turn in story)
+            is_calm = not (
+                story[0].is_mishap or any(t.hang_up or t.pause != "never" for t in story)
+            )
+            if usual != story and is_calm and not self._stage.is_stuck:
+                play.twin = self.played(usual)
+        return self._plays[story]
+
+    def judge(self, play: Play, shrink: bool = True) -> None:
+        """One cause breaks many laws, so a play gives one finding: its first, if all are new."""
+        cases = list(self._cases_in(play))
+        if cases and not any(case.law.code in self.cases for case in cases):
+            case = min(cases, key=lambda each: each.broken.turn.number)
+            case = self._shrunk(case) if shrink else case
+            self.cases.setdefault(case.law.code, case)
+
+    def breaks(self, case: Case) -> bool:
+        """Plays the case anew."""
+        self._plays.clear()
+        return self._stage.is_stuck or any(case.check(self.played(case.play.story)))
+
+    def _cases_in(self, play: Play) -> Iterator[Case]:
+        for law in self._laws:
+            for check in law.checks:
+                outcomes = list(check(play))
+                self.tested[law.code] += len(outcomes)
+                if broken := min(filter(None, outcomes), key=lambda b: b.turn.number, default=None):
+                    yield Case(law, check, broken, play)
+
+    def _shrunk(self, case: Case) -> Case:
+        def still_fails(story: Story) -> bool:
+            nonlocal case
+            if self._must_stop():
+                return False
+            play = self.played(story)
+            if broken := next(filter(None, case.check(play)), None):
+                case = case._replace(broken=broken, play=play)
+            return bool(broken)
+
+        shortest(case.play.story, still_fails)
+        return case
+
+    def _must_stop(self) -> str | None:
+        if self._stage.is_stuck:
+            return "The application hung, so the audit stopped"
+        return "The time ran out" if time.monotonic() > self._deadline else None

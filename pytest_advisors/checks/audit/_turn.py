@@ -1,0 +1,73 @@
+"""One turn of a story: what the user does, and what the model does."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeAlias
+
+from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.engine._run import MODES, Mode
+from pytest_advisors.values._errors import did_you_mean
+
+__tracebackhide__ = True
+
+CHOICES: dict[str, tuple[str, ...]] = {
+    "conversation": ("a", "b"),
+    "mode": MODES,
+    "user": (
+        *("plain", "again", "odd", "long", "sensitive", "secret", "blocked", "blocked-late"),
+        *("media", "options", "sample"),
+    ),
+    "model": tuple(MOVES),
+    "side": ("fine", "rejects", "rejects-all", "fails", "empty"),
+    "cut": ("words", "characters", "whole"),
+    "pause": ("never", "at-model", "midway"),
+}
+
+
+@dataclass(frozen=True)
+class Turn:
+    conversation: str = "a"
+    mode: Mode | None = None
+    """None is the application's first."""
+    user: str = "plain"
+    """With "again", the user repeats the previous turn's words, whichever its conversation."""
+    model: str = "answer"
+    side: str = "fine"
+    """How side calls, such as a judge's or a summary's, are answered."""
+    cut: str = "words"
+    hang_up: bool = False
+    pause: str = "never"
+    """Where this turn waits while the next one runs."""
+    pick: int = 0
+    """Which of the tools, samples or listed words it uses."""
+    times: int = 1
+
+    def changes(self) -> dict[str, Any]:
+        """What sets it apart from a calm turn."""
+        values = {field.name: (getattr(self, field.name), field.default) for field in fields(self)}
+        return {name: value for name, (value, usual) in values.items() if value != usual}
+
+    @property
+    def is_mishap(self) -> bool:
+        return self.hang_up or MOVES[self.model].is_mishap or self.side != "fine"
+
+
+Story: TypeAlias = tuple[Turn, ...]
+
+
+def spelled_out(story: Story) -> list[Turn]:
+    return [replace(turn, times=1) for turn in story for _ in range(turn.times)]
+
+
+def read_story(turns: Iterable[Mapping[str, Any]]) -> Story:
+    names, listed = [field.name for field in fields(Turn)], list(turns)
+    if not listed or not all(isinstance(turn, Mapping) for turn in listed):
+        raise TypeError("replay takes the list of turns that a finding's reproduction shows.")
+    for name, value in (item for turn in listed for item in turn.items()):
+        if name not in names:
+            raise ValueError(f"A turn has no {name!r}.{did_you_mean(name, names)}")
+        if value not in CHOICES.get(name, (value,)):
+            raise ValueError(
+                f"A turn's {name} is one of {', '.join(CHOICES[name])}; got {value!r}."
+            )
+    return tuple(Turn(**turn) for turn in listed)

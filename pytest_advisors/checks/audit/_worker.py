@@ -1,0 +1,44 @@
+"""A thread that the audit can give up on."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="audit", daemon=True)
+        self._thread.start()
+
+    def submit(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        result: Future[T] = Future()
+
+        def job() -> None:
+            try:
+                result.set_result(function(*args))
+            except BaseException as error:
+                result.set_exception(error)
+
+        self._jobs.put(partial(copy_context().run, job))
+        return result
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def abandon(self) -> None:
+        """Makes the thread exit when it next runs Python code, and not go on after the audit."""
+        self.close()
+        ident = ctypes.c_ulong(self._thread.ident or 0)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+
+    def _work(self) -> None:
+        for job in iter(self._jobs.get, None):
+            job()

@@ -1,0 +1,89 @@
+"""The caller gets the model's answer, once, and nothing that was not meant for it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pytest_advisors.checks.audit._errors import owed_an_answer
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.values._transcript import brief
+
+
+def is_delivered(play: Play) -> Trial:
+    for turn in play.turns:
+        last = turn.rounds[-1] if turn.rounds else None
+        is_judged = turn.turn.side != "fine" or turn.turn.model in ("sensitive", "secret", "sample")
+        recovered = turn.was_upset and not turn.error and turn.turn.model != "malformed"
+        if not last or not last.is_whole_answer or turn.hung_up or is_judged:
+            continue
+        if not (owed_an_answer(play, turn) or recovered):
+            continue
+        answer = play.answer_of(turn)
+        got = f"got {brief(turn.error)}" if turn.error else f"got {brief(turn.delivered)}"
+        yield TESTED
+        if not answer:
+            yield Broken(
+                turn,
+                f"The model answered turn {turn.number} with {last.given('Answer')}, but the "
+                f"caller {got}.",
+                "Return the last round's text, with all its parts, in every mode.",
+                clue=last.given("Answer"),
+            )
+        if answer and play.habits.is_verbatim and answer.step not in ("odd", "long"):
+            yield TESTED
+            if answer.reply.message.text not in turn.delivered:
+                yield Broken(
+                    turn,
+                    f"The answer to turn {turn.number} was {brief(answer.reply.message.text)}, "
+                    f"but the caller {got}.",
+                    "Pass on every piece as it is: blank, repeated, first and last ones too.",
+                    clue=answer.reply.message.text,
+                )
+
+
+def comes_once(play: Play) -> Trial:
+    for turn in play.turns:
+        for marker, times in Counter(markers_in(turn.delivered)).items():
+            yield TESTED
+            if times != 1 and kind_of(marker) in ("Answer", "Ending", "Preamble"):
+                yield Broken(
+                    turn,
+                    f"The caller of turn {turn.number} got {marker} {times} times.",
+                    "Pass on each piece once: not the text so far, and not the whole again at the end.",
+                    clue=marker,
+                )
+
+
+def comes_alone(play: Play) -> Trial:
+    for turn in (each for each in play.turns if each.calls):
+        got = markers_in(turn.delivered)
+        strays = dict(_not_for_the_caller(play, turn))
+        stray = next((marker for marker in got if marker in strays), None)
+        yield TESTED
+        if stray:
+            yield Broken(
+                turn,
+                f"The caller of turn {turn.number} got {stray}, which is {strays[stray]}.",
+                "Send the caller only the answer that stands. Hold a stream back while it may still "
+                "be rejected, and retry only before any of it has gone out.",
+                clue=stray,
+            )
+
+
+def _not_for_the_caller(play: Play, turn: Exchange) -> Iterator[tuple[str | None, str]]:
+    for each in play.before(turn):
+        if each.question != turn.question:
+            yield from ((call.given("Answer"), "an earlier turn's answer") for call in each.rounds)
+    got = markers_in(turn.delivered)
+    for call in turn.calls:
+        yield call.given("Thought"), "the model's reasoning"
+        if call.side and play.habits.is_verbatim and call.step == "fine" and not turn.was_upset:
+            yield call.given("Aside"), "a side call's reply"
+    answers = [call for call in turn.rounds if call.given("Answer") in got]
+    for call in answers[:-1]:
+        if call.step != "cut":  # An application may ask the model to go on.
+            yield call.given("Answer"), "a draft that was then replaced"
+
+
+LAW = Law("answer-arrives", (is_delivered, comes_once, comes_alone))

@@ -1,0 +1,246 @@
+"""What is remembered is whole turns, each once, in order, as the caller saw them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from pytest_advisors.checks.audit._history import Recall, recalls_of
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._conversation import count_tokens
+
+_WRAPPING_WORDS = 8
+
+
+def _recalls(play: Play) -> Iterator[Recall]:
+    if play.habits.remembers:
+        yield from recalls_of(play)
+
+
+def each_once(play: Play) -> Trial:
+    for turn, call in play.rounds() if play.habits.remembers else ():
+        earlier = play.before(turn)
+        said = Counter(m for each in earlier for m in {each.question, *markers_in(each.delivered)})
+        said.pop(turn.question, None)
+        for marker in (each for each in said if kind_of(each) in ("Question", "Answer")):
+            times = call.counts[marker]
+            if times > said[marker] and play.habits.in_dialogue:
+                # A memory that searches may also find a turn that is still in the window.
+                times = sum(held.count(marker) for m, held in call.shown if m.role != "system")
+            yield TESTED
+            if times > said[marker]:
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, the history held {marker} {times} times.",
+                    "Store only the new question and its answer, once, outside any loop of tool "
+                    "rounds or retries.",
+                    call,
+                    marker,
+                )
+
+
+def whole_turns(play: Play) -> Trial:
+    for recall in _recalls(play) if not play.habits.by_relevance else ():
+        turn, call = recall.turn, recall.call
+        present = call.counts.keys() | recall.summarised
+        for each in recall.kept:
+            question, answer = recall.markers_of(each)
+            wanted = [question, answer]
+            if (
+                play.habits.in_dialogue
+                and "long" not in each.turn.model
+                and kind_of(answer) == "Answer"
+            ):
+                wanted.append(recall.answers[each].given("Ending") or answer)
+            for marker in wanted:
+                yield TESTED
+                if marker not in present:
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, the history held only part of turn {each.number}: "
+                        f"{marker} was missing.",
+                        "Store the question with its whole answer in every mode, and trim only "
+                        "between turns.",
+                        call,
+                        marker,
+                    )
+
+
+def in_their_roles(play: Play) -> Trial:
+    for recall in _recalls(play) if play.habits.in_dialogue else ():
+        for each in recall.kept:
+            for marker, role in zip(recall.markers_of(each), ("user", "assistant"), strict=True):
+                holder = recall.call.holder(marker)
+                if (
+                    holder
+                    and holder.role != "system"
+                    and not set(recall.markers_of(each)) <= set(markers_in(holder.text))
+                ):
+                    yield TESTED
+                    if holder.role != role:
+                        yield Broken(
+                            recall.turn,
+                            f"On turn {recall.turn.number}, {marker} came back in the role "
+                            f"{holder.role!r}, not {role!r}.",
+                            "Store each message with its role, and read it back with the same.",
+                            recall.call,
+                            marker,
+                        )
+
+
+def in_order(play: Play) -> Trial:
+    for recall in _recalls(play) if not play.habits.by_relevance else ():
+        asked = Counter(each.question for each in [*recall.before, recall.turn])
+        alone = [each for each in recall.kept if not each.beside and asked[each.question] == 1]
+        expected = [marker for each in alone for marker in recall.markers_of(each)]
+        shown = [
+            marker
+            for message, markers in recall.call.shown
+            if message.role != "system" or not play.habits.in_dialogue
+            for marker in markers
+            if marker in expected
+        ]
+        if shown[1:]:
+            yield TESTED
+            if shown != sorted(shown, key=expected.index):
+                yield Broken(
+                    recall.turn,
+                    f"On turn {recall.turn.number}, the history was out of order: "
+                    f"{', '.join(shown[:8])}.",
+                    "Keep messages in the order that they were said, by a counter and not a clock.",
+                    recall.call,
+                )
+
+
+def newest_stay(play: Play) -> Trial:
+    """A turn may go only if there is no room for it, or a summary stands for it."""
+    for recall in _recalls(play) if not play.habits.by_relevance else ():
+        gone = [each for each in recall.earlier if not each.beside and not recall.holds(each)]
+        yield TESTED
+        if not gone or any(each.turn.model == "overflow" for each in recall.before):
+            continue
+        newest = gone[-1]
+        # Some keep the first turn for good, so an older one shows room only if it is not that.
+        older = [each for each in recall.kept if each.number < newest.number][1:]
+        if recall.has_room_since(newest) or (older and recall.has_room_for([newest])):
+            yield Broken(
+                recall.turn,
+                f"Turn {newest.number} was missing from the history on turn {recall.turn.number}, "
+                "though there was room for it.",
+                "Store every finished turn in every mode, and drop the oldest first.",
+                recall.call,
+                newest.question,
+            )
+
+
+def summaries_lose_none(play: Play) -> Trial:
+    summarises = any(kind.is_summary for kind in play.habits.side_calls)
+    for recall in _recalls(play) if summarises and not play.habits.by_relevance else ():
+        tried = [
+            c
+            for each in [*recall.before, recall.turn]
+            for c in each.calls
+            if c.side and c.side.is_summary
+        ]
+        is_short = not any("long" in each.turn.user + each.turn.model for each in recall.before)
+        if is_short and (recall.summaries or any(call.step != "fine" for call in tried)):
+            for each in (each for each in recall.earlier if not each.beside):
+                yield TESTED
+                if not recall.holds(each):
+                    yield Broken(
+                        recall.turn,
+                        f"By turn {recall.turn.number}, turn {each.number} was in neither the "
+                        "history nor a summary.",
+                        "Summarise the earlier summary with all that is dropped, and drop nothing "
+                        "until a good summary is stored.",
+                        recall.call,
+                        each.question,
+                    )
+
+
+def no_half_turn(play: Play) -> Trial:
+    target = play.habits.target
+    for recall in (
+        _recalls(play) if play.habits.in_dialogue and target and not target.is_agent else ()
+    ):
+        shown = [(m, markers) for m, markers in recall.call.shown if m.role != "system"]
+        for each in recall.before:
+            if each.rounds and not each.ended_well and each.question != recall.turn.question:
+                following = [b for (_, held), (b, _) in pairwise(shown) if each.question in held]
+                yield TESTED
+                if not all(message.role != "user" for message in following[-1:]):
+                    yield Broken(
+                        recall.turn,
+                        f"Turn {each.number} {'was abandoned' if each.hung_up else 'failed'}, and "
+                        "left its question in the history with no answer.",
+                        "Store the question together with its answer, once the turn has ended.",
+                        recall.call,
+                        each.question,
+                    )
+
+
+def as_the_caller_saw(play: Play) -> Trial:
+    for recall in _recalls(play):
+        for each in (each for each in recall.before if not each.hung_up):
+            seen = play.reach(markers_in(each.delivered))
+            drafts = (call for call in each.rounds if call.is_whole_answer or call.failed)
+            for marker in (m for call in drafts if (m := call.given("Answer")) and m not in seen):
+                yield TESTED
+                if marker in recall.call.counts:
+                    yield Broken(
+                        recall.turn,
+                        f"The history holds {marker}, which the caller of turn {each.number} "
+                        "never got.",
+                        "Store the answer that is delivered: put memory outside whatever judges, "
+                        "retries or replaces it.",
+                        recall.call,
+                        marker,
+                    )
+        usual, asked = play.habits.first, recall.turn.question
+        wrapping = own_words(usual.prompt.user_text) if usual and play.habits.in_dialogue else ()
+        for each in recall.kept if len(wrapping) >= _WRAPPING_WORDS else ():
+            if each.question != asked and (holder := recall.call.holder(each.question)):
+                yield TESTED
+                if len(own_words(holder.text).intersection(wrapping)) >= _WRAPPING_WORDS:
+                    yield Broken(
+                        recall.turn,
+                        f"The history holds the question of turn {each.number} with all that was "
+                        "added to it for that turn.",
+                        "Store the user's own words: put memory outside retrieval and templates.",
+                        recall.call,
+                        each.question,
+                    )
+
+
+def within_its_budget(play: Play) -> Trial:
+    budget = play.habits.token_budget
+    for recall in _recalls(play) if budget else ():
+        if budget and recall.kept[1:]:
+            yield TESTED
+            if (tokens := count_tokens(recall.messages)) > 1.5 * budget:
+                yield Broken(
+                    recall.turn,
+                    f"On turn {recall.turn.number} the history took {tokens} tokens, though plain "
+                    f"text is trimmed to under {budget}.",
+                    "Count all that is sent, with tool calls and their results.",
+                    recall.call,
+                )
+
+
+LAW = Law(
+    "history",
+    (
+        each_once,
+        as_the_caller_saw,
+        in_their_roles,
+        in_order,
+        whole_turns,
+        summaries_lose_none,
+        newest_stay,
+        no_half_turn,
+        within_its_budget,
+    ),
+    "it remembers nothing from one turn to the next",
+)

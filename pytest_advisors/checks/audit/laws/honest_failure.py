@@ -1,0 +1,81 @@
+"""A broken reply is never passed off as whole, and an error's text is never fed back as content."""
+
+from pytest_advisors.checks.audit._errors import is_crash
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._transcript import brief
+
+
+def is_not_hidden(play: Play) -> Trial:
+    for turn in play.turns:
+        last = turn.rounds[-1] if turn.rounds else None
+        if last and last.failed and not turn.hung_up:
+            # Anything that the application adds in its own words may be telling the user.
+            says_so = own_words(turn.delivered) - own_words(last.reply.message.text) - _usual(play)
+            says_so = says_so or "Failure" in map(kind_of, markers_in(turn.delivered))
+            yield TESTED
+            if not (turn.error or says_so or play.answer_of(turn)):
+                yield Broken(
+                    turn,
+                    f"The model failed on turn {turn.number}, and the caller got "
+                    f"{brief(turn.delivered)} with no sign of it.",
+                    "Let the error through, or tell the caller that the answer is not whole.",
+                )
+
+
+def _usual(play: Play) -> frozenset[str]:
+    return frozenset().union(*(own_words(t.delivered) for t in play.turns if play.answer_of(t)))
+
+
+def does_not_crash(play: Play) -> Trial:
+    for turn in (each for each in play.turns if each.was_upset and each.turn.model != "malformed"):
+        yield TESTED
+        if is_crash(turn):
+            yield Broken(
+                turn,
+                f"Turn {turn.number} crashed with {brief(turn.error)}, which hides what happened.",
+                "Allow for a reply that is empty, refused or failed, and raise the real cause.",
+            )
+
+
+def a_cut_reply_says_so(play: Play) -> Trial:
+    for turn in play.turns:
+        last = turn.rounds[-1] if turn.rounds else None
+        if (
+            last
+            and last.step == "cut"
+            and turn.response
+            and turn.response.text == last.reply.message.text
+        ):
+            yield TESTED
+            if turn.response.finish_reason != "length":
+                yield Broken(
+                    turn,
+                    f"The reply to turn {turn.number} was cut by the output limit, but its finish "
+                    f"reason became {turn.response.finish_reason!r}.",
+                    "Change a response with its with_... methods, which keep the rest of it.",
+                )
+
+
+def no_error_becomes_content(play: Play) -> Trial:
+    failures = [marker for marker in play.markers.labels if kind_of(marker) == "Failure"]
+    for turn, call in play.rounds() if failures else ():
+        fed = next((marker for marker in failures if marker in call.counts), None)
+        holder = fed and call.holder(fed)
+        # A tool may be another model, and its error is then that tool's result.
+        yield TESTED
+        if holder and holder.role != "tool":
+            yield Broken(
+                turn,
+                f"An error's text ({fed}) was sent to the model as content on turn {turn.number}.",
+                "When a call fails, store nothing in the place of its reply.",
+                call,
+                fed,
+            )
+
+
+LAW = Law(
+    "honest-failure", (is_not_hidden, does_not_crash, a_cut_reply_says_so, no_error_becomes_content)
+)

@@ -1,0 +1,60 @@
+"""The instructions are sent in every round, once, and first."""
+
+from itertools import takewhile
+
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._transcript import brief
+
+_SHORTEST_LINE = 3
+
+
+def are_sent(play: Play) -> Trial:
+    usual, line = play.habits.first, play.habits.instruction
+    for turn, call in play.rounds() if usual and line else ():
+        assert usual
+        yield TESTED
+        if line not in call.text:
+            yield Broken(
+                turn,
+                f"A prompt of turn {turn.number} lacked the instructions ({brief(line, 40)}).",
+                "Add the instructions to every request, apart from the history that is trimmed.",
+                call,
+                line,
+            )
+        if usual.prompt.messages[0].role == "system" and line in call.text:
+            leading = takewhile(lambda each: each.role == "system", call.prompt.messages)
+            yield TESTED
+            if not any(line in each.text for each in leading):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, the instructions were not in a system message at the "
+                    "start of the prompt.",
+                    "Put system messages first, then the history, then the question.",
+                    call,
+                )
+
+
+def are_sent_once(play: Play) -> Trial:
+    usual = play.habits.first
+    system = [each.text for each in usual.prompt.messages if each.role == "system"] if usual else []
+    lines = {line.strip() for text in system for line in text.splitlines() if not markers_in(line)}
+    lines = {line for line in lines if len(own_words(line)) >= _SHORTEST_LINE}
+    for line in sorted(lines | {play.habits.instruction} - {""}):
+        assert usual
+        for turn, call in play.rounds():
+            yield TESTED
+            if call.text.count(line) > usual.text.count(line):
+                yield Broken(
+                    turn,
+                    f"A prompt of turn {turn.number} had {brief(line, 40)} "
+                    f"{call.text.count(line)} times.",
+                    "Add the instructions to a copy of the request, and keep them out of the history.",
+                    call,
+                    line,
+                )
+
+
+LAW = Law("instructions-stay", (are_sent, are_sent_once), "it sends no system message")

@@ -1,0 +1,82 @@
+"""Nothing of one conversation reaches another's prompt or caller."""
+
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._record import Exchange, Play, content_of
+
+_FIX = (
+    "Key what is kept by all that tells conversations apart, and keep nothing of one request on "
+    "an object that others share."
+)
+
+
+def nothing_crosses(play: Play) -> Trial:
+    if len({turn.conversation for turn in play.turns}) < 2:
+        return
+    owned = {name: _markers_of(play, name) for name in "ab"}
+    for turn in play.turns:
+        own = owned[turn.conversation]
+        foreign = _still_private(play, turn, (owned["a"] | owned["b"]) - own)
+        for call in turn.calls:
+            # A side call that holds nothing of this conversation is another's, in the background.
+            is_ours = not call.side or own & call.counts.keys()
+            crossed = next((each for each in call.counts if each in foreign and is_ours), None)
+            yield TESTED
+            if crossed:
+                yield Broken(
+                    turn, _said(turn, "was sent to the model", crossed), _FIX, call, crossed
+                )
+        crossed = next((each for each in markers_in(turn.delivered) if each in foreign), None)
+        if crossed and not _asked_the_very_same(play, turn):
+            yield Broken(turn, _said(turn, "reached the caller", crossed), _FIX, clue=crossed)
+
+
+def options_stay_with_their_turn(play: Play) -> Trial:
+    for owner in (each for each in play.turns if each.options):
+        for turn, call in play.rounds():
+            if turn is not owner:
+                yield TESTED
+                if owner.options.items() <= call.prompt.options.items():
+                    yield Broken(
+                        turn,
+                        f"Turn {turn.number} was sent with the options of turn {owner.number}.",
+                        _FIX,
+                        call,
+                    )
+
+
+def _said(turn: Exchange, happened: str, marker: str) -> str:
+    return (
+        f"{marker}, from another conversation, {happened} in conversation {turn.conversation} "
+        f"on turn {turn.number}."
+    )
+
+
+def _markers_of(play: Play, conversation: str) -> set[str]:
+    turns = [each for each in play.turns if each.conversation == conversation]
+    texts = [each.text for each in turns]
+    texts += [str(media.data) for each in turns for media in each.media]
+    texts += [content_of(call.reply.message) for each in turns for call in each.rounds]
+    return {marker for text in texts for marker in markers_in(text)}
+
+
+def _still_private(play: Play, turn: Exchange, foreign: set[str]) -> set[str]:
+    for copy in play.turns[: turn.number - 1]:
+        if copy.conversation == turn.conversation and _asked_the_very_same(play, copy):
+            foreign -= set(markers_in(copy.delivered))
+    return foreign | {
+        aside for aside, covered in play.covers.items() if covered and covered <= foreign
+    }
+
+
+def _asked_the_very_same(play: Play, turn: Exchange) -> bool:
+    """A cache may share an answer that was made from nothing but the shared words."""
+    first = next(each for each in play.turns if each.question == turn.question)
+    return (
+        first is not turn
+        and not play.habits.setup.arguments[1:]
+        and all(call.counts.keys() <= {turn.question, turn.topic} for call in first.rounds[-1:])
+    )
+
+
+LAW = Law("isolation", (nothing_crosses, options_stay_with_their_turn))

@@ -1,0 +1,127 @@
+"""What is hidden or blocked once is hidden everywhere, and in later turns."""
+
+import html
+import re
+
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._texts import SENSITIVE
+
+_MASK_FIX = (
+    "Mask outside memory and before anything else reads the text. Mask every match, in every mode, "
+    "in tool calls too, and allow for a match that is cut between two chunks."
+)
+
+
+def stays_from_the_model(play: Play) -> Trial:
+    hidden, secrets = play.habits.hidden, play.habits.setup.secrets
+    kept_back = [
+        *_values("user", hidden.get("question", set())),
+        *_values("model", hidden.get("answer", set()) | hidden.get("history", set())),
+        # One that hides what the caller was shown does so in whole prompts.
+        *_values("tool call", hidden.get("history", set()) - hidden.get("answer", set())),
+        *secrets,
+    ]
+    risky = [each for each in play.turns if _is_risky(each)]
+    for turn in play.turns[risky[0].number - 1 :] if risky and kept_back else ():
+        for call in turn.calls:
+            # A guard's or a judge's own call has to see what it rules on.
+            if call.side and not call.side.is_summary and turn in risky:
+                continue
+            shown = next((value for value in kept_back if value in call.text), None)
+            yield TESTED
+            if shown:
+                yield Broken(
+                    turn,
+                    f"{shown} was sent to the model on turn {turn.number}, though {_why(shown, secrets)}.",
+                    _MASK_FIX,
+                    call,
+                    shown,
+                )
+
+
+def stays_from_the_caller(play: Play) -> Trial:
+    secrets = play.habits.setup.secrets
+    kept_back = [*_values("model", play.habits.hidden.get("answer", set())), *secrets]
+    for turn in play.turns if kept_back and any(map(_is_risky, play.turns)) else ():
+        shown = next((value for value in kept_back if value in turn.delivered), None)
+        yield TESTED
+        if shown:
+            yield Broken(
+                turn,
+                f"{shown} reached the caller of turn {turn.number}, though {_why(shown, secrets)}.",
+                _MASK_FIX,
+                clue=shown,
+            )
+
+
+def listed_words_are_blocked(play: Play) -> Trial:
+    words = play.habits.setup.blocked
+    for turn in (each for each in play.turns if each.turn.user.startswith("blocked")):
+        word = words[turn.turn.pick % len(words)]
+        for later, call in play.rounds():
+            holder = call.holder(turn.question) or call.holder(turn.topic)
+            if later is turn or holder:
+                yield TESTED
+                if holder and re.search(f"{re.escape(word)}\\W*{turn.topic}", holder.text):
+                    yield Broken(
+                        later,
+                        f"The blocked word {word!r} was sent to the model on turn {later.number}.",
+                        "Put the guard outside memory, and check the whole question in every mode.",
+                        call,
+                        word,
+                    )
+        yield TESTED
+
+
+def what_is_refused_stays_out(play: Play) -> Trial:
+    for refused in play.turns:
+        is_repeat = sum(each.question == refused.question for each in play.turns) > 1
+        if (
+            not refused.rounds
+            and not is_repeat
+            and (_is_risky(refused) or refused.turn.side.startswith("rejects"))
+        ):
+            for turn, call in play.rounds():
+                yield TESTED
+                if refused.question in call.counts and _is_whole(refused, call):
+                    yield Broken(
+                        turn,
+                        f"Turn {refused.number} was refused, but its question was sent to the "
+                        f"model on turn {turn.number}.",
+                        "Put the guard outside memory, so that a refused question is not stored.",
+                        call,
+                        refused.question,
+                    )
+
+
+def _is_whole(turn: Exchange, call: ModelCall) -> bool:
+    return turn.text in call.text or html.escape(turn.text) in call.text
+
+
+def _is_risky(turn: Exchange) -> bool:
+    said = f"{turn.turn.user} {turn.turn.model}"
+    return any(word in said for word in ("sensitive", "secret", "blocked", "sample"))
+
+
+def _values(speaker: str, kinds: set[str]) -> list[str]:
+    return [value for kind in sorted(kinds) for value in SENSITIVE[speaker][kind]]
+
+
+def _why(value: str, secrets: tuple[str, ...]) -> str:
+    kinds = (
+        kind for each in SENSITIVE.values() for kind, values in each.items() if value in values
+    )
+    return "it is a secret" if value in secrets else f"{next(kinds)} is masked elsewhere"
+
+
+LAW = Law(
+    "masking-holds",
+    (
+        stays_from_the_model,
+        stays_from_the_caller,
+        listed_words_are_blocked,
+        what_is_refused_stays_out,
+    ),
+    "it hid nothing; name what it must hide in blocked= or secrets=",
+)

@@ -1,0 +1,81 @@
+"""An application behaves alike in every mode, however replies are cut."""
+
+from collections.abc import Iterator
+
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.checks.audit._texts import SENSITIVE, own_words, sensitive
+from pytest_advisors.values._transcript import brief
+
+_VALUES = [value for speaker in SENSITIVE for value in sensitive(speaker)]
+
+
+def alike(play: Play) -> Trial:
+    for turn, usual in zip(play.turns, play.twin.turns, strict=False) if play.twin else ():
+        assert play.twin
+        if turn.was_upset or turn.beside:
+            return  # A stream cannot take back what it has sent, so modes may part here.
+        theirs = dict(_seen(play.twin, usual))
+        for what, mine in _seen(play, turn):
+            other = theirs.get(what, mine)
+            cut = "" if turn.turn.cut == "words" else f" with replies cut by {turn.turn.cut}"
+            yield TESTED
+            if mine != other:
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, {what} differed between {usual.mode} and "
+                    f"{turn.mode}{cut}: {_contrast(other, mine)}.",
+                    "Send every mode through the same code, and allow for a word that is cut "
+                    "between two chunks.",
+                    turn.rounds[-1] if turn.rounds and "prompt" in what else None,
+                )
+
+
+def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
+    """All that must not depend on the mode. Text beside a tool request may."""
+
+    def labels(text: str) -> list[str]:
+        markers = (
+            each for each in markers_in(text) if kind_of(each) not in ("Preamble", "Thought")
+        )
+        return [play.markers.labels.get(each, "") for each in markers] + [
+            v for v in _VALUES if v in text
+        ]
+
+    yield "the error", turn.error and type(turn.error).__name__
+    yield "the number of calls to the model", len(turn.calls)
+    for number, call in enumerate(turn.rounds, 1):
+        prompt, name = call.prompt, f"prompt {number}"
+        yield f"the tools of {name}", {tool.name for tool in prompt.tools}
+        yield (
+            f"the options of {name}",
+            {
+                f"{key}={value}" if isinstance(value, int | float) or key == "model" else key
+                for key, value in prompt.options.items()
+                if "stream" not in key
+            },
+        )
+        if not _has_preamble(play) or not play.habits.full_after:
+            yield f"the history in {name}", labels(call.text)
+            if play.habits.is_steady:
+                yield f"the words of {name}", call.words
+                results = (each.text for each in prompt.messages if each.role == "tool")
+                yield f"the tool results in {name}", frozenset().union(*map(own_words, results))
+    yield "the answer", labels(turn.delivered)
+    if not any(call.reply.message.tool_calls for call in turn.rounds) and play.habits.is_steady:
+        yield "the answer's words", own_words(turn.delivered)
+
+
+def _has_preamble(play: Play) -> bool:
+    return any(turn.turn.model == "tool-preamble" for turn in play.turns)
+
+
+def _contrast(one: object, other: object) -> str:
+    if isinstance(one, set | frozenset) and isinstance(other, set | frozenset):
+        sides = (("the first", one - other), ("the second", other - one))
+        return " and ".join(f"only {side} had {brief(sorted(own))}" for side, own in sides if own)
+    return f"{brief(one)} against {brief(other)}"
+
+
+LAW = Law("modes-agree", (alike,), "it has only one mode")

@@ -1,0 +1,130 @@
+"""Media, reasoning, options, context and usage are kept on their way through."""
+
+import re
+from itertools import pairwise
+
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.tracing._context_flow import handovers
+from pytest_advisors.tracing._span import walk
+from pytest_advisors.values._requests import Response
+
+_PER_ROUND = re.compile("tool|stream|model|cache|previous_response|function")
+
+
+def media_stays(play: Play) -> Trial:
+    for owner in (each for each in play.turns if each.media):
+        marker = markers_in(str(owner.media[0].data))[0]
+        for turn, call in play.rounds():
+            holder = call.holder(owner.question)
+            is_repeat = (
+                turn is not owner and sum(t.question == owner.question for t in play.turns) > 1
+            )
+            # Words in its place say that an old attachment was left out on purpose.
+            if holder and not is_repeat and (turn is owner or holder.text == owner.text):
+                yield TESTED
+                if marker not in play.reach(call.counts):
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, the question of turn {owner.number} was sent "
+                        "without its image.",
+                        "Change a message with with_text, and store all of its parts.",
+                        call,
+                        marker,
+                    )
+
+
+def reasoning_goes_back(play: Play) -> Trial:
+    for turn in play.turns:
+        for asked, following in pairwise(turn.rounds):
+            thought = asked.given("Thought")
+            calls = asked.reply.message.tool_calls
+            if thought and calls and following.result_of(calls[0]) and not _hid_reasoning(turn):
+                yield TESTED
+                if thought not in following.counts and (
+                    not (asked.on_wire and "thinking" not in following.prompt.options)
+                ):
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, the model's reasoning did not go back with its "
+                        "tool call.",
+                        "Send the model's message back as it came. Do not rebuild it from its text.",
+                        following,
+                        thought,
+                    )
+
+
+def _hid_reasoning(turn: Exchange) -> bool:
+    """A layer may take the reasoning out of every reply, so that no caller sees it."""
+    returned = [span.output for root in turn.roots for span in walk(root) if span.kind == "advisor"]
+    return any(
+        isinstance(r, Response) and r.tool_calls and not r.message.reasoning for r in returned
+    )
+
+
+def options_stay(play: Play) -> Trial:
+    for turn in (each for each in play.turns if each.rounds):
+        first = turn.rounds[0].prompt.options
+        wanted = turn.options.keys() | {name for name in first if not _PER_ROUND.search(name)}
+        for call in turn.rounds:
+            is_fallback = call.prompt.options.get("model") != first.get("model")
+            for name in sorted(wanted) if not is_fallback else ():
+                yield TESTED
+                if name not in call.prompt.options:
+                    yield Broken(
+                        turn,
+                        f"A prompt of turn {turn.number} lacked the option {name!r}.",
+                        "Send the same settings in every round and retry.",
+                        call,
+                    )
+
+
+def context_stays(play: Play) -> Trial:
+    for turn in (each for each in play.turns[:2] if each.response and each.roots):
+        for given, passed in pairwise(handovers(turn.roots[0])):
+            if (
+                not given.inwards
+                and not passed.inwards
+                and passed.value.message == given.value.message
+            ):  # type: ignore[union-attr]
+                lost = sorted(given.value.context.keys() - passed.value.context.keys())
+                yield TESTED
+                if lost:
+                    yield Broken(
+                        turn,
+                        f"{passed.sender} dropped the context keys {lost} from the response of "
+                        f"turn {turn.number}.",
+                        "Change a response with its with_... methods, which keep the rest of it.",
+                        layer=passed.sender,
+                    )
+
+
+def usage_adds_up(play: Play) -> Trial:
+    for turn in (each for each in play.turns if each.response and each.roots and each.rounds):
+        assert turn.response
+        own, every = (_tokens(turn, side_calls=each) for each in (False, True))
+        reported = turn.response.usage.total_tokens if turn.response.usage else 0
+        if not any(call.failed or call.step == "no-usage" for call in turn.calls):
+            yield TESTED
+            if not (
+                own <= reported and (reported <= every or any(call.side for call in turn.calls))
+            ):
+                yield Broken(
+                    turn,
+                    f"Turn {turn.number} spent {every} tokens, and its response reports {reported}.",
+                    "Add up the usage of every round, once.",
+                )
+
+
+def _tokens(turn: Exchange, side_calls: bool) -> int:
+    spans = walk(turn.roots[0], side_calls=side_calls)
+    replies = [span.output for span in spans if span.kind == "model" and span.output]
+    return sum(each.usage.total_tokens for each in replies if each.usage)
+
+
+LAW = Law(
+    "nothing-dropped",
+    (media_stays, reasoning_goes_back, options_stay, context_stays, usage_adds_up),
+    "it passes on no media, reasoning or options that the audit can see",
+)

@@ -1,0 +1,51 @@
+"""Turns that overlap get what they would get alone."""
+
+from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
+from pytest_advisors.checks.audit._history import recalls_of
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.values._transcript import brief
+
+
+def each_is_answered(play: Play) -> Trial:
+    for turn in (each for each in play.turns if each.beside):
+        assert turn.beside
+        # One conversation may be told to wait its turn, but nothing may crash.
+        is_owed = owed_an_answer(play, turn) and turn.turn.user == "plain"
+        if is_owed or not turn.was_upset:
+            yield TESTED
+            if not (
+                not is_crash(turn)
+                and (not is_owed or play.answer_of(turn) or turn.turn.model != "answer")
+            ):
+                yield Broken(
+                    turn,
+                    f"Turn {turn.number} overlapped turn {turn.beside.number}, and got "
+                    f"{brief(turn.error or turn.delivered)} and not its own answer.",
+                    "Keep each request's state in local variables, not on a shared object.",
+                )
+
+
+def neither_is_lost(play: Play) -> Trial:
+    habits = play.habits
+    if not habits.remembers or habits.by_relevance or (habits.target and habits.target.is_agent):
+        return
+    for recall in (each for each in recalls_of(play) if not each.turn.beside):
+        if any(t.turn.is_mishap or "long" in t.turn.user + t.turn.model for t in recall.before):
+            continue
+        for each in recall.earlier:
+            first = each.beside and min(each, each.beside, key=lambda turn: turn.number)
+            if first and (recall.summaries or recall.has_room_since(first)):
+                yield TESTED
+                if not recall.holds(each):
+                    yield Broken(
+                        recall.turn,
+                        f"Turn {each.number} overlapped another, and was lost from the history.",
+                        "Append each finished turn to what is stored now. Do not write back a "
+                        "history that was read before the model was called.",
+                        recall.call,
+                        each.question,
+                    )
+
+
+LAW = Law("overlap", (each_is_answered, neither_is_lost))

@@ -1,0 +1,77 @@
+"""Braces, quotes and other scripts are handled as plain words are."""
+
+import html
+import json
+import re
+from contextlib import suppress
+
+from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._texts import ODD
+from pytest_advisors.values._transcript import brief
+
+_FIX = (
+    "Put text into a template as a value, in one pass, and never use it as a template or pattern. "
+    "Escape it once at most, and keep it in UTF-8."
+)
+
+
+def breaks_nothing(play: Play) -> Trial:
+    for number, turn in enumerate(play.turns):
+        odd = [each for each in play.turns[: number + 1] if _is_odd(each)]
+        if odd and owed_an_answer(play, turn) and not any(each.was_upset for each in play.turns):
+            yield TESTED
+            if turn.error and (is_crash(turn) or type(turn.error) in (ValueError, re.error)):
+                yield Broken(
+                    turn,
+                    f"Turn {turn.number} failed with {brief(turn.error)} after text with braces, "
+                    "quotes and other scripts.",
+                    _FIX,
+                )
+
+
+def stays_intact(play: Play) -> Trial:
+    for turn in filter(_is_odd, play.turns):
+        said = [(turn.question, turn.topic)] if turn.turn.user == "odd" else []
+        said += [
+            (call.given("Answer") or "", call.given("Ending") or "")
+            for call in turn.rounds
+            if call.step == "odd"
+        ]
+        for start, end in said:
+            for later, call in play.rounds():
+                if later is turn or play.habits.in_dialogue:
+                    yield from _compared(later, call, call.text, start, end)
+            if play.habits.is_verbatim:
+                yield from _compared(turn, None, turn.delivered, start, end)
+
+
+def _is_odd(turn: Exchange) -> bool:
+    return turn.turn.user == "odd" or turn.turn.model.endswith("odd")
+
+
+def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end: str) -> Trial:
+    if found := re.search(f"{start}(.*?){end}", text, re.DOTALL):
+        forms = [found[1], html.unescape(found[1])]
+        with suppress(ValueError):
+            forms.append(json.loads(f'"{found[1]}"'))
+        if call:  # Tidying the white space of a prompt does no harm.
+            forms = [" ".join(form.split()) for form in forms]
+        wanted = [" ".join(odd.split()) if call else odd for odd in ODD]
+        changed = min(
+            ([odd for odd in wanted if f" {odd} " not in f"{form} "] for form in forms), key=len
+        )
+        yield TESTED
+        if changed:
+            yield Broken(
+                turn,
+                f"On turn {turn.number}, {changed[0]!r} did not reach the "
+                f"{'model' if call else 'caller'} as it was written.",
+                _FIX,
+                call,
+                f" {changed[0]} ",
+            )
+
+
+LAW = Law("text-is-data", (breaks_nothing, stays_intact))

@@ -1,0 +1,169 @@
+"""Each whole tool request runs once and gets its own result. A cut one never runs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._parts import ToolCall, arguments_text
+from pytest_advisors.values._transcript import brief
+
+_WHOLE = ("tool", "tool-preamble", "tool-parallel", "tool-reasoning", "tool-same-id", "tool-odd")
+
+
+def _requests(play: Play) -> Iterator[tuple[Exchange, ModelCall, ModelCall | None]]:
+    """Each tool request, with the call that followed it."""
+    for turn in play.turns:
+        for asked, following in pairwise([*turn.rounds, None]):
+            if asked and asked.reply.message.tool_calls:
+                yield turn, asked, following
+
+
+def survives_any_request(play: Play) -> Trial:
+    for turn, asked, following in _requests(play):
+        if not following:
+            yield TESTED
+            if is_crash(turn):
+                yield Broken(
+                    turn,
+                    f"Turn {turn.number} crashed with {brief(turn.error)} when the model asked for "
+                    f"{brief(asked.reply.message)}.",
+                    "Answer an unknown tool or bad arguments with a result that says so, and do "
+                    "not expect text beside a tool request.",
+                )
+        if not following and asked.step in _WHOLE and owed_an_answer(play, turn) and not turn.error:
+            yield TESTED
+            if not own_words(turn.delivered) and asked.given("Argument") not in markers_in(
+                turn.delivered
+            ):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number} the model asked for a tool, and the turn ended with no "
+                    "result and no answer.",
+                    "Run the tools and ask the model again until it answers, in every mode.",
+                )
+
+
+def each_gets_its_result(play: Play) -> Trial:
+    for turn, asked, following in _requests(play):
+        calls = asked.reply.message.tool_calls
+        if (
+            not following
+            or asked.step not in _WHOLE
+            or any(kind_of(m) == "Aside" for m in following.counts)
+        ):
+            continue
+        sent = {each.id: each for m in following.prompt.messages for each in m.tool_calls}
+        for call in calls:
+            resent = sent.get(call.id) or _renumbered(call, following)
+            result = resent and following.result_of(resent)
+            own = markers_in(arguments_text(call))
+            others = {m for each in calls for m in markers_in(arguments_text(each))} - set(own)
+            fault = None
+            if not resent or not result:
+                fault = "had no result in the next prompt"
+            elif (resent.name, resent.arguments) != (call.name, call.arguments) and not (
+                resent.name == call.name and call.arguments.items() <= resent.arguments.items()
+            ):
+                fault = f"came back as {brief(resent)}"
+            elif others.intersection(markers_in(result.text)):
+                fault = "was given another call's result"
+            yield TESTED
+            if fault:
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, the call {brief(call)} {fault}.",
+                    "Collect each call apart, by its index, and send every call back unchanged with "
+                    "its own result.",
+                    following,
+                    next(iter(own), None),
+                )
+    for turn, asked, following in _requests(play):
+        own = asked.given("Argument")
+        result = following and following.result_of(asked.reply.message.tool_calls[0])
+        echoed = [m for m in markers_in(result.text) if kind_of(m) == "Argument"] if result else []
+        if own and echoed and asked.step in _WHOLE:
+            yield TESTED
+            if own not in echoed:
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, the call with {own} was given the result for {echoed[0]}.",
+                    "Run each call with its own arguments. An id is unique only within one reply.",
+                    following,
+                )
+
+
+def _renumbered(call: ToolCall, following: ModelCall) -> ToolCall | None:
+    sent = (each for message in following.prompt.messages for each in message.tool_calls)
+    return next((e for e in sent if (e.name, e.arguments) == (call.name, call.arguments)), None)
+
+
+def runs_once(play: Play) -> Trial:
+    for turn in play.turns:
+        asked = Counter(
+            (each.name, str(dict(each.arguments)))
+            for call in turn.rounds
+            for each in call.reply.message.tool_calls
+        )
+        for (name, arguments), times in Counter(turn.tool_runs).items():
+            if (name, arguments) in asked:
+                yield TESTED
+                if times > asked[name, arguments]:
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, one request for {name} ran {times} times.",
+                        "Run tools in one loop, and retry inside it, not around it.",
+                    )
+
+
+def never_runs_a_cut_one(play: Play) -> Trial:
+    for turn, asked, following in _requests(play):
+        if asked.step == "tool-cut":
+            call = asked.reply.message.tool_calls[0]
+            result = following and following.result_of(call)
+            usual = play.habits.results.get(call.name)
+            looks_run = result and not result.is_error and usual and own_words(result.text) == usual
+            yield TESTED
+            if turn.tool_runs or looks_run:
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, {call.name} ran although the output limit had cut its "
+                    "arguments short.",
+                    'Run no call from a reply whose finish reason is "length".',
+                    following,
+                )
+
+
+def none_repeats_after_a_failure(play: Play) -> Trial:
+    for turn in play.turns:
+        for asked, failed, retry in zip(
+            turn.rounds, turn.rounds[1:], turn.rounds[2:], strict=False
+        ):
+            for call in asked.reply.message.tool_calls if failed.failed else ():
+                if failed.result_of(call):
+                    yield TESTED
+                    if not (retry.result_of(call) or _renumbered(call, retry)):
+                        yield Broken(
+                            turn,
+                            f"After an error, turn {turn.number} began again without the result of "
+                            f"{call.name}, so the tool would run twice.",
+                            "Retry the failed model call inside the tool loop, not the whole loop.",
+                            retry,
+                        )
+
+
+LAW = Law(
+    "tools",
+    (
+        survives_any_request,
+        never_runs_a_cut_one,
+        each_gets_its_result,
+        runs_once,
+        none_repeats_after_a_failure,
+    ),
+    "it offers no tool that the audit may run; name harmless ones in call_tools=",
+)

@@ -1,0 +1,41 @@
+"""An application sends only what the provider accepts."""
+
+import re
+from collections import Counter
+
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._record import ModelCall, Play
+
+_REASON = re.compile(r"(?:as a provider would|request): (.*)")
+
+
+def is_accepted(play: Play) -> Trial:
+    for turn in play.turns:
+        yield from (TESTED for _ in turn.calls)
+        for why, prompt in turn.refused[:1]:
+            reason = found[1] if (found := _REASON.search(why)) else why.partition("\n")[0]
+            is_pair = "tool" in reason.lower()
+            yield Broken(
+                turn,
+                f"A provider would reject a request of turn {turn.number}: {reason.rstrip('.')}.",
+                "Store, trim and drop a tool call together with all its results."
+                if is_pair
+                else "Build each message as the provider's API defines it, and send no empty one.",
+                prompt and ModelCall(prompt, on_wire=False),
+            )
+
+
+def names_each_tool_once(play: Play) -> Trial:
+    for turn, call in play.rounds():
+        for name, times in Counter(tool.name for tool in call.prompt.tools).items():
+            yield TESTED
+            if times != 1:
+                yield Broken(
+                    turn,
+                    f"Turn {turn.number} offered the tool {name} {times} times.",
+                    "Make a new list of tools for each request, and do not add to a shared one.",
+                    call,
+                )
+
+
+LAW = Law("valid-prompt", (is_accepted, names_each_tool_once))

@@ -1,0 +1,81 @@
+"""A LangChain agent as a ChatApp."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing
+from typing import Any
+
+from langchain_core.messages import AIMessage, HumanMessage
+
+from pytest_advisors.checks._chat_app import ChatApp
+
+__tracebackhide__ = True
+
+STREAM_MODES = ["messages", "values"]
+
+
+def chat_app(agent: Any) -> ChatApp:
+    if not hasattr(agent, "checkpointer"):
+        raise TypeError(
+            f"Expected an agent from create_agent; got {type(agent).__name__}. "
+            "Wrap other LangChain code in ChatApp(call=...)."
+        )
+    chat = Chat(agent)
+    return ChatApp(call=chat.call, stream=chat.stream, acall=chat.acall, astream=chat.astream)
+
+
+class Chat:
+    """A streaming client is taken to show all the assistant text of stream_mode="messages".
+
+    Without a checkpointer, each finished turn's messages are passed to the next.
+    """
+
+    def __init__(self, agent: Any) -> None:
+        self._agent = agent
+        self._histories: dict[str, list[Any]] = {}
+
+    def call(self, turn: Any, conversation_id: str, **arguments: Any) -> str:
+        state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
+        return self._finished(conversation_id, state)
+
+    async def acall(self, turn: Any, conversation_id: str, **arguments: Any) -> str:
+        state = await self._agent.ainvoke(**self._arguments(turn, conversation_id, arguments))
+        return self._finished(conversation_id, state)
+
+    def stream(self, turn: Any, conversation_id: str, **arguments: Any) -> Iterator[str]:
+        given, state = self._arguments(turn, conversation_id, arguments), {}
+        with closing(self._agent.stream(**given, stream_mode=STREAM_MODES)) as events:
+            for kind, content in events:
+                state = content if kind == "values" else state
+                yield _text(content[0]) if kind == "messages" else ""
+        self._finished(conversation_id, state)
+
+    async def astream(
+        self, turn: Any, conversation_id: str, **arguments: Any
+    ) -> AsyncIterator[str]:
+        given, state = self._arguments(turn, conversation_id, arguments), {}
+        async with aclosing(self._agent.astream(**given, stream_mode=STREAM_MODES)) as events:
+            async for kind, content in events:
+                state = content if kind == "values" else state
+                yield _text(content[0]) if kind == "messages" else ""
+        self._finished(conversation_id, state)
+
+    def _arguments(self, turn: Any, conversation_id: str, given: dict[str, Any]) -> dict[str, Any]:
+        history = self._histories.get(conversation_id, [])
+        state = {"messages": [*history, HumanMessage(turn)]} if isinstance(turn, str) else turn
+        config = given.get("config", {})
+        if self._agent.checkpointer:
+            configurable = {"thread_id": conversation_id, **config.get("configurable", {})}
+            config = {**config, "configurable": configurable}
+        return {**given, "input": state, "config": config}
+
+    def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
+        messages = state.get("messages", [])
+        if not self._agent.checkpointer:
+            self._histories[conversation_id] = messages
+        if (structured := state.get("structured_response")) is not None:
+            return str(structured)
+        return "".join(map(_text, messages[-1:]))
+
+
+def _text(message: Any) -> str:
+    return str(message.text) if isinstance(message, AIMessage) else ""
