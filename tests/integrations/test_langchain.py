@@ -1,11 +1,13 @@
 import asyncio
 import copy
+import pickle
 
 import pytest
 from hypothesis import given, settings
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
 from langchain.agents.middleware import AgentMiddleware, before_model, hook_config, wrap_model_call
+from langchain_core.exceptions import ModelRateLimitError
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
@@ -445,3 +447,40 @@ def test_tracing_leaves_odd_runs_and_other_instances_alone(advisor_traces):
     agent_of(ByKeyword()).invoke(odd)
     create_agent(chat_model(FakeChatModel("ok")), middleware=[ByKeyword()]).invoke(odd)
     assert [[span.kind for span in each.spans] for each in advisor_traces] == [["advisor", "model"]]
+
+
+def test_the_profile_and_token_count_are_the_fakes(fake_model):
+    fake_model.context_window = 1000
+    model = chat_model(fake_model.script("ok"), profile={"image_inputs": False})
+    assert (model.profile["max_input_tokens"], model.profile["image_inputs"]) == (1000, False)
+    asked = [HumanMessage("Twelve bytes")]
+    spent = model.bind_tools([weather]).invoke(asked).usage_metadata["input_tokens"]
+    assert model.get_num_tokens_from_messages(asked, [weather]) == spent
+    assert model.get_num_tokens("Twelve bytes") == 3
+
+
+def test_a_summary_is_made_at_a_fraction_of_the_window(fake_model):
+    summarizer = chat_model(FakeChatModel("In short.", context_window=1000))
+    layer = stock.SummarizationMiddleware(
+        summarizer, trigger=("fraction", 0.05), keep=("messages", 1)
+    )
+    agent = create_agent(chat_model(fake_model.script("ok")), middleware=[layer])
+    agent.invoke({"messages": [("user", "word " * 50), ("ai", "Yes."), ("user", "And?")]})
+    assert "In short." in fake_model.prompts[0].messages[0].text
+
+
+def test_hosted_tools_are_offered(fake_model):
+    layers = [stock.ProviderToolSearchMiddleware(searchable_tools=["weather"])]
+    tools = [weather, {"type": "web_search"}]
+    create_agent(chat_model(fake_model.script("ok")), tools, middleware=layers).invoke(HI)
+    offered = [tool.name for tool in fake_model.prompts[0].tools]
+    assert offered == ["weather", "web_search", "tool_search"]
+
+
+def test_a_failure_is_both_ours_and_langchains(fake_model, send):
+    fake_model.script(failure(429, "Slow down.", code="busy", retry_after=3))
+    with pytest.raises(ModelRateLimitError, match="Slow down") as caught:
+        send(create_agent(chat_model(fake_model)))
+    for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
+        assert isinstance(error, ModelError)
+        assert (error.status, error.code, error.retry_after) == (429, "busy", 3)

@@ -9,10 +9,13 @@ from pydantic_ai import (
     Agent,
     BinaryContent,
     ImageUrl,
+    MCPServerTool,
     ModelResponse,
     ModelRetry,
     NativeOutput,
     TextPart,
+    UsageLimitExceeded,
+    UsageLimits,
 )
 from pydantic_ai.capabilities import (
     AbstractCapability,
@@ -20,9 +23,11 @@ from pydantic_ai.capabilities import (
     CapabilityOrdering,
     CombinedCapability,
     Hooks,
+    NativeTool,
     PrefixTools,
     ProcessHistory,
     Thinking,
+    WebSearch,
 )
 from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, SkipModelRequest
 from pydantic_ai.models.fallback import FallbackModel
@@ -345,3 +350,26 @@ def test_parity_plays_failures_and_blames_no_layer_for_what_happens_between_them
     replies = reply("Looking.", tool_calls=tool_call("weather", city="Oslo")), "Rain."
     with pytest.raises(AssertionError, match="part at the framework"):
         assert_stream_parity(lambda: agent_of(Wrap(), replies=replies), "Hi")
+
+
+def test_the_profile_and_token_count_are_the_fakes():
+    model = chat_model(FakeChatModel(context_window=1000))
+    limits = UsageLimits(input_tokens_limit=2, count_tokens_before_request=True)
+    with pytest.raises(UsageLimitExceeded, match="input_tokens=3"):
+        asyncio.run(Agent(model).run("Twelve bytes", usage_limits=limits))
+    assert model.context_window == 1000
+
+
+def test_hosted_tools_are_offered_without_their_credentials(fake_model):
+    server = MCPServerTool(id="a", url="https://example.com", authorization_token="hunter2")
+    layers = [WebSearch(), NativeTool(server)]
+    asyncio.run(Agent(chat_model(fake_model.script("ok")), capabilities=layers).run("Hi"))
+    search, hosted = fake_model.prompts[0].tools
+    assert (search.name, hosted.name) == ("web_search", "mcp_server")
+    assert hosted.parameters["authorization_token"] == "[redacted]"
+
+
+def test_a_profile_says_which_tools_are_hosted(fake_model):
+    model = chat_model(fake_model.script("ok"), profile={"supported_native_tools": frozenset()})
+    asyncio.run(Agent(model, capabilities=[WebSearch(local=weather)]).run("Hi"))
+    assert [tool.name for tool in fake_model.prompts[0].tools] == ["weather"]

@@ -11,6 +11,7 @@ require(
     "langchain_core.language_models:BaseChatModel._get_ls_params",
     "langchain_core.tracers.event_stream:_AstreamEventsCallbackHandler",
 )
+require("langchain", "langchain.agents.factory:_get_can_jump_to")
 require("langgraph", "langgraph.pregel._messages:StreamMessagesHandler")
 
 from pytest_advisors.integrations.langchain._fakes import chat_model, retriever  # noqa: E402

@@ -5,6 +5,9 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from langchain.agents.factory import _get_can_jump_to
+from langchain.agents.middleware import AgentMiddleware
+
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.integrations._frameworks.hooks import (
@@ -12,6 +15,7 @@ from pytest_advisors.integrations._frameworks.hooks import (
     returned_values,
     wrong_kind,
 )
+from pytest_advisors.integrations._frameworks.private import gone
 from pytest_advisors.integrations.langchain._hooks import HOOKS, STAGES, hooks_of, stage_of
 from pytest_advisors.values._errors import did_you_mean
 
@@ -68,8 +72,9 @@ def _missing_halves(name: str, hooks: list[str]) -> Iterator[Finding]:
 def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterator[Finding]:
     method = inspect.unwrap(getattr(type(layer), hook))
     yield from wrong_kind(name, hook, method, is_async=hook not in STAGES)
-    # LangChain's decorators keep the user's function in a closure.
-    function = inspect.getclosurevars(method).nonlocals.get("func", method)
+    function = _as_written(method)
+    if getattr(function, "__module__", "").startswith("langchain."):
+        return  # Its own layers have branches that their settings rule out.
     if "wrap_" in hook:
         yield from missing_return(name, hook, function)
         return
@@ -97,9 +102,17 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         )
 
 
+def _as_written(method: Any) -> Any:
+    """LangChain's decorators keep the user's function in a closure."""
+    if method.__module__ != AgentMiddleware.__module__:
+        return method
+    if function := inspect.getclosurevars(method).nonlocals.get("func"):
+        return function
+    raise gone("langchain", "the variable `func` in the closure of a decorator's hook")
+
+
 def _jumps(layer: Any, stage: str) -> list[str]:
-    hooks = (getattr(type(layer), hook) for hook in (stage, f"a{stage}"))
-    return [target for hook in hooks for target in getattr(hook, "__can_jump_to__", ())]
+    return list(_get_can_jump_to(layer, stage))
 
 
 def _bypassed(name: str, outer_layers: Sequence[tuple[str, Any]]) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pydantic_ai import BinaryContent, ModelMessage, ModelResponse
+from pydantic_ai import BinaryContent, ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_core import to_json, to_jsonable_python
@@ -90,10 +90,18 @@ def _fields_of(value: object, but: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _messages_in(message: ModelMessage) -> Iterator[Message]:
-    if isinstance(message, ModelResponse):
-        yield reply_of(message)
-        return
     part: Any
+    if isinstance(message, ModelResponse):
+        # As the real models do: they leave out an empty reply, and mend broken arguments.
+        parts = [
+            read_tool_call(part.tool_call_id, part.tool_name, part.args_as_json_str())
+            if isinstance(part, ToolCallPart)
+            else _part(part)
+            for part in message.parts
+        ]
+        if (reply := Message(role="assistant", parts=parts)).parts:
+            yield reply
+        return
     for part in message.parts:
         if part.part_kind == "system-prompt":
             yield Message.system(part.content)

@@ -1,0 +1,262 @@
+"""Tracing across both frameworks: assembled agents, sub-agents, listeners and clean-up."""
+
+import asyncio
+import sys
+
+import pydantic_ai
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents import create_agent, factory
+from langchain.agents.middleware import AgentMiddleware, ModelRetryMiddleware
+from pydantic_ai.capabilities import ProcessHistory, RetryOnModelErrors, Thinking
+
+from pytest_advisors import (
+    AdvisorsError,
+    ChatClient,
+    FakeChatModel,
+    Span,
+    assert_stream_parity,
+    explore_orders,
+    lint_chain,
+    reply,
+    tool_call,
+)
+from pytest_advisors.integrations import langchain as lc
+from pytest_advisors.integrations import pydantic_ai as pai
+from pytest_advisors.integrations.langchain import _runs, _tracing
+from tests.integrations.test_langchain import HI, Audit, Misspelled, UnknownKey, Wrap, weather
+from tests.integrations.test_pydantic_ai import Misspelled as MisspelledCapability
+
+
+def window():
+    return ProcessHistory(lambda messages: messages, id="Window")
+
+
+def outline(span):
+    """The steps below a span, without the layers' hooks."""
+    found = []
+    for child in span.children:
+        inner = outline(child)
+        label = f"{child.kind} {child.name}"
+        found += inner if child.kind == "advisor" else [(label, inner) if inner else label]
+    return found
+
+
+MODEL = "model FakeChatModel"
+
+
+@pytest.mark.parametrize("way", ["invoke", "ainvoke"])
+def test_a_deep_agent_is_traced_with_its_sub_agent(fake_model, advisor_traces, way):
+    task = tool_call("task", description="Oslo?", subagent_type="general-purpose")
+    fake_model.script(task, tool_call("weather", city="Oslo"), "It rains.", "Take a coat.")
+    agent = lc.traced(create_deep_agent)(lc.chat_model(fake_model), [weather], middleware=[Wrap()])
+    agent.invoke(HI) if way == "invoke" else asyncio.run(agent.ainvoke(HI))
+    outer, inner = advisor_traces
+    outer.assert_order("FilesystemMiddleware", "SubAgentMiddleware", "Wrap")
+    outer.assert_attempts("SubAgentMiddleware", 2)
+    inner.assert_order("FilesystemMiddleware", "SummarizationMiddleware")
+    asked = ("ask general-purpose", [MODEL, "tool weather", MODEL])
+    assert outline(outer.root) == [MODEL, ("tool task", [asked]), MODEL]
+    assert next(span.output for span in outer.spans if span.name == "task") == "It rains."
+
+
+def test_a_deep_agent_is_linted_with_its_sub_agents(fake_model):
+    def findings(**options):
+        agent = lc.traced(create_deep_agent)(lc.chat_model(fake_model), **options)
+        return [each.code for each in lint_chain(agent)]
+
+    helper = {"name": "helper", "description": "Helps.", "middleware": [Misspelled()]}
+    assert findings() == []
+    assert findings(middleware=[UnknownKey()], subagents=[helper]) == [
+        "unknown-state-key",
+        "misspelled-hook",
+    ]
+
+
+def test_lint_knows_the_state_of_an_agent_that_was_built_traced(fake_model):
+    class State(AgentMiddleware.state_schema):
+        tenant: str
+
+    build = lc.traced(create_agent)
+    agent = build(lc.chat_model(fake_model), middleware=[UnknownKey()], state_schema=State)
+    assert lint_chain(agent) == []
+
+
+def test_create_agent_is_put_back_even_if_the_build_fails():
+    with pytest.raises(ZeroDivisionError):
+        lc.traced(lambda: 1 / 0)()
+    assert sys.modules["deepagents.graph"].create_agent is factory.create_agent is create_agent
+    assert not hasattr(create_agent, "__wrapped__")
+
+
+def test_a_pydantic_ai_agent_is_traced_and_linted_as_it_is(fake_model, advisor_traces):
+    def build(*more):
+        return pydantic_ai.Agent(pai.chat_model(fake_model), capabilities=[window(), *more])
+
+    fake_model.default = "ok"
+    for agent in pai.traced(build()), pai.traced(build)():
+        asyncio.run(agent.run("Hi"))
+    assert [each.advisors for each in advisor_traces] == [("Window",)] * 2
+    assert [each.code for each in lint_chain(build(MisspelledCapability()))] == ["misspelled-hook"]
+
+
+def test_what_a_langchain_tool_asks_is_in_the_trace(fake_model, advisor_traces):
+    model = lc.chat_model(fake_model.script(tool_call("helper"), "one", "two", "Done."))
+
+    def helper() -> str:
+        """Asks a model, then an agent that is not traced."""
+        return model.invoke("A").text + create_agent(model).invoke(HI)["messages"][-1].text
+
+    create_agent(model, [helper], middleware=lc.traced([Wrap()])).invoke(HI)
+    [trace] = advisor_traces
+    asked = [("ask FakeChatModel", [MODEL]), ("ask agent", [MODEL])]
+    assert outline(trace.root) == [MODEL, ("tool helper", asked), MODEL]
+
+
+@pytest.mark.parametrize(("layers", "name"), [(list, "FakeChatModel"), (lambda: [window()], "sub")])
+def test_a_pydantic_ai_sub_agent_is_a_side_call(fake_model, advisor_traces, layers, name):
+    model = pai.chat_model(fake_model.script(tool_call("helper"), "inner", "Done."))
+    inner = pydantic_ai.Agent(model, name="sub", capabilities=pai.traced(layers()))
+
+    async def helper() -> str:
+        return (await inner.run("A")).output
+
+    asyncio.run(
+        pai.traced(pydantic_ai.Agent(model, tools=[helper], capabilities=[window()])).run("Hi")
+    )
+    assert outline(advisor_traces[0].root) == [MODEL, (f"ask {name}", [MODEL]), MODEL]
+
+
+def with_langchain(fake, layers):
+    return create_agent(lc.chat_model(fake), [weather], middleware=lc.traced(layers))
+
+
+def with_pydantic_ai(fake, layers):
+    return pai.traced(pydantic_ai.Agent(pai.chat_model(fake), tools=[weather], capabilities=layers))
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda fake: with_langchain(fake, [Wrap()]).invoke(HI),
+        lambda fake: asyncio.run(with_langchain(fake, [Audit()]).ainvoke(HI)),
+        lambda fake: asyncio.run(with_pydantic_ai(fake, [window()]).run("Hi")),
+    ],
+    ids=["a wrap", "only an after hook", "pydantic-ai"],
+)
+def test_a_listener_hears_each_span_start_and_end(fake_model, advisor_traces, run):
+    started, ended = [], []
+    fake_model.script(tool_call("weather", city="Oslo"), "Rain.")
+    with Span.listen(started.append, lambda span: ended.append((span, span.output))):
+        create_agent(lc.chat_model(FakeChatModel("untraced"))).invoke(HI)
+        run(fake_model)
+    [trace] = advisor_traces
+    assert started == [trace.root, *trace.spans]
+    assert dict(ended) == {span: span.output for span in started}
+    assert (len(ended), ended[-1][0]) == (len(started), trace.root)
+
+
+@pytest.mark.parametrize(
+    ("build", "layer"),
+    [(with_langchain, ModelRetryMiddleware), (with_pydantic_ai, RetryOnModelErrors)],
+)
+def test_a_retry_after_a_broken_stream_is_blamed(build, layer):
+    def agent():
+        fake = FakeChatModel(reply("one two three", fail_after=2), "a b")
+        return build(fake, [layer(initial_delay=0)])
+
+    with pytest.raises(AssertionError, match=f"part at {layer.__name__}"):
+        assert_stream_parity(agent, "Hi")
+
+
+def test_classes_are_as_they_were_after_a_test_and_lasting_layers_stay_traced(run):
+    source = """
+        import asyncio, functools, pytest
+        from langchain.agents import create_agent
+        from langchain.agents.middleware import *
+        from pydantic_ai import Agent
+        from pydantic_ai.capabilities import ProcessHistory, ReinjectSystemPrompt
+        from pytest_advisors import FakeChatModel
+        from pytest_advisors.integrations import langchain as lc, pydantic_ai as pai
+
+        def members():
+            return dict(vars(PIIMiddleware)), dict(vars(ReinjectSystemPrompt))
+
+        BEFORE, AT_IMPORT = members(), lc.traced([ModelRetryMiddleware()])
+
+        @pytest.fixture(scope="module")
+        def shared():
+            return lc.traced([TodoListMiddleware()])
+
+        @functools.cache
+        def cached():
+            model = pai.chat_model(FakeChatModel(default="ok"))
+            return Agent(model, capabilities=pai.traced([ProcessHistory(list)]))
+
+        @pytest.mark.parametrize("again", range(2))
+        def test_it(shared, advisor_traces, again):
+            assert members() == BEFORE
+            layers = AT_IMPORT + shared + lc.traced([PIIMiddleware("email")])
+            model = lc.chat_model(FakeChatModel("ok"))
+            create_agent(model, middleware=layers).invoke({"messages": "x"})
+            asyncio.run(cached().run("x"))
+            pai.traced([ReinjectSystemPrompt()])
+            assert [len(each.order) for each in advisor_traces] == [3, 1]
+    """
+    before = dict(vars(ModelRetryMiddleware))
+    run(source).assert_outcomes(passed=2)
+    assert vars(ModelRetryMiddleware) == before
+
+
+@pytest.mark.parametrize(
+    ("bridge", "name"),
+    [
+        (lc, "langgraph.pregel._messages.StreamMessagesHandler"),
+        (pai, "pydantic_ai.models.StreamedResponse._usage_received"),
+    ],
+)
+def test_a_private_name_that_is_gone_stops_the_import(monkeypatch, bridge, name):
+    monkeypatch.delattr(name)
+    with pytest.raises(AdvisorsError, match=f"relies on .*{name.rpartition('.')[2]}, which .* \\d"):
+        bridge.__loader__.exec_module(bridge)
+
+
+def test_a_graph_whose_nodes_cannot_be_told_is_an_error(monkeypatch):
+    monkeypatch.setattr(_runs, "NODE_TAG", "another:")
+    monkeypatch.setattr(_tracing._tracer()._runs, "saw_a_node", False)
+    with pytest.raises(AdvisorsError, match="relies on the tag 'graph:step:'"):
+        with_langchain(FakeChatModel(), [Wrap()]).invoke(HI)
+
+
+def graph():
+    return create_agent(lc.chat_model(FakeChatModel()))
+
+
+def parity_of(thing):
+    assert_stream_parity(lambda: thing, "Hi")
+
+
+@pytest.mark.parametrize(
+    ("take", "make", "advice"),
+    [
+        (lc.traced, graph, r"traced\(create_deep_agent\)"),
+        (lc.traced, lambda: [graph()], r"traced\(create_deep_agent\)"),
+        (lint_chain, graph, r"traced\(create_deep_agent\)"),
+        (lambda build: lc.traced(build)(), lambda: dict, "the class dict, not an instance"),
+        (lambda build: lc.traced(build)(), lambda: print, "did not call LangChain's create_agent"),
+        (lc.traced, Wrap, "Put it in a list"),
+        (lint_chain, Thinking, "Put it in a list"),
+        (lc.traced, pydantic_ai.Agent, "That is for pytest_advisors.integrations.pydantic_ai"),
+        (pai.traced, graph, "That is for pytest_advisors.integrations.langchain"),
+        (pai.traced, lambda: ChatClient(FakeChatModel()), "traced as they are"),
+        (lint_chain, lambda: [Thinking(), Wrap()], "That is for pytest_advisors.integrations.lang"),
+        (lint_chain, lambda: [pydantic_ai.Agent()], "Pass the agent itself"),
+        (lint_chain, lambda: "Guard", "lint_chain takes a list of .*; got 'Guard'"),
+        (lambda it: explore_orders(lambda: it, bool), graph, "build must return a list"),
+        (parity_of, lambda: graph().builder, r"StateGraph.compile\(\) return; got StateGraph"),
+        (parity_of, Thinking, r"Expected a pydantic-ai Agent"),
+    ],
+)
+def test_something_given_by_mistake_gets_advice(take, make, advice):
+    with pytest.raises(TypeError, match=advice):
+        take(make())
