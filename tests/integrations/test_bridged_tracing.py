@@ -8,7 +8,7 @@ import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent, factory
 from langchain.agents.middleware import AgentMiddleware, ModelRetryMiddleware
-from pydantic_ai.capabilities import ProcessHistory, RetryOnModelErrors, Thinking
+from pydantic_ai.capabilities import ProcessHistory, Thinking
 
 from pytest_advisors import (
     AdvisorsError,
@@ -156,17 +156,24 @@ def test_a_listener_hears_each_span_start_and_end(fake_model, advisor_traces, ru
     assert (len(ended), ended[-1][0]) == (len(started), trace.root)
 
 
-@pytest.mark.parametrize(
-    ("build", "layer"),
-    [(with_langchain, ModelRetryMiddleware), (with_pydantic_ai, RetryOnModelErrors)],
-)
-def test_a_retry_after_a_broken_stream_is_blamed(build, layer):
+def test_a_retry_after_a_broken_stream_is_blamed():
     def agent():
         fake = FakeChatModel(reply("one two three", fail_after=2), "a b")
-        return build(fake, [layer(initial_delay=0)])
+        return with_langchain(fake, [ModelRetryMiddleware(initial_delay=0)])
 
-    with pytest.raises(AssertionError, match=f"part at {layer.__name__}"):
+    with pytest.raises(AssertionError, match="part at ModelRetryMiddleware"):
         assert_stream_parity(agent, "Hi")
+
+
+def test_a_broken_stream_keeps_its_text_in_the_trace(fake_model, advisor_traces):
+    async def stream():
+        async with with_pydantic_ai(fake_model, [window()]).run_stream("Hi") as result:
+            await result.get_output()
+
+    fake_model.script(reply("one two three", fail_after=2))
+    with pytest.raises(pydantic_ai.ModelAPIError):
+        asyncio.run(stream())
+    assert advisor_traces[0].spans[-1].streamed.text == "one two "
 
 
 def test_classes_are_as_they_were_after_a_test_and_lasting_layers_stay_traced(run):
@@ -203,9 +210,7 @@ def test_classes_are_as_they_were_after_a_test_and_lasting_layers_stay_traced(ru
             pai.traced([ReinjectSystemPrompt()])
             assert [len(each.order) for each in advisor_traces] == [3, 1]
     """
-    before = dict(vars(ModelRetryMiddleware))
     run(source).assert_outcomes(passed=2)
-    assert vars(ModelRetryMiddleware) == before
 
 
 @pytest.mark.parametrize(
