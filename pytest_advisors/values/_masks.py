@@ -4,7 +4,7 @@ Users store masked transcripts, so what each named mask matches is fixed.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from pytest_advisors.values._errors import did_you_mean
@@ -60,22 +60,35 @@ def checked_masks(given: Mask | Iterable[Mask]) -> tuple[Mask, ...]:
 
 
 def masked(text: str, masks: Iterable[Mask]) -> str:
-    """The text with a placeholder, such as ⟦uuid 1⟧, for each match. Equal values share a number.
+    """The text with a placeholder, such as ⟦uuid 1⟧, for each match. Equal ones share a number."""
+    numbers: dict[str, dict[str, int]] = {}
 
-    Of matches that overlap, the first wins, and then the longest.
-    """
+    def placeholder(value: str, kind: str) -> str:
+        seen = numbers.setdefault(kind, {})
+        return f"⟦{kind} {seen.setdefault(value, len(seen) + 1)}⟧"
+
+    return with_matches_replaced(text, masks, placeholder)
+
+
+def with_matches_replaced(text: str, masks: Iterable[Mask], new: Callable[[str, str], str]) -> str:
+    """`new` is given each value that a mask matches, and its kind."""
+    pieces, done = [], 0
+    for match, kind in mask_matches(text, masks):
+        pieces += [text[done : match.start()], new(match[0], kind)]
+        done = match.end()
+    return "".join(pieces) + text[done:]
+
+
+def mask_matches(text: str, masks: Iterable[Mask]) -> Iterator[tuple[re.Match[str], str]]:
+    """Each match and its kind. Of matches that overlap, the first wins, and then the longest."""
     matches = [
         (match, mask if isinstance(mask, str) else "masked")
         for mask in masks
         for match in (NAMED_MASKS[mask] if isinstance(mask, str) else mask).finditer(text)
         if match[0]
     ]
-    numbers: dict[str, dict[str, int]] = {}
-    pieces, done = [], 0
+    done = 0
     for match, kind in sorted(matches, key=lambda each: (each[0].start(), -each[0].end())):
         if match.start() >= done:
-            seen = numbers.setdefault(kind, {})
-            number = seen.setdefault(match[0], len(seen) + 1)
-            pieces += [text[done : match.start()], f"⟦{kind} {number}⟧"]
+            yield match, kind
             done = match.end()
-    return "".join(pieces) + text[done:]

@@ -1,3 +1,6 @@
+from contextlib import closing
+from itertools import islice
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,7 +8,9 @@ from hypothesis import strategies as st
 from pytest_advisors import (
     ChatClient,
     FakeChatModel,
+    Message,
     ModelError,
+    Prompt,
     RecordingChatModel,
     failure,
     reply,
@@ -13,6 +18,7 @@ from pytest_advisors import (
 )
 from pytest_advisors.integrations.openai import OpenAIChatModel
 from pytest_advisors.strategies import awkward_text
+from pytest_advisors.values._chunks import Joiner
 
 TEXT = awkward_text() | st.sampled_from(["", "no", "TRUE", "null", "1e5", "~", "e", "007"])
 
@@ -55,10 +61,38 @@ def test_no_credentials_or_prompts_are_written(fake_llm_api, fake_model, idle_ur
     with client.stream("Hi") as abandoned:
         next(abandoned)
     assert (tmp_path / "a.yaml").read_text() == (
-        'version: 1\nreplies:\n- failure: 401\n- text: "one "\n  usage: null\n'
+        'version: 1\nreplies:\n- failure: 401\n- chunks: ["one "]\n  fail_after: 1\n'
     )
 
 
 def test_a_folder_is_refused_before_any_call_is_paid_for(tmp_path):
     with pytest.raises(ValueError, match="is a folder"):
         RecordingChatModel(FakeChatModel(), tmp_path)
+
+
+@pytest.mark.parametrize("reason", ["content_filtered", "MAX_TOKENS", "pause_turn", "stop."])
+def test_any_finish_reason_loads(tmp_path, reason):
+    real = FakeChatModel(reply("x", finish_reason=reason))
+    ChatClient(RecordingChatModel(real, tmp_path / "a.yaml")).call("Hi")
+    assert ChatClient(FakeChatModel().load(tmp_path / "a.yaml")).call("Hi").finish_reason == reason
+
+
+@pytest.mark.parametrize("read", range(1, 9))
+def test_an_abandoned_stream_replays_as_far_as_it_was_read_and_then_breaks(tmp_path, read):
+    real = FakeChatModel(reply("Do not", reasoning="Be wary", tool_calls=tool_call("f", a="b c")))
+    prompt, replayed = Prompt(messages=(Message.user("Hi"),)), []
+    with closing(RecordingChatModel(real, tmp_path / "a.yaml").stream(prompt)) as stream:
+        seen = list(islice(stream, read))
+    with pytest.raises(ModelError):
+        replayed += FakeChatModel().load(tmp_path / "a.yaml").stream(prompt)
+    assert Joiner(replayed).response().message == Joiner(seen).response().message
+
+
+def test_failures_alone_never_replace_a_file(tmp_path):
+    (path := tmp_path / "a.yaml").write_text("- Paid for.")
+    client = ChatClient(RecordingChatModel(FakeChatModel(failure(401), "New."), path))
+    with pytest.raises(ModelError):
+        client.call("Hi")
+    assert path.read_text() == "- Paid for."
+    client.call("Hi")
+    assert "failure: 401" in path.read_text()

@@ -85,11 +85,14 @@ class _Usage(Entry):
         return dict(zip(cls.model_fields, value, strict=False)) if pair else value
 
 
-def _finish_reason(typed: str) -> str:
+def read_finish_reason(typed: str) -> str:
     """Providers have reasons of their own, so only one that is nearly ours is a mistake."""
     reason = folded(typed).strip(" .")
     if reason not in _FINISH_REASONS and (hint := did_you_mean(reason, _FINISH_REASONS, 0.75)):
-        raise ValueError(f"{typed!r} is no finish reason.{hint}")
+        raise ValueError(
+            f"{typed!r} is no finish reason.{hint} "
+            "If it is a provider's own, write it under provider_finish_reason."
+        )
     return reason
 
 
@@ -107,7 +110,9 @@ class _Reply(Entry):
     usage: _Usage | None = None
     delay: float = 0.0
     fail_after: int | None = None
-    finish_reason: Annotated[Text, AfterValidator(_finish_reason)] | None = None
+    finish_reason: Annotated[Text, AfterValidator(read_finish_reason)] | None = None
+    provider_finish_reason: Text | None = None
+    prompt: Text | None = None
 
     @classmethod
     def _spelled_out(cls, value: Any) -> Any:
@@ -120,7 +125,7 @@ class _Reply(Entry):
     def made(self) -> Reply:
         given = self.model_fields_set
         if self.failure is not None:
-            if given - {"failure", "text", "delay", "code", "retry_after"}:
+            if given - {"failure", "text", "delay", "code", "retry_after", "prompt"}:
                 raise ValueError(
                     "a failure takes only text (its message) and delay, code and retry_after"
                 )
@@ -136,6 +141,8 @@ class _Reply(Entry):
         content = given & {"text", "data", "chunks", "tool_call", "tool_calls", "reasoning"}
         if content and self.parts:
             raise ValueError("parts lists all of a reply's content, so give no other beside it")
+        if self.finish_reason and self.provider_finish_reason:
+            raise ValueError("give finish_reason or provider_finish_reason, not both")
         if {"text", "data"} <= given:
             raise ValueError("give text or json, not both")
         if not content and not self.parts:
@@ -149,7 +156,7 @@ class _Reply(Entry):
             usage=usage if "usage" in given else "counted",
             delay=self.delay,
             fail_after=self.fail_after,
-            finish_reason=self.finish_reason,
+            finish_reason=self.finish_reason or self.provider_finish_reason,
             reasoning=self.reasoning,
         )
         parts = tuple(part.made() for part in self.parts)
@@ -204,3 +211,27 @@ def read_script(path: str | PathLike[str]) -> Script:
         default=script.default.made() if script.default else None,
         context_window=script.context_window,
     )
+
+
+def read_reply(entry: dict[str, Any]) -> Reply:
+    return _Reply.model_validate(entry).made()
+
+
+def read_recording(path: str | PathLike[str]) -> list[tuple[dict[str, Any], Reply]] | None:
+    """Each reply, as it is written and as it is played. None for a script that has no prompts."""
+    file = DataFile(path)
+    data = file.data()
+    script = validated(file, _Script, data, "replies")
+    with_prompts = [each.prompt is not None for each in script.replies]
+    if not any(with_prompts):
+        return None
+    if not all(with_prompts):
+        number = with_prompts.index(False)
+        line = file.lines.get(("replies", number)) or file.lines.get((number,))
+        file.fail(f"reply {number + 1} has no prompt, which a recording finds it by", line)
+    if script.rules or script.default or script.context_window:
+        file.fail(
+            "a recording has only replies; move rules, default and context_window to a script"
+        )
+    written = data if isinstance(data, list) else data["replies"]
+    return [(dict(entry), each.made()) for entry, each in zip(written, script.replies, strict=True)]
