@@ -52,7 +52,7 @@ class MemoryAdvisor(Advisor, ABC):
         turn = [each for each in request.prompt.messages if each.role != "system"]
         turn.append(response.message)
         if self._redact:
-            turn = [redacted(each, self._redact) for each in turn]
+            turn = redacted(turn, self._redact)
         pending.write = await self._prepare(chain, key, request, history, turn)
         chain.on_success(lambda _: pending.store())
         if is_readable(response, chain.output):

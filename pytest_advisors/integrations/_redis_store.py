@@ -58,13 +58,14 @@ class RedisStore:
         except (redis.RedisError, UnicodeEncodeError) as error:
             raise self._failure(error, in_doubt=False) from error
 
-    def _write(self, queue: Callable[[Any], object], *watched: str) -> None:
+    def _write(self, queue: Callable[[Any], object], *watched: str, deletes: bool = False) -> None:
         """Runs one transaction, exactly once, or raises.
 
         `queue` gets a pipeline, may read from it, then calls `multi` and queues its commands. It
         starts again if a `watched` key changes. The transaction leaves a receipt, so that after a
         lost reply we can tell whether it ran. Watching the receipt voids a copy that arrives late,
-        and keeps the client from sending one of its own accord.
+        and keeps the client from sending one of its own accord. One that only `deletes` is safe to
+        repeat, and leaves none: a Redis that is full would refuse it.
         """
         receipt, losses, in_doubt = f"{self._prefix}:receipt:{uuid4().hex}", 0, False
         while True:
@@ -73,8 +74,10 @@ class RedisStore:
                     pipeline.watch(receipt, *watched)
                     if not (losses and pipeline.exists(receipt)):
                         queue(pipeline)
+                        if not deletes:
+                            pipeline.set(receipt, 1, ex=_RECEIPT_LIFE)
                         in_doubt = True
-                        pipeline.set(receipt, 1, ex=_RECEIPT_LIFE).execute()
+                        pipeline.execute()
                 break
             except redis.WatchError as error:
                 # A lost connection is reported so too.
@@ -88,6 +91,9 @@ class RedisStore:
             pipeline.delete(receipt).execute()
 
     def _failure(self, error: Exception, in_doubt: bool) -> StoreError:
+        if isinstance(error, redis.ResponseError):
+            # The client quotes the command, which holds users' text.
+            error.args = (str(error).rpartition(" of pipeline caused error: ")[2],)
         return StoreError(
             f"{type(self).__name__} cannot use Redis: {str(error).rstrip('.')}. "
             + (MAYBE_STORED if in_doubt else "No partial write was kept.")

@@ -53,7 +53,7 @@ class RedisChatMemoryRepository(RetainingRepository, RedisStore):
         return self._written_before("+inf")
 
     def delete(self, conversation_id: str) -> None:
-        self._write(lambda pipeline: self._replace(pipeline, conversation_id, []))
+        self._write(lambda pipeline: self._replace(pipeline, conversation_id, []), deletes=True)
 
     def _append(self, conversation_id: str, messages: Sequence[Message]) -> None:
         def queue(pipeline: Any) -> None:
@@ -80,12 +80,12 @@ class RedisChatMemoryRepository(RetainingRepository, RedisStore):
             nonlocal is_idle
             # Asked again under the watch: a turn may have come in since.
             written = pipeline.zscore(self._last_written, conversation_id)
-            if is_idle := written is not None and written < cutoff.timestamp():
+            if is_idle := written is None or written < cutoff.timestamp():
                 self._replace(pipeline, conversation_id, [])
             else:
                 pipeline.multi()
 
-        self._write(queue, self._key(conversation_id))
+        self._write(queue, self._key(conversation_id), deletes=True)
         return is_idle
 
     def _key(self, conversation_id: str) -> str:

@@ -147,6 +147,23 @@ def test_a_redis_write_that_is_always_cut_off_is_not_called_unwritten(redis_rela
         repository.append("c", turn(1))
 
 
+def test_a_full_redis_still_forgets_and_its_error_quotes_no_user(fake_clock):
+    with (
+        servers.redis_server() as url,
+        redis.Redis.from_url(url) as client,
+        RedisChatMemoryRepository(url, max_idle_days=1) as repository,
+    ):
+        for key in "ab":
+            repository.append(key, turn(1))
+        client.config_set("maxmemory", 1)
+        with pytest.raises(pa.StoreError, match="maxmemory") as full:
+            repository.append("a", [pa.Message.user("private")])
+        assert "private" not in f"{full.value} {full.value.__cause__}"
+        repository.delete("a")
+        fake_clock.advance(2 * 86400)
+        assert (repository.purge(), client.keys()) == (["b"], [])
+
+
 def test_a_turn_that_arrives_during_a_redis_purge_is_kept(redis_url, fake_clock):
     class Overtaken(RedisChatMemoryRepository):
         def _written_before(self, bound):

@@ -46,6 +46,13 @@ def test_all_rounds_count_by_user_and_conversation(client, fake_model, store, ea
     assert store.monthly("anonymous") == UsageTotals(20, 5, requests=1)
 
 
+def test_token_details_of_all_rounds_count(client, fake_model, store, each_mode):
+    usage = Usage(10, 4, cached_tokens=8, reasoning_tokens=3)
+    fake_model.script(reply(tool_calls=tool_call("f"), usage=usage), reply("ok", usage=usage))
+    each_mode(client, "q")
+    assert store.daily("anonymous") == UsageTotals(requests=1) + usage + usage
+
+
 def test_tokens_spent_before_a_failure_count(client, fake_model, store, each_mode):
     fake_model.script(failure(), ASKS_FOR_A_TOOL, failure())
     for _ in range(2):
