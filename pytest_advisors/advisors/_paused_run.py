@@ -34,9 +34,10 @@ class PausedRun:
     _conversation: str | None
     _rounds: tuple[Message, ...]
     """The tool requests and results so far. The last is the request that waits."""
-    _waiting: frozenset[str]
-    _settled: Mapping[str, Message] = field(hash=False)
-    _approved: frozenset[str]
+    _waiting: frozenset[int]
+    """Like the next two, it knows a call by its place in that request."""
+    _settled: Mapping[int, Message] = field(hash=False)
+    _approved: frozenset[int]
 
     def __repr__(self) -> str:
         return f"<PausedRun: {', '.join(call.name for call in self.calls) or 'ready to resume'}>"
@@ -44,27 +45,30 @@ class PausedRun:
     @property
     def calls(self) -> tuple[ToolCall, ...]:
         """The calls that are still to be decided."""
-        return tuple(call for call in self._rounds[-1].tool_calls if call.id in self._waiting)
+        return tuple(self._rounds[-1].tool_calls[place] for place in sorted(self._waiting))
 
     def approve(self, call_id: str) -> Self:
         """Lets the call with this id run when the run resumes."""
-        return replace(self._decided(call_id), _approved=self._approved | {call_id})
+        place = self._place_of(call_id)
+        return replace(self, _waiting=self._waiting - {place}, _approved=self._approved | {place})
 
     def deny(self, call_id: str, reason: str = "The user did not approve this call.") -> Self:
         """Keeps the call with this id from running. The model gets the `reason` as an error."""
-        return self._settle(call_id, Message.tool(call_id, reason, is_error=True))
+        return self._settle(self._place_of(call_id), Message.tool(call_id, reason, is_error=True))
 
     def answer(self, call_id: str, result: object) -> Self:
         """Gives the model this `result` for the call with this id, in place of running it."""
-        return self._settle(call_id, Message.tool(call_id, as_text(result)))
+        return self._settle(self._place_of(call_id), Message.tool(call_id, as_text(result)))
 
-    def _settle(self, call_id: str, result: Message) -> Self:
-        return replace(self._decided(call_id), _settled={**self._settled, call_id: result})
+    def _settle(self, place: int, result: Message) -> Self:
+        settled = {**self._settled, place: result}
+        return replace(self, _waiting=self._waiting - {place}, _settled=settled)
 
-    def _decided(self, call_id: str) -> Self:
-        if call_id not in self._waiting:
-            raise ValueError(f"No waiting call has the id {call_id!r}. Waiting: {self._listed()}.")
-        return replace(self, _waiting=self._waiting - {call_id})
+    def _place_of(self, call_id: str) -> int:
+        for place, call in zip(sorted(self._waiting), self.calls, strict=True):
+            if call.id == call_id:
+                return place
+        raise ValueError(f"No waiting call has the id {call_id!r}. Waiting: {self._listed()}.")
 
     def _listed(self) -> str:
         return ", ".join(f"{call.id!r} for {brief(call)}" for call in self.calls) or "none"
@@ -81,7 +85,7 @@ class PausedRun:
                 "conversation": self._conversation,
                 "rounds": list(map(encode, self._rounds)),
                 "waiting": sorted(self._waiting),
-                "settled": {key: encode(each) for key, each in self._settled.items()},
+                "settled": {place: encode(each) for place, each in self._settled.items()},
                 "approved": sorted(self._approved),
             }
         )
@@ -97,7 +101,7 @@ class PausedRun:
                 saved["conversation"],
                 tuple(map(decode, saved["rounds"])),
                 frozenset(saved["waiting"]),
-                {key: decode(each) for key, each in saved["settled"].items()},
+                {int(place): decode(each) for place, each in saved["settled"].items()},
                 frozenset(saved["approved"]),
             )
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -122,8 +126,8 @@ class PausedRun:
     def _require_tools(self, request: Request) -> None:
         """Without its tools, an approved call would be lost as an unknown one."""
         runnable = {tool.name for tool in request.prompt.tools if tool.function}
-        for call in self._rounds[-1].tool_calls:
-            if call.id not in self._settled and call.name not in runnable:
+        for place, call in enumerate(self._rounds[-1].tool_calls):
+            if place not in self._settled and call.name not in runnable:
                 raise ValueError(
                     f"The run cannot resume: there is no function for {brief(call)}. Pass the "
                     f"tools that it began with, or give the result with answer({call.id!r}, ...)."

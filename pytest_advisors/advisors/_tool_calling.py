@@ -67,7 +67,7 @@ class ToolCallingAdvisor(Advisor):
                     chain.original.prompt.messages,
                     conversation_of(chain.original),
                     tuple(rounds),
-                    frozenset(call.id for call in waiting),
+                    waiting,
                     calls.settled,
                     approved,
                 )

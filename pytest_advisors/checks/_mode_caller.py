@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+from pytest_advisors.advisors._paused_run import PausedRun
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._run import MODES, Mode
@@ -34,7 +35,10 @@ class ModeCaller:
         return self._answer + "".join(chunk.text for chunk in self.chunks)
 
     def __call__(
-        self, client: ChatClient, text_or_messages: Input, **arguments: Unpack[CallArguments]
+        self,
+        client: ChatClient,
+        text_or_messages: Input | PausedRun,
+        **arguments: Unpack[CallArguments],
     ) -> Response:
         self.chunks, self._answer = [], ""
         if self.mode == "stream":

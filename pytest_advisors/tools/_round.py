@@ -1,22 +1,25 @@
 """The tool calls of one reply: which may run, which wait for the caller, and running them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
+from functools import partial
+from typing import Any, TypeAlias
 
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.engine._stepping import finish
 from pytest_advisors.tools._execution import checked_arguments, is_async, run_tool
-from pytest_advisors.tracing._span import Span, step
+from pytest_advisors.tracing._span import step
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._errors import ToolError
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Request, Response
 from pytest_advisors.values._tool import Tool, ToolContext
 
 __tracebackhide__ = True
+
+Job: TypeAlias = Callable[[], Coroutine[Any, Any, Message]]
 
 # The finish reasons of a reply that was stopped part-way, and what the model is told of each.
 _CUT_OFF = {
@@ -27,15 +30,18 @@ _CUT_OFF = {
 
 
 class Round:
-    """`settled` has the results of calls that must not run, and `approved` the ids that may."""
+    """`settled` has the results of calls that must not run, and `approved` the calls that may.
+
+    A call is known by its place in the reply, since some servers give several the same id.
+    """
 
     def __init__(
         self,
         chain: Chain,
         request: Request,
         response: Response,
-        settled: Mapping[str, Message],
-        approved: Collection[str],
+        settled: Mapping[int, Message],
+        approved: Collection[int],
     ) -> None:
         self._chain = chain
         self._calls = response.tool_calls
@@ -45,18 +51,21 @@ class Round:
         self._approved = approved
         self.settled = {**self._refusals(response.finish_reason), **settled}
 
-    def _refusals(self, finish_reason: str | None) -> dict[str, Message]:
+    def _refusals(self, finish_reason: str | None) -> dict[int, Message]:
         available = ", ".join(self._tools) or "none"
         texts = {
-            call.id: f"Unknown tool {call.name!r}. Available: {available}."
-            for call in self._calls
+            place: f"Unknown tool {call.name!r}. Available: {available}."
+            for place, call in enumerate(self._calls)
             if call.name not in self._tools
         }
         # Only the last call can be cut, and what is left of it may look whole.
         if cut := _CUT_OFF.get(finish_reason or ""):
-            last = self._calls[-1]
-            texts[last.id] = f"The call to {last.name} was cut off {cut}, so it did not run."
-        return {key: Message.tool(key, text, is_error=True) for key, text in texts.items()}
+            last, name = len(self._calls) - 1, self._calls[-1].name
+            texts[last] = f"The call to {name} was cut off {cut}, so it did not run."
+        return {
+            place: Message.tool(self._calls[place].id, text, is_error=True)
+            for place, text in texts.items()
+        }
 
     @property
     def is_direct(self) -> bool:
@@ -66,16 +75,17 @@ class Round:
             for call in self._calls
         )
 
-    async def waiting(self) -> tuple[ToolCall, ...]:
+    async def waiting(self) -> frozenset[int]:
         """The calls that the caller must approve or answer first."""
-        open_calls = [call for call in self._calls if call.id not in self.settled]
-        return tuple([call for call in open_calls if await self._waits(call)])
+        places = [place for place in range(len(self._calls)) if place not in self.settled]
+        return frozenset([place for place in places if await self._waits(place)])
 
-    async def _waits(self, call: ToolCall) -> bool:
+    async def _waits(self, place: int) -> bool:
+        call = self._calls[place]
         tool = self._tools[call.name]
         if tool.function is None:
             return True
-        if not tool.needs_approval or call.id in self._approved:
+        if not tool.needs_approval or place in self._approved:
             return False
         try:
             arguments = checked_arguments(tool, call, self._context)
@@ -94,26 +104,27 @@ class Round:
         if parallel and len(self._calls) > 1:
             for call in self._calls:
                 await report(Chunk(tool_started=call))
-            spans = [step("tool", call.name, call) for call in self._calls]
+            jobs = [self._job(place) for place in range(len(self._calls))]
             return await (self._as_tasks if is_async(self._chain) else self._on_threads)(
-                spans, lambda result: report(Chunk(tool_result=result))
+                jobs, lambda result: report(Chunk(tool_result=result))
             )
         results = []
-        for call in self._calls:
+        for place, call in enumerate(self._calls):
             await report(Chunk(tool_started=call))
-            results.append(await self._run(step("tool", call.name, call)))
+            results.append(await self._job(place)())
             await report(Chunk(tool_result=results[-1]))
         return results
 
-    async def _run(self, span: Span) -> Message:
-        call: ToolCall = span.input
-        tool: Tool | Message = self.settled.get(call.id) or self._tools[call.name]
-        return await run_tool(self._chain, span, tool, self._context)
+    def _job(self, place: int) -> Job:
+        """Its span is made now, so that a trace lists the calls in order."""
+        call = self._calls[place]
+        tool: Tool | Message = self.settled.get(place) or self._tools[call.name]
+        return partial(run_tool, self._chain, step("tool", call.name, call), tool, self._context)
 
     async def _as_tasks(
-        self, spans: list[Span], report: Callable[[Message], Awaitable[None]]
+        self, jobs: list[Job], report: Callable[[Message], Awaitable[None]]
     ) -> list[Message]:
-        tasks = [asyncio.create_task(self._run(span)) for span in spans]
+        tasks = [asyncio.create_task(job()) for job in jobs]
         try:
             for task in asyncio.as_completed(tasks):
                 await report(await task)
@@ -125,10 +136,10 @@ class Round:
         return [task.result() for task in tasks]
 
     async def _on_threads(
-        self, spans: list[Span], report: Callable[[Message], Awaitable[None]]
+        self, jobs: list[Job], report: Callable[[Message], Awaitable[None]]
     ) -> list[Message]:
-        with ThreadPoolExecutor(len(spans), "pytest-advisors-tool") as pool:
-            futures = [pool.submit(copy_context().run, finish, self._run(span)) for span in spans]
+        with ThreadPoolExecutor(len(jobs), "pytest-advisors-tool") as pool:
+            futures = [pool.submit(copy_context().run, finish, job()) for job in jobs]
             for future in as_completed(futures):
                 await report(future.result())
         return [future.result() for future in futures]

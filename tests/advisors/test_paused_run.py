@@ -2,6 +2,7 @@ import pytest
 
 from pytest_advisors import (
     ChatClient,
+    ChatModel,
     FakeChatModel,
     FakeVectorStore,
     Media,
@@ -9,6 +10,7 @@ from pytest_advisors import (
     MessageWindowChatMemory,
     Opaque,
     PausedRun,
+    Response,
     StoreError,
     Tool,
     ToolCall,
@@ -126,3 +128,15 @@ def test_a_run_resumes_only_in_its_conversation_and_with_its_tools(fake_model, t
 def test_other_text_is_not_read_as_a_paused_run(text):
     with pytest.raises(StoreError, match="not what PausedRun.to_json|version"):
         PausedRun.from_json(text)
+
+
+def test_calls_that_share_an_id_are_decided_one_by_one(tools, refunded):
+    class Sloppy(ChatModel):
+        def call(self, prompt):
+            calls = [ToolCall("0", "refund", {"amount": amount}) for amount in (200, 300)]
+            calls = [*calls, ToolCall("0", "nope")] if len(prompt.messages) == 1 else []
+            return Response(message=Message.assistant("Well.", calls))
+
+    client = ChatClient(Sloppy(), tools=tools)
+    client.call(PausedRun.from_json(client.call("Hi").paused.deny("0").to_json()).approve("0"))
+    assert refunded == [300]
