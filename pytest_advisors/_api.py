@@ -20,11 +20,11 @@ from pytest_advisors.advisors._vector_memory import VectorStoreChatMemoryAdvisor
 from pytest_advisors.advisors._when import When
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._finding import Finding
-from pytest_advisors.checks._isolation import assert_conversations_isolated
 from pytest_advisors.checks._lint import lint_chain
 from pytest_advisors.checks._live import assert_streams_live
 from pytest_advisors.checks._mode_caller import ModeCaller
 from pytest_advisors.checks._window import assert_window
+from pytest_advisors.checks.isolation._isolation import assert_conversations_isolated
 from pytest_advisors.checks.orders._exploration import Exploration, explore_orders
 from pytest_advisors.checks.parity._parity import assert_stream_parity
 from pytest_advisors.client import ChatClient

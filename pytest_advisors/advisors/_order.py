@@ -7,6 +7,7 @@ from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
 from pytest_advisors.engine._advisor import Advisor, unwrapped
 from pytest_advisors.engine._hooks import checked_advisor, unique_names
 from pytest_advisors.values._errors import InvalidAdvisor
+from pytest_advisors.values._foreign import foreign_advice
 
 __tracebackhide__ = True
 
@@ -16,6 +17,8 @@ MAX_ADVISORS = 64
 
 def listed(advisors: Iterable[Advisor]) -> list[tuple[str, Advisor]]:
     """Each advisor with its name in this chain."""
+    if not isinstance(advisors, list | tuple) and (advice := foreign_advice(advisors)):
+        raise InvalidAdvisor(f"advisors must be a list of advisors.{advice}")
     if not isinstance(advisors, Iterable):
         raise InvalidAdvisor(f"advisors must be a list, such as [{advisors!r}].")
     checked = [checked_advisor(advisor) for advisor in advisors]

@@ -86,6 +86,12 @@ def described(thing: object) -> str:
     return brief(thing) if library == "builtins" else f"{type(thing).__name__} from {library}"
 
 
+def is_agent(thing: object) -> bool:
+    """Whether it is a framework's agent, and not one of its parts."""
+    runs = hasattr(thing, "checkpointer") or hasattr(thing, "run_stream")
+    return runs and integration_of(thing) is not None
+
+
 def agent_as_chat_app(agent: object) -> ChatApp | None:
     bridge = bridge_of(agent)
     return bridge and bridge.chat_app(agent)

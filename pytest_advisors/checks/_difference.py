@@ -1,7 +1,7 @@
 """Shows where two values differ, however long or deeply nested they are."""
 
-from collections.abc import Mapping
-from itertools import chain
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from pytest_advisors.values._transcript import brief
 
 _LEAD = 40
 _WIDTH = 160
-_DEEPEST = 20
+_DEEPEST = 8
 
 
 class _Absent:
@@ -33,12 +33,7 @@ class Contrast(NamedTuple):
 
 def contrast(one: object, other: object) -> Contrast:
     """The first place in which two values differ, and what each has there."""
-    path = ""
-    for _ in range(_DEEPEST):
-        if not (inner := _first_differing_member(one, other)):
-            break
-        step, one, other = inner
-        path += step
+    path, one, other = next(differences(one, other), ("", one, other))
     if isinstance(one, str) and isinstance(other, str):
         return Contrast(path, *map(repr, from_first_difference(one, other)))
     shown = (brief(each, 10_000) for each in (one, other))
@@ -57,18 +52,24 @@ def from_first_difference(one: str, other: str) -> tuple[str, str]:
     return window(one), window(other)
 
 
-def _first_differing_member(one: object, other: object) -> tuple[str, object, object] | None:
-    ours, theirs = members(one), members(other)
-    if ours is None or theirs is None or type(one) is not type(other):
-        return None
-    for step in chain(ours, theirs):
-        pair = ours.get(step, ABSENT), theirs.get(step, ABSENT)
-        if not same(*pair):
-            return step, *pair
-    return None
+def differences(one: object, other: object, depth: int = 0) -> Iterator[tuple[str, object, object]]:
+    """Each innermost place in which two values differ: its path, and what each has there."""
+    if same(one, other):
+        return
+    ours, theirs = _members(one), _members(other)
+    inner = []
+    if ours is not None and theirs is not None and type(one) is type(other) and depth < _DEEPEST:
+        inner = [
+            (step + path, a, b)
+            for step in ours | theirs
+            for path, a, b in differences(
+                ours.get(step, ABSENT), theirs.get(step, ABSENT), depth + 1
+            )
+        ]
+    yield from inner or [("", one, other)]
 
 
-def members(value: object) -> dict[str, Any] | None:
+def _members(value: object) -> dict[str, Any] | None:
     """What a container holds, by the step of a path that leads to it; None for anything else."""
     if isinstance(value, Mapping):
         return {f"[{key!r}]": each for key, each in value.items()}
@@ -76,4 +77,6 @@ def members(value: object) -> dict[str, Any] | None:
         return {f"[{index}]": each for index, each in enumerate(value)}
     if isinstance(value, BaseModel):
         return {f".{name}": each for name, each in value}
+    if is_dataclass(value) and not isinstance(value, type):
+        return {f".{field.name}": getattr(value, field.name, ABSENT) for field in fields(value)}
     return None

@@ -2,7 +2,9 @@
 
 from typing import Unpack
 
+from pytest_advisors.checks._mode_caller import require_client
 from pytest_advisors.client import CallArguments, ChatClient
+from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._span import Span, walk
 from pytest_advisors.tracing._trace import Trace
@@ -15,12 +17,25 @@ __tracebackhide__ = True
 def assert_streams_live(
     client: ChatClient, text_or_messages: Input, **arguments: Unpack[CallArguments]
 ) -> Response:
-    """Streams one request, and fails, naming the advisor, if its answer was held back."""
+    """Streams one request, and fails, naming the advisor, if its answer was held back.
+
+    Args:
+        client: The ChatClient to check.
+        text_or_messages: What the user says.
+        **arguments: Those of `ChatClient.stream`.
+    """
+    require_client(client, "assert_streams_live")
     traces: list[Trace] = []
     heard_live: set[Span] = set()
-    with observing(traces.append), client.stream(text_or_messages, **arguments) as stream:
+    with (
+        collecting_evidence() as evidence,
+        observing(traces.append),
+        client.stream(text_or_messages, **arguments) as stream,
+    ):
         for _ in stream:
             heard_live.update(call for call in _model_calls(traces[0]) if call.ended is None)
+    for error in swallowed(evidence):
+        raise error
     trace = stream.response.trace
     calls = _model_calls(trace)
     if calls and calls[-1] in heard_live:

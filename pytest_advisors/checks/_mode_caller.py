@@ -9,6 +9,7 @@ from pytest_advisors.engine._run import MODES, Mode
 from pytest_advisors.engine._streams import AsyncStream
 from pytest_advisors.values._call_arguments import Input
 from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._requests import Response
 
 __tracebackhide__ = True
@@ -40,6 +41,8 @@ class ModeCaller:
         text_or_messages: Input | PausedRun,
         **arguments: Unpack[CallArguments],
     ) -> Response:
+        """Sends `text_or_messages` through `client`, with the `arguments` of `ChatClient.call`."""
+        require_client(client, "each_mode")
         self.chunks, self._answer = [], ""
         if self.mode == "stream":
             with client.stream(text_or_messages, **arguments) as stream:
@@ -59,3 +62,9 @@ class ModeCaller:
             async for chunk in stream:
                 self.chunks.append(chunk)
         return stream.response
+
+
+def require_client(client: object, taker: str) -> None:
+    """A wrapper of the user's own will do, if it can be called as a ChatClient is."""
+    if (advice := foreign_advice(client)) or not any(hasattr(client, m) for m in MODES):
+        raise TypeError(f"{taker} takes a ChatClient, not {type(client).__name__}.{advice}")

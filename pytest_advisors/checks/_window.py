@@ -23,7 +23,11 @@ def assert_window(
 ) -> None:
     """The budget is kept, system messages come first, and tool pairs are whole.
 
-    `max_history` counts the non-system messages before the last user message.
+    Args:
+        prompt: What a model was sent, such as `model.prompts[-1]`.
+        max_history: The most non-system messages before the last user message.
+        max_tokens: The most tokens in the whole prompt.
+        counter: Counts the tokens of a text.
     """
     if not isinstance(prompt, Prompt):
         raise TypeError(
@@ -31,7 +35,7 @@ def assert_window(
             f"got {type(prompt).__name__}."
         )
     roles = [message.role for message in prompt.messages]
-    faults = []
+    faults = [] if roles else ["it has no messages"]
     history = sum(role != "system" for role in roles[: last_user_index(prompt.messages)])
     if max_history is not None and history > max_history:
         faults.append(f"the history has {history} messages, over max_history={max_history}")

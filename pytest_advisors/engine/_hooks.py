@@ -13,6 +13,7 @@ from pytest_advisors.engine._chain import Chain, wrong_type
 from pytest_advisors.engine._run import Advise
 from pytest_advisors.engine._stepping import resolved
 from pytest_advisors.values._errors import AdvisorSkippedWarning, InvalidAdvisor, did_you_mean
+from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._requests import Request, Response
 
 __tracebackhide__ = True
@@ -30,7 +31,7 @@ def checked_advisor(advisor: object) -> Advisor:
     if not isinstance(advisor, Advisor):
         raise InvalidAdvisor(
             f"{type(advisor).__name__} is not an advisor: {advisor!r}. "
-            "Subclass Advisor, CallAdvisor or StreamAdvisor."
+            f"Subclass Advisor, CallAdvisor or StreamAdvisor.{foreign_advice(advisor)}"
         )
     if not isinstance(advisor.order, int | float):
         raise InvalidAdvisor(f"{advisor.name}.order must be a number; got {advisor.order!r}.")

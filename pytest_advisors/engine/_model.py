@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from pytest_advisors.values._chunks import Chunk, as_chunks
+from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._requests import Prompt, Response
 
 __tracebackhide__ = True
@@ -41,7 +42,7 @@ def checked_model(model: object) -> ChatModel:
     if not isinstance(model, ChatModel):
         raise TypeError(
             f"The model must be a ChatModel, such as FakeChatModel(); got {model!r}. "
-            "To use your own, subclass ChatModel and write call(prompt)."
+            "To use your own, subclass ChatModel and write call(prompt)." + foreign_advice(model)
         )
     return model
 

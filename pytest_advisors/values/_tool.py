@@ -21,6 +21,7 @@ from typing import (
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._value import FrozenDict, ReadOnly, Value
 
 __tracebackhide__ = True
@@ -174,9 +175,13 @@ def checked_tool_name(name: str) -> str:
 
 
 def as_tool(function: Callable[..., Any]) -> Tool:
+    if isinstance(function, Tool):
+        return function
     if not callable(function):
-        raise TypeError(f"A tool is a typed function or a Tool, not {function!r}.")
-    return function if isinstance(function, Tool) else tool(function)
+        advice = foreign_advice(function)
+        shown = type(function).__name__ if advice else repr(function)
+        raise TypeError(f"A tool is a typed function or a Tool, not {shown}.{advice}")
+    return tool(function)
 
 
 class ChangingTools(ABC):
@@ -192,7 +197,7 @@ def kept_tools(tools: Tools) -> Iterable[Tool]:
 
 def as_tools(tools: Tools, *, after: Iterable[Tool] = ()) -> tuple[Tool, ...]:
     named = {each.name: each for each in after}
-    for each in map(as_tool, [tools] if callable(tools) else tools):
+    for each in map(as_tool, [tools] if callable(tools) or _is_foreign(tools) else tools):
         if type(each) is _MethodTool:
             raise TypeError(
                 f"Tool {each.name!r} is a method, and has no `self` yet. "
@@ -203,6 +208,10 @@ def as_tools(tools: Tools, *, after: Iterable[Tool] = ()) -> tuple[Tool, ...]:
                 f"Two tools are named {each.name!r}. Rename one with tool(function, name=...)."
             )
     return tuple(named.values())
+
+
+def _is_foreign(tools: object) -> bool:
+    return not isinstance(tools, list | tuple) and bool(foreign_advice(tools))
 
 
 class _UntitledFields(GenerateJsonSchema):

@@ -91,6 +91,10 @@ class NetworkGuard:
         return lambda: self.attempts.__setitem__(slice(None), attempts)
 
 
+def is_guarded() -> bool:
+    return bool(_guards)
+
+
 def admit(server: tuple[str, int]) -> None:
     """A server of ours that starts under a guard may be reached."""
     for guard in _guards:

@@ -3,18 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_advisors import (
-    Advisor,
     ChatClient,
     FakeChatModel,
     LlmJudgeAdvisor,
     Message,
-    MessageChatMemoryAdvisor,
     Prompt,
     SafeGuardAdvisor,
     StreamAdvisor,
-    StructuredOutputValidationAdvisor,
-    Verdict,
-    assert_conversations_isolated,
     assert_streams_live,
     assert_window,
     reference_chain,
@@ -62,6 +57,7 @@ def test_a_window_at_its_limits_passes():
         (WINDOW, {"max_history": 1}, "the history has 2 messages, over max_history=1"),
         (WINDOW, {"max_tokens": 6, "counter": len}, "the prompt has 7 tokens, over max_tokens=6"),
         ([*turn(1), *WINDOW], {}, "message 3 is a system message"),
+        ([], {}, "it has no messages"),
         ([Message.tool("1", "r")], {}, "no such call"),
     ],
 )
@@ -70,36 +66,9 @@ def test_a_bad_window_is_explained(messages, limits, fault):
         assert_window(Prompt(messages=messages), **limits)
 
 
-def test_state_kept_between_hooks_is_caught():
-    class Echo(Advisor):
-        def before(self, request):
-            self.question = request.user_text
-            return request
-
-        def after(self, response):
-            return response.with_text(f"{response.text} You asked: {self.question}")
-
-    with pytest.raises(AssertionError, match="Echo put text of conversation .* into a response"):
-        assert_conversations_isolated(lambda: ChatClient(FakeChatModel(), [Pass(), Echo()]))
-
-
-def test_a_chain_that_wants_json_can_be_checked():
-    client = ChatClient(FakeChatModel(), [StructuredOutputValidationAdvisor(Verdict)])
-    assert_conversations_isolated(client, answer=lambda text: {"score": 1, "feedback": text})
-
-
-def test_a_missing_scope_is_caught(chat_memory):
-    tenants = [{"conversation_id": "c", "context": {"tenant": name}} for name in "ab"]
-    client = ChatClient(FakeChatModel(), [MessageChatMemoryAdvisor(chat_memory)])
-    with pytest.raises(AssertionError, match="MessageChatMemoryAdvisor put text"):
-        assert_conversations_isolated(client, tenants)
-
-
 def test_misuse_is_named():
     with pytest.raises(TypeError, match="takes one Prompt"):
         assert_window([Prompt()])
-    with pytest.raises(ValueError, match="two conversations or more"):
-        assert_conversations_isolated(ChatClient(FakeChatModel()), [{}])
 
 
 @given(conversations(min_turns=2), awkward_text(), st.data())

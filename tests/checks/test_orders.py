@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise, permutations
 from random import Random
@@ -5,7 +6,7 @@ from random import Random
 import pytest
 from hypothesis import find, given
 
-from pytest_advisors import ChatClient, FakeChatModel, explore_orders
+from pytest_advisors import ChatClient, FakeChatModel, ScriptExhausted, explore_orders
 from pytest_advisors.strategies import advisor_orders
 from pytest_advisors.tracing import _listeners
 from tests.support import Pass
@@ -17,6 +18,10 @@ def chain_of(names):
 
 def names_of(advisors):
     return [advisor.name for advisor in advisors]
+
+
+def runs(advisors):
+    ChatClient(FakeChatModel("ok"), advisors).call("Hi")
 
 
 def needing(*pairs):
@@ -45,7 +50,7 @@ def test_before_is_kept_and_not_reported_again():
 
 
 def test_when_all_pass_there_is_nothing_to_keep():
-    found = explore_orders(chain_of("AB"), lambda advisors: None)
+    found = explore_orders(chain_of("AB"), runs)
     assert (str(found), found.explained) == ("2 of 2 orders passed (every allowed order).", True)
 
 
@@ -98,7 +103,7 @@ def test_planted_constraints_are_recovered_from_a_sample(size, seed):
 
 
 def test_a_sample_covers_every_ordering_of_every_three():
-    tried = explore_orders(chain_of("ABCDEFGHIJ"), lambda advisors: None).tried
+    tried = explore_orders(chain_of("ABCDEFGHIJ"), runs).tried
     for a, b, c in permutations("ABCDEFGHIJ", 3):
         assert any(order.index(a) < order.index(b) < order.index(c) for order in tried)
     assert len(tried) < 30
@@ -159,3 +164,30 @@ def test_an_order_that_is_a_property_is_set_aside_too():
         return names_of(ChatClient(FakeChatModel(), advisors).advisors) == ["Pass", "Ported"]
 
     assert explore_orders(lambda: [Pass(), Ported()], scenario).constraints == {("Pass", "Ported")}
+
+
+def test_an_exploration_is_true_only_if_every_order_passed():
+    assert explore_orders(chain_of("AB"), runs)
+    assert not explore_orders(chain_of("AB"), needing("AB"))
+
+
+@pytest.mark.parametrize(
+    ("scenario", "message"),
+    [
+        (lambda advisors: ChatClient(FakeChatModel(), advisors).stream("Hi"), "No advisor ran"),
+        (lambda advisors: runs([]), "No advisor ran"),
+        (lambda advisors: runs(chain_of("AB")()), "The same chain ran for every order"),
+    ],
+)
+def test_a_scenario_that_does_not_run_its_advisors_checks_nothing(scenario, message):
+    with pytest.raises(AssertionError, match=message):
+        explore_orders(chain_of("AB"), scenario)
+
+
+def test_a_violation_that_the_scenario_swallows_fails_that_order():
+    def scenario(advisors):
+        with suppress(Exception):
+            ChatClient(FakeChatModel().when("A").reply("ok"), advisors).call(advisors[0].name)
+
+    found = explore_orders(chain_of("AB"), scenario)
+    assert (found.failing, type(found.nearest_error)) == ([("B", "A")], ScriptExhausted)

@@ -7,9 +7,16 @@ from pytest_advisors import (
     FakeChatModel,
     FakeTools,
     FakeVectorStore,
+    Media,
+    Message,
     MessageWindowChatMemory,
+    ModelError,
+    Opaque,
+    Reasoning,
+    SafeGuardAdvisor,
     ScriptExhausted,
     Usage,
+    When,
     assert_stream_parity,
     failure,
     reference_chain,
@@ -161,3 +168,120 @@ def test_a_model_call_that_only_one_mode_makes():
 
     with pytest.raises(AssertionError, match="(?s)part at Warms.*model call 2:\n  call:   None"):
         assert_stream_parity(building(advisor(Warms), replies=["a", "a"]), "Hi")
+
+
+RICH = Message(
+    role="assistant",
+    parts=[Reasoning("A secret plan."), Opaque("p", {"sign": 1}), "Here.", Media(url="cat")],
+    metadata={"source": "model"},
+)
+
+
+def changing(**changes):
+    async def Changes(request, chain):
+        response = await chain.next(request, hold=True)
+        if chain.mode == "astream":
+            return response.model_copy(update={"message": RICH.model_copy(update=changes)})
+        return response
+
+    return advisor(Changes)
+
+
+@pytest.mark.parametrize("sound", [Pass(), Redact(), Shout(), BlockingShout()], ids=repr)
+def test_reasoning_and_parts_have_parity(sound):
+    thinking = reply(reasoning="A tool.", tool_calls=tool_call("f"))
+    assert_stream_parity(building(sound, replies=[thinking, RICH]), "Hi")
+
+
+@pytest.mark.parametrize(
+    ("changes", "what"),
+    [
+        ({"reasoning": ""}, "The response's reasoning"),
+        ({"media": (Media(url="dog"),)}, r"media, at \[0\].url:\n  call:    'cat'"),
+        ({"parts": RICH.parts[::-1]}, "The response's parts"),
+        ({"metadata": {}}, "Metadata key 'source'"),
+    ],
+    ids=["reasoning", "media", "parts", "metadata"],
+)
+def test_all_of_a_reply_is_compared(changes, what):
+    with pytest.raises(AssertionError, match=f"(?s)^call and astream part at Changes.*{what}"):
+        assert_stream_parity(building(changing(**changes), replies=[RICH]), "Hi")
+
+
+def test_reasoning_that_is_redacted_after_it_has_streamed_is_caught():
+    async def Late(request, chain):
+        response = await chain.next(request)
+        message = response.message.model_copy(update={"reasoning": "A *** plan."})
+        return response.model_copy(update={"message": message})
+
+    with pytest.raises(AssertionError, match="(?s)part at Late.*The reasoning that the caller"):
+        assert_stream_parity(building(advisor(Late), replies=[RICH]), "Hi")
+
+
+@pytest.mark.parametrize(
+    ("masked", "what"), [(ModelError("sk-1", 503), "status"), (ModelError("Later.", 401), "text")]
+)
+def test_an_errors_status_and_text_are_compared(masked, what):
+    async def Masks(request, chain):
+        try:
+            return await chain.next(request)
+        except ModelError as error:
+            raise (masked if chain.mode == "call" else error) from None
+
+    with pytest.raises(AssertionError, match=f"(?s)part at Masks.*The error's {what}"):
+        assert_stream_parity(building(advisor(Masks), replies=[failure(401, "sk-1")]), "Hi")
+
+
+def test_a_key_that_differs_in_every_run_must_still_be_there():
+    ids = count()
+
+    async def RequestId(request, chain):
+        new = {} if chain.mode == "stream" else {"request_id": next(ids)}
+        return await chain.next(request.with_context(**new))
+
+    with pytest.raises(AssertionError, match="(?s)part at RequestId.*'request_id'.*[(]absent"):
+        assert_stream_parity(building(advisor(RequestId)), "Hi")
+
+
+@pytest.mark.parametrize(
+    ("model", "layer", "cause"),
+    [
+        (lambda: FakeChatModel("a"), SafeGuardAdvisor(["Hi"]), "SafeGuardAdvisor answered first"),
+        (lambda: FakeChatModel("a"), When(lambda request: False, Pass()), "each was skipped"),
+        (lambda: FakeChatModel("a") and FakeChatModel(default="b"), Pass(), "was used [(]'a'"),
+    ],
+)
+def test_a_conversation_that_checks_nothing_is_no_pass(model, layer, cause):
+    with pytest.raises(AssertionError, match=f"{cause}.*so parity checked nothing"):
+        assert_stream_parity(lambda: ChatClient(model(), [layer]), "Hi")
+
+
+def test_leftover_replies_are_warned_of():
+    with pytest.warns(UserWarning, match="left scripted replies unused: 'b'") as caught:
+        assert_stream_parity(building(replies=["a", "b"]), "Hi")
+    assert [each.filename for each in caught] == [__file__]
+
+
+def test_a_guard_may_raise_by_design():
+    async def Refuses(request, chain):
+        if request.user_text == "password":
+            raise PermissionError(f"Refused as case {next(cases)}.")
+        return await chain.next(request)
+
+    cases, build = count(), building(advisor(Refuses))
+    assert_stream_parity(build, "password", "Hi", raises=PermissionError)
+    with pytest.raises(PermissionError, match="pass raises=PermissionError"):
+        assert_stream_parity(build, "password")
+    with pytest.raises(AssertionError, match="No turn raised"):
+        assert_stream_parity(build, "Hi", raises=PermissionError)
+    with pytest.raises(TypeError, match="raises takes an exception class"):
+        assert_stream_parity(build, "Hi", raises=True)
+
+
+def test_modes_chooses_what_is_compared():
+    assert_stream_parity(building(advisor(Noting)), "Hi", modes=["astream", "acall"])
+    with pytest.raises(AssertionError, match="^acall and stream part at Noting"):
+        assert_stream_parity(building(advisor(Noting)), "Hi", modes=["stream", "acall"])
+    for modes, message in ((["acall"], "two modes to compare"), ("async", "modes has 'async'")):
+        with pytest.raises(ValueError, match=message):
+            assert_stream_parity(building(), "Hi", modes=modes)

@@ -6,6 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_advisors import ChatClient
 from pytest_advisors import (
     Document,
     FakeChatModel,
@@ -249,3 +250,28 @@ def test_a_mistake_in_a_document_set(file, content, message):
 def test_an_empty_folder_is_a_mistake(tmp_path):
     with pytest.raises(LoadError, match="no .md or .txt file"):
         FakeVectorStore().load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("- Your order #123 has shipped", '"Your order #123 has shipped"'),
+        ("- text: 订单 😀 #1", '"订单 😀 #1"'),
+        ("- json: {city: Oslo, Norway}", '"Oslo, Norway"'),
+        ("- json:\n    colour: #fff", '"#fff"'),
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_yaml_that_cuts_typed_text_warns(tmp_path, line, fix, ending):
+    text = f"- ok\n{line}\n"
+    (path := tmp_path / "script.yaml").write_bytes(text.replace("\n", ending).encode("utf-8-sig"))
+    last_line = text.count("\n")
+    with pytest.warns(UserWarning, match=f"script.yaml, line {last_line}: .*in quotes: {fix}"):
+        FakeChatModel().load(path)
+
+
+def test_comments_and_quoted_text_are_not_warned_of(tmp_path):
+    lines = ["#top", "- a  # why", "- 'b #1' #why", "- c#1", "- json: {d: 1, e: , f: 'g, h'}"]
+    (path := tmp_path / "script.yaml").write_text("\n".join(lines))
+    client = ChatClient(FakeChatModel().load(path))
+    assert [client.call("Hi").text for _ in range(3)] == ["a", "b #1", "c#1"]

@@ -1,10 +1,14 @@
+from contextlib import suppress
+
 import pytest
 
 from pytest_advisors import (
     ChatClient,
     FakeEmbedding,
     FakeVectorStore,
+    FakeChatModel,
     Filter,
+    Tool,
     ToolCall,
     reference_chain,
     tool_call,
@@ -69,3 +73,29 @@ def test_tools_may_be_added_after_the_client_is_built(fake_model, fake_tools):
     fake_tools.add("late", returns="Here.", return_direct=True)
     fake_model.default = tool_call("late")
     assert [client.call("Hi").text for client in clients] == ["Here.", "Here."]
+
+
+def test_like_checks_arguments_against_a_tool_that_is_only_a_schema(fake_model, fake_tools):
+    schema = {"properties": {"city": {"type": "string"}}, "required": ["city"]}
+    fake_tools.like(Tool(name="w", parameters=schema), returns="Rain")
+    calls = [tool_call("w", town="Oslo"), tool_call("w", city=3), tool_call("w", city="Oslo")]
+    ChatClient(fake_model.script(*calls, "ok"), tools=fake_tools).call("Hi")
+    assert [each.text for each in fake_model.prompts[-1].messages if each.role == "tool"] == [
+        "Invalid arguments for w: 'city' is a required property.",
+        "Invalid arguments for w: city: 3 is not of type 'string'.",
+        "Rain",
+    ]
+    with pytest.raises(ValueError, match="tool 'w' are no JSON schema"):
+        fake_tools.like(Tool(name="w", parameters={"type": "text"}))
+
+
+def test_verify_fails_for_a_reply_functions_mistake_that_was_caught():
+    model = FakeChatModel(lambda prompt: prompt.messages[9])
+    swallow(model)
+    with pytest.raises(AssertionError, match="IndexError was raised in <lambda>.*caught it"):
+        model.verify()
+
+
+def swallow(model):
+    with suppress(Exception):
+        ChatClient(model).call("Hi")

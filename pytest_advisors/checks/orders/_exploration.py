@@ -18,8 +18,11 @@ from pytest_advisors.checks.orders._precedence import (
     one_move_from,
 )
 from pytest_advisors.checks.orders._space import Layer, OrderSpace
+from pytest_advisors.fakes._model import watching
 from pytest_advisors.tracing._drawing import count
-from pytest_advisors.tracing._listeners import Progress
+from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.tracing._listeners import Progress, observing
+from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._transcript import clip
 
 __tracebackhide__ = True
@@ -34,7 +37,7 @@ _TRIES_FOR_A_PASS = 2000
 
 @dataclass(frozen=True, repr=False)
 class Exploration:
-    """What `explore_orders` found. It prints as advice."""
+    """What `explore_orders` found. It prints as advice, and is true if every order passed."""
 
     tried: list[Names]
     passing: list[Names]
@@ -48,6 +51,9 @@ class Exploration:
     nearest_failure: Names | None
     nearest_error: BaseException | None
     """The failing order nearest the listed one, and what it raised."""
+
+    def __bool__(self) -> bool:
+        return not self.failing
 
     def __repr__(self) -> str:
         scope = "every allowed order" if self.exhaustive else "a sample, not every order"
@@ -77,6 +83,11 @@ def explore_orders(
     """Runs `scenario` on fresh advisors in every order that keeps the `before` pairs.
 
     Above 7 advisors it covers every ordering of every three, then narrows down.
+
+    Args:
+        build: Returns a list of new advisors, or of a framework's layers.
+        scenario: Takes them in one order. It fails by raising, or by returning False.
+        before: The (outer, inner) pairs of names that every order keeps.
     """
     if inspect.isgeneratorfunction(scenario) or inspect.isasyncgenfunction(scenario):
         raise TypeError("The scenario has a `yield`, so calling it would run nothing. Take it out.")
@@ -92,6 +103,8 @@ def explore_orders(
                 trials.run_all(space.before.orders())
             else:
                 _sample_and_narrow(trials, space.before)
+    if not trials.nearest:
+        trials.require_substance()
     return _conclusion(trials, space, exhaustive)
 
 
@@ -102,6 +115,8 @@ class _Trials:
         self._space, self._scenario, self._loop = space, scenario, loop
         self.progress = Progress()
         self._failed = 0
+        self._anything_ran = False
+        self._chains: set[frozenset[tuple[str, ...]]] = set()
 
     def run_all(self, orders: Iterable[Order]) -> None:
         for order in orders:
@@ -118,7 +133,33 @@ class _Trials:
             self.progress.show(f"explore_orders: {len(self.passed)} tried, {self._failed} failed")
         return self.passed[as_run]
 
+    def require_substance(self) -> None:
+        """Every order passes a scenario that does not run the advisors that it is given."""
+        if not self._anything_ran:
+            fix = "Run an agent on traced(layers)" if self._space.bridge else "Send them a request"
+            raise AssertionError(
+                f"No advisor ran in any order, so nothing was checked. {fix} in the scenario, "
+                "and read a stream to its end."
+            )
+        if len(self._chains) == 1 < len(self.passed) and not self._space.bridge:
+            raise AssertionError(
+                "The same chain ran for every order, so nothing was checked. Build the scenario's "
+                "client from the advisors that it is given, in that order."
+            )
+
     def _error_of(self, layers: list[Any]) -> BaseException | None:
+        traces: list[Trace] = []
+        with collecting_evidence() as evidence, observing(traces.append), watching(self._saw_call):
+            error = self._raised_by(layers)
+        self._anything_ran |= any(trace.order for trace in traces)
+        self._chains.add(frozenset(trace.advisors for trace in traces))
+        return error or next(iter(swallowed(evidence)), None)
+
+    def _saw_call(self, model: object, prompt: object) -> None:
+        """A framework's layers need not be traced, and then only its model shows that they ran."""
+        self._anything_ran |= bool(self._space.bridge and prompt)
+
+    def _raised_by(self, layers: list[Any]) -> BaseException | None:
         try:
             result = self._scenario(layers)
             if inspect.iscoroutine(result):

@@ -1,17 +1,26 @@
 """Which advisor made two outcomes differ, and what to do about it."""
 
-from pytest_advisors.checks.parity._outcome import Outcome, differing_keys, visible
-from pytest_advisors.tracing._changes import same
-from pytest_advisors.values._requests import Response
-from pytest_advisors.values._transcript import brief
+from pytest_advisors.checks._difference import contrast, differences
+from pytest_advisors.checks.parity._noise import Noise, hook_pairs
+from pytest_advisors.checks.parity._outcome import Outcome, visible
+from pytest_advisors.tracing._context_flow import Handover
+from pytest_advisors.tracing._span import Span, inner_runs, walk
+from pytest_advisors.values._requests import Response, finish_reason_of
 
 
-def blame(expected: Outcome, actual: Outcome, ignored: set[str]) -> tuple[str, str]:
+def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     for one, other in ((actual, expected), (expected, actual)):
         for span in one.spans:
             if span.skipped and other.trace and span.name in other.trace.order:
                 mode = one.trace and one.trace.mode
                 return span.name, f"{span.name} was skipped in {mode}: {span.skipped}."
+    for span in reversed(actual.spans) if actual.streamed else ():
+        broke_off = any(each.error and each.streamed and each.streamed.text for each in walk(span))
+        if span.hook and broke_off and not span.error and span.attempts > 1:
+            return span.name, (
+                f"{span.name} ran, but changed or retried the reply after its chunks had reached "
+                "the caller. The first attempt broke off, and the caller got both."
+            )
     for span in actual.spans:
         if span.diverged:
             fix = "" if span.hook else " Use hold=True, on_chunk=, or a buffered `after` hook."
@@ -20,38 +29,61 @@ def blame(expected: Outcome, actual: Outcome, ignored: set[str]) -> tuple[str, s
                 f"reached the caller.{fix}"
             )
     if any(span.hook for span in actual.spans):
-        return _blame_in_agent(expected, actual)
+        return _blame_in_agent(expected, actual, noise)
+    if thinker := _rewrote_reasoning(actual):
+        return thinker, (
+            f"{thinker} changed the reasoning after it had reached the caller. Use hold=True, "
+            "on_chunk=, or a buffered `after` hook."
+        )
     for a, b in zip(expected.handovers, actual.handovers, strict=False):
-        keys = differing_keys(a.value.context, b.value.context) - ignored
-        if keys or a[:2] != b[:2] or visible(a.value) != visible(b.value):
+        if _handed(a) != _handed(b) or any(noise.differing_keys(a.value, b.value)):
+            if b.sender == "caller" and actual.is_app:
+                break
             if b.inwards:
                 return b.sender, f"{b.sender} is the first to pass on a different request."
             return b.sender, (
                 f"{b.sender} is the first to return a different response. If it works on chunks, "
                 "it must allow for a word that is cut in two."
             )
-    if origin := _origin_of_error(actual) or _origin_of_error(expected):
+    if origin := _origin_of_errors(expected, actual):
         return origin, f"The error came from {origin}."
     takers = " or ".join(dict.fromkeys(span.name for span in actual.spans if span.took_chunks))
-    if takers and expected.delivered != actual.delivered:
+    received = {(each.delivered, each.delivered_reasoning) for each in (expected, actual)}
+    if takers and len(received) > 1:
         return takers, f"What {takers} passes on depends on the cuts. Allow for a word cut in two."
     for a, b in zip(expected.handovers, actual.handovers, strict=False):
         if isinstance(a.value, Response) and a.value.usage != getattr(b.value, "usage", None):
             return b.sender, f"{b.sender} is the first to report different usage."
+    if actual.is_app:
+        return "the application", (
+            f"Compare its {expected.mode} and {actual.mode} functions. One that works on pieces "
+            "must allow for a word that is cut in two."
+        )
     return "a step that is not traced", "For a framework's agent, build it with traced(layers)."
 
 
-def _blame_in_agent(expected: Outcome, actual: Outcome) -> tuple[str, str]:
+def _handed(handover: Handover) -> tuple[object, ...]:
+    value = handover.value
+    rest = (value.message.parts, finish_reason_of(value)) if isinstance(value, Response) else ()
+    return handover.sender, handover.receiver, visible(value), *rest
+
+
+def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     """A framework does work between its layers' hooks, so only a hook's own doing is blamed."""
-    for a, b in zip(expected.spans, actual.spans, strict=False):
-        both_updates = not isinstance(a.output, Response) and not isinstance(b.output, Response)
-        if b.hook and a.name == b.name and both_updates and not same(a.output, b.output):
-            return b.name, f"{b.name}.{b.hook} returned {brief(b.output)}, not {brief(a.output)}."
+    for a, b in hook_pairs(expected, actual):
+        for path, *values in differences(a.output, b.output):
+            if (b.name, path) not in noise.in_hooks:
+                _, one, other = contrast(*values)
+                place = f", at {path}" if path else ""
+                return b.name, f"{b.name}.{b.hook} returned {other}, not {one}{place}."
     for x, y in zip(expected.handovers, actual.handovers, strict=False):
         if y.inwards and y.sender != "caller" and visible(x.value) != visible(y.value):
             return y.sender, f"The request first differs inside {y.sender}."
-    if origin := _origin_of_error(actual) or _origin_of_error(expected):
+    if origin := _origin_of_errors(expected, actual):
         return origin, f"The error came from {origin}."
+    for a, b in zip(expected.spans, actual.spans, strict=False):
+        if b.hook and a.name == b.name and a.attempts != b.attempts:
+            return b.name, f"{b.name}.{b.hook} ran the rest {b.attempts} times, not {a.attempts}."
     last = actual.model_calls[-1].output if actual.model_calls else None
     if last and last.text and last.tool_calls:
         return "the framework", "It took the text that came with a tool request for the answer."
@@ -61,7 +93,24 @@ def _blame_in_agent(expected: Outcome, actual: Outcome) -> tuple[str, str]:
     )
 
 
-def _origin_of_error(outcome: Outcome) -> str | None:
+def _rewrote_reasoning(outcome: Outcome) -> str | None:
+    """The innermost advisor that changed reasoning which it had let stream past."""
+    for span in reversed(outcome.spans) if outcome.delivered_reasoning and outcome.streamed else ():
+        inner = [each.output for each in inner_runs(span) if each.output]
+        let_past = span.output and inner and not span.held and not span.took_chunks
+        if let_past and inner[-1].message.reasoning != span.output.message.reasoning:
+            return span.name
+    return None
+
+
+def _origin_of_errors(expected: Outcome, actual: Outcome) -> str | None:
+    """Of two errors, the one that an advisor made is to blame before one that it let through."""
+    origins = [each for each in map(_origin_of_error, (actual, expected)) if each]
+    made = [each for each in origins if each.kind != "model"] or origins
+    return made[0].name if made else None
+
+
+def _origin_of_error(outcome: Outcome) -> Span | None:
     failed = [span for span in outcome.spans if span.error and span.error is outcome.error]
     culprits = [span for span in failed if span.failed_on_chunk] or failed[-1:]
-    return culprits[0].name if culprits else None
+    return culprits[0] if culprits else None

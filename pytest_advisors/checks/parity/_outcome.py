@@ -3,18 +3,23 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pytest_advisors.tracing._changes import same
+from pytest_advisors.engine._run import Mode
 from pytest_advisors.tracing._context_flow import Handover, handovers
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.tracing._trace import Trace
-from pytest_advisors.values._requests import Request, Response
+from pytest_advisors.values._requests import Prompt, Request, Response
 from pytest_advisors.values._transcript import brief, transcript
 
 
 class Outcome(NamedTuple):
+    mode: Mode
     delivered: str
+    delivered_reasoning: str
     error: Exception | None
     trace: Trace | None
+    prompts: list[Prompt]
+    is_app: bool
+    """Whether it is a ChatApp's, whose trace, if it has one, need not tell the whole story."""
 
     @property
     def spans(self) -> list[Span]:
@@ -22,7 +27,7 @@ class Outcome(NamedTuple):
 
     @property
     def streamed(self) -> bool:
-        return bool(self.trace and self.trace.mode.endswith("stream"))
+        return self.mode.endswith("stream")
 
     @property
     def response(self) -> Response | None:
@@ -41,13 +46,19 @@ class Outcome(NamedTuple):
     def handovers(self) -> list[Handover]:
         return list(handovers(self.trace.root)) if self.trace else []
 
+    @property
+    def preamble(self) -> str:
+        """The text that came with this turn's tool requests."""
+        if self.model_calls:
+            replies = [call.output.message for call in self.model_calls if call.output]
+        else:
+            replies = []
+            for message in self.prompts[-1].messages if self.prompts else ():
+                replies = [] if message.role == "user" else [*replies, message]
+        return "".join(reply.text for reply in replies if reply.tool_calls)
+
 
 def visible(value: Request | Response | None) -> object:
     if isinstance(value, Request):
         return transcript(value.prompt)
     return value and (brief(value.tool_calls, 1000) if value.tool_calls else "") + value.text
-
-
-def differing_keys(one: Mapping[str, Any], other: Mapping[str, Any]) -> set[str]:
-    shared = one.keys() & other.keys()
-    return set(one.keys() ^ other.keys()) | {k for k in shared if not same(one[k], other[k])}

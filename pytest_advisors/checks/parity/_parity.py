@@ -1,28 +1,28 @@
 """Plays one conversation in every mode and with many cuts, and compares what came of it."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
-from pytest_advisors.checks._bridges import Caller, bridge_of
-from pytest_advisors.checks._mode_caller import ModeCaller
+from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_loop import OwnLoop
-from pytest_advisors.checks.parity._difference import difference, unstable_keys
-from pytest_advisors.checks.parity._outcome import Outcome
-from pytest_advisors.client import ChatClient
-from pytest_advisors.engine._run import MODES
-from pytest_advisors.fakes._prepared_reply import Cutter, recut
-from pytest_advisors.tracing._evidence import collecting_evidence
-from pytest_advisors.tracing._listeners import observing
-from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.checks.parity._comparison import difference
+from pytest_advisors.checks.parity._noise import Noise, noise_between
+from pytest_advisors.checks.parity._play import Play, Player
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._prepared_reply import Cutter
+from pytest_advisors.fakes._script import describe
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
     ModelError,
     StreamDivergenceWarning,
 )
-from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._foreign import foreign_advice
+from pytest_advisors.values._transcript import brief, clip
 
 __tracebackhide__ = True
+
+Raises: TypeAlias = type[Exception] | tuple[type[Exception], ...]
 
 
 def _every(size: int) -> Cutter:
@@ -38,95 +38,125 @@ _CUTS: dict[str, Cutter] = {
 
 
 def assert_stream_parity(
-    build_client: Callable[[], Any], *turns: Any, **call_arguments: Any
+    build_client: Callable[[], Any] | Callable[[FakeChatModel], Any] | ChatApp,
+    *turns: Any,
+    modes: Sequence[str] | None = None,
+    raises: Raises = (),
+    **call_arguments: Any,
 ) -> None:
-    """Prompts, advisors, usage, context and text agree in every mode, however replies are cut.
+    """Prompts, advisors, replies, errors and context agree in every mode, however replies are cut.
 
-    `build_client()` returns a new ChatClient, or a framework's agent, on newly scripted fakes.
+    Args:
+        build_client: Returns a new ChatClient, framework's agent or ChatApp, on newly scripted
+            fakes. If it takes an argument, it gets a new FakeChatModel, which also answers the
+            SDKs. A ChatApp may be given as it is.
+        *turns: What the user says, in order.
+        modes: The modes to compare, such as ["acall", "astream"]. The default is all.
+        raises: An error that some turn must raise, alike in every mode, as a guard's does.
+        **call_arguments: What each turn is called with, such as `conversation_id`.
     """
-    if not callable(build_client) or not turns:
+    app = build_client
+    build = (lambda: app) if isinstance(app, ChatApp) else app
+    if not callable(build) or not turns or foreign_advice(build):
         raise TypeError(
             "assert_stream_parity takes a function that builds a new client on newly scripted "
             "fakes, then at least one turn: assert_stream_parity(build, 'Hello')."
+            + ("" if callable(build) else " That function may return a framework's agent too.")
         )
+    kinds = raises if isinstance(raises, tuple) else (raises,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+        raise TypeError(f"raises takes an exception class, or a tuple of them; got {raises!r}.")
     with OwnLoop() as loop, warnings.catch_warnings():
         # These two faults get a fuller account below.
         warnings.simplefilter("ignore", AdvisorSkippedWarning)
         warnings.simplefilter("ignore", StreamDivergenceWarning)
-
-        def play(client: Any, way: str, cutter: Cutter | None = None) -> list[Outcome]:
-            caller, token = _callers(client, loop)[way], recut.set(cutter)
-            try:
-                return [_outcome(caller, client, turn, call_arguments) for turn in turns]
-            finally:
-                recut.reset(token)
-
-        client = build_client()
-        callers = _callers(client, loop)
-        first = next(iter(callers))
-        expected = _sound(lambda: play(client, first))
-        again = play(build_client(), first)
-        ignored = unstable_keys(expected, again)
-        if fault := _first_fault(expected, again, first, "a second client", turns, ignored):
-            raise AssertionError(
-                "Two clients from build_client differ in one mode, so modes cannot be compared. "
-                f"Make the fakes, their script and any memory inside build_client.\n{fault}"
-            )
-        as_scripted: dict[str, list[Outcome]] = {}
-        for way, label, cutter in _variants(callers):
-            played = play(build_client(), way, cutter)
-            # A call shows no preamble, so for that each stream is held against its own first run.
-            for name, other in ((first, expected), (way, as_scripted.setdefault(way, played))):
-                if fault := _first_fault(other, played, name, label, turns, ignored):
-                    raise AssertionError(fault)
+        modes = [modes] if isinstance(modes, str) else modes
+        player = Player(build, turns, call_arguments, modes, loop)
+        expected = player.play()
+        _require_no_mishap(expected, raises)
+        _compare(player, expected)
+    _require_substance(expected, raises)
+    if expected.unused:
+        warnings.warn(
+            f"assert_stream_parity left scripted replies unused: {_listed(expected)}. "
+            "Add the turns that reach them, or take them out.",
+            stacklevel=2,
+        )
 
 
-def _sound(play: Callable[[], list[Outcome]]) -> list[Outcome]:
-    """Going wrong alike in every mode is no pass. A scripted failure is part of the play."""
-    with collecting_evidence() as violations:
-        outcomes = play()
-    for error in (*violations, *(outcome.error for outcome in outcomes)):
-        if error and not any(isinstance(each, ModelError) for each in (error, error.__cause__)):
+def _compare(player: Player, expected: Play) -> None:
+    again = player.play(expected.way)
+    noise = noise_between(expected.outcomes, again.outcomes)
+    if fault := _first_fault(expected, again, "a second client", player.turns, noise):
+        raise AssertionError(
+            "Two clients from build_client differ in one mode, so modes cannot be compared. "
+            f"Make the fakes, their script and any memory inside build_client.\n{fault}"
+        )
+    as_scripted = {expected.way: expected}
+    for way, label, cutter in _variants(expected):
+        played = player.play(way, cutter)
+        # A call shows no preamble, so for that each stream is held against its own first run.
+        for other in (expected, as_scripted.setdefault(way, played)):
+            if fault := _first_fault(other, played, label, player.turns, noise):
+                raise AssertionError(fault)
+        for error in played.evidence:
             raise error
-    return outcomes
 
 
-def _callers(client: object, loop: OwnLoop) -> dict[str, Caller]:
-    if isinstance(client, ChatClient):
-        return {mode: cast(Caller, ModeCaller(mode, loop)) for mode in MODES}
-    if bridge := bridge_of(client):
-        return bridge.callers(loop)
-    raise TypeError(f"build_client must return a ChatClient or an agent, not {brief(client)}.")
+def _require_no_mishap(play: Play, raises: Raises) -> None:
+    """Going wrong alike in every mode is no pass. A scripted failure is part of the play."""
+    for error in play.evidence:
+        raise error
+    errors = [outcome.error for outcome in play.outcomes if outcome.error]
+    for error in errors:
+        scripted = any(isinstance(each, ModelError) for each in (error, error.__cause__))
+        if not scripted and not isinstance(error, raises):
+            error.add_note(
+                f"assert_stream_parity met this in {play.way}. If it is by design, pass "
+                f"raises={type(error).__name__}; to leave a mode out, pass modes=[...]."
+            )
+            raise error
+    if raises and not any(isinstance(error, raises) for error in errors):
+        raise AssertionError(f"No turn raised {raises!r} in {play.way}, though raises= expects it.")
 
 
-def _variants(callers: dict[str, Caller]) -> Iterator[tuple[str, str, Cutter | None]]:
-    yield from ((way, way, None) for way in list(callers)[1:])
-    for way, caller in callers.items():
-        if caller.mode.endswith("stream"):
+def _require_substance(play: Play, raises: Raises) -> None:
+    """Modes agree trivially on a conversation that never gets to what the test is about."""
+    if raises:
+        return
+    traces = [outcome.trace for outcome in play.outcomes if outcome.trace]
+    if play.sees_the_model and not any(outcome.prompts for outcome in play.outcomes):
+        who = traces[-1].order[-1] if traces and traces[-1].order else "the application"
+        cause = f"No request reached a fake model: {who} answered first"
+    elif play.unused and not play.used:
+        cause = f"None of the scripted replies was used ({_listed(play)})"
+    elif any(trace.skipped for trace in traces) and not any(trace.order for trace in traces):
+        cause = "No advisor ran: each was skipped"
+    else:
+        return
+    raise AssertionError(
+        f"{cause}, so parity checked nothing. Add a turn that gets through.\n\n"
+        f"{traces[-1] if traces else ''}".rstrip()
+    )
+
+
+def _listed(play: Play) -> str:
+    return clip(", ".join(map(describe, play.unused)), 300)
+
+
+def _variants(first: Play) -> Iterator[tuple[str, str, Cutter | None]]:
+    yield from ((way, way, None) for way in first.ways if way != first.way)
+    for way, mode in first.ways.items():
+        if mode.endswith("stream"):
             yield from ((way, f"{way} with replies {how}", cut) for how, cut in _CUTS.items())
 
 
-def _outcome(caller: Caller, client: object, turn: object, arguments: dict[str, Any]) -> Outcome:
-    traces: list[Trace] = []
-    error = None
-    with observing(traces.append):
-        try:
-            caller(client, turn, **arguments)
-        except Exception as caught:
-            error = caught
-    return Outcome(caller.delivered, error, traces[0] if traces else None)
-
-
 def _first_fault(
-    expected: list[Outcome],
-    played: list[Outcome],
-    reference: str,
-    label: str,
-    turns: tuple[Any, ...],
-    ignored: set[str],
+    expected: Play, played: Play, label: str, turns: Sequence[Any], noise: Noise
 ) -> str | None:
-    for number, (one, other) in enumerate(zip(expected, played, strict=True), 1):
-        if found := difference(one, other, ignored):
+    reference = expected.way
+    for number, (one, other) in enumerate(zip(expected.outcomes, played.outcomes, strict=True), 1):
+        if found := difference(one, other, noise):
             short = label.partition(" with ")[0]
             short = "re-cut" if short == reference else short
             width = max(len(reference), len(short)) + 1

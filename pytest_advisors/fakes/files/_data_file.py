@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
@@ -12,6 +13,7 @@ from typing import Any, NoReturn, TypeAlias
 import yaml
 
 from pytest_advisors.values._errors import LoadError
+from pytest_advisors.values._transcript import brief, clip
 
 __tracebackhide__ = True
 
@@ -22,6 +24,7 @@ MAX_DEPTH = 100
 Place: TypeAlias = tuple[str | int, ...]
 
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+_HASH_IN_TEXT = re.compile(r"[ \t]*#[^\s#].*")
 _STRING_OR_COMMA = re.compile(r'"(?:[^"\\]|\\.)*+"?|,')
 
 # What people's files often have at a syntax error, and the fix. The first that is found is given.
@@ -50,6 +53,7 @@ class DataFile:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
         self.lines: dict[Place, int] = {}
+        self._text_lines: list[str] = []
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         self._values = self._characters = self._deepest = 0
 
@@ -112,7 +116,7 @@ class DataFile:
 
     def _yaml(self, text: str) -> Any:
         """Built from the parser's events, so that limits hold before anything is expanded."""
-        documents = []
+        documents, self._text_lines = [], text.split("\n")
         try:
             events = yaml.parse(text, Loader=_LOADER)
             for event in events:
@@ -152,34 +156,69 @@ class DataFile:
         self._grow(1, len(getattr(event, "value", "")), len(place))
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Unquoted(event.value)
+            self._warn_if_cut_at_a_hash(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [
                 self._value(each, events, (*place, n)) for n, each in enumerate(_inside(events))
             ]
         else:
-            value = self._mapping(events, place)
+            value = self._mapping(events, place, in_braces=bool(event.flow_style))
         if event.anchor:
             size = self._values - values, self._characters - characters, self._deepest - len(place)
             self._anchors[event.anchor] = (value, *size)
         self._deepest = max(deepest, self._deepest)
         return value
 
-    def _mapping(self, events: Iterator[Any], place: Place) -> dict[str, Any]:
+    def _mapping(self, events: Iterator[Any], place: Place, in_braces: bool) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key in _inside(events):
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarEvent):
                 self.fail("a key must be text; quote text that starts with { or [", line)
             self.lines[*place, key.value] = line
-            self._set(
-                mapping, key.value, self._value(next(events), events, (*place, key.value)), line
-            )
+            value = self._value(next(events), events, (*place, key.value))
+            if in_braces and is_blank(value) and mapping:
+                self._warn_if_cut_at_a_comma(key, *next(reversed(mapping.items())))
+            self._set(mapping, key.value, value, line)
         merged = mapping.get("<<")
         for other in merged if isinstance(merged, list) else [merged]:
             if isinstance(other, dict):
                 mapping = other | mapping
                 mapping.pop("<<", None)
         return mapping
+
+    def _warn_if_cut_at_a_hash(self, scalar: Any) -> None:
+        """A comment has a space after its #, as in `5  # days`. `order #123` has none."""
+        if scalar.style or not (rest := _HASH_IN_TEXT.match(self._after(scalar))):
+            return
+        typed = f"{scalar.value}{rest[0]}".strip()
+        self._warn(
+            scalar,
+            f"YAML takes {brief(rest[0].strip())} for a comment, and reads only "
+            f"{brief(scalar.value)}. Put the text in quotes: {_quoted(typed)}. If it is a comment, "
+            "put a space after the #",
+        )
+
+    def _warn_if_cut_at_a_comma(self, key: Any, last_key: str, last: object) -> None:
+        has_colon = self._after(key).lstrip().startswith(":")
+        if isinstance(last, Unquoted) and last and not has_colon:
+            self._warn(
+                key,
+                f"inside {{ }} a comma ends the text, so {last_key} is only {brief(str(last))}, "
+                f"and {brief(key.value)} is a key of its own. Put the text in quotes: "
+                f"{_quoted(f'{last}, {key.value}')}",
+            )
+
+    def _after(self, event: Any) -> str:
+        """The rest of the line on which the event ends, or enough of it."""
+        end = event.end_mark
+        line = self._text_lines[end.line] if end.line < len(self._text_lines) else ""
+        return line[end.column : end.column + 200]
+
+    def _warn(self, event: Any, problem: str) -> None:
+        line = event.end_mark.line + 1
+        message = f"{self.path}, line {line}: {problem}."
+        warnings.warn_explicit(message, UserWarning, str(self.path), line)
 
     def _set(self, mapping: dict[str, Any], key: str, value: Any, line: int | None) -> None:
         if key in mapping:
@@ -197,6 +236,10 @@ class DataFile:
                 f"it is over the limit of {MAX_VALUES:,} values or {MAX_BYTES // 2**20} MB, "
                 "with any aliases expanded; split it"
             )
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(clip(text, 120), ensure_ascii=False)
 
 
 def _likely_cause(text: str, line: int, slips: dict[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64decode
 from dataclasses import replace
 from os import PathLike
 from typing import Annotated, Any, Self
@@ -46,6 +47,16 @@ class _Media(Entry):
     data: Text | None = None
     url: Text | None = None
     name: Text = ""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.data is None) == (self.url is None):
+            raise ValueError("media needs either data or url")
+        try:
+            b64decode("".join((self.data or "").split()), validate=True)
+        except ValueError:
+            raise ValueError("media's data must be base64") from None
+        return self
 
 
 class _Opaque(Entry):

@@ -1,0 +1,95 @@
+"""Calls a ChatApp in any mode, with a fake model behind its SDK."""
+
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from uuid import uuid4
+
+from pytest_advisors.checks._chat_app import ChatApp
+from pytest_advisors.checks._own_loop import OwnLoop
+from pytest_advisors.engine._run import Mode
+from pytest_advisors.engine._stepping import finish, resolved
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.values._transcript import brief
+from pytest_advisors.wire._guard import NetworkGuard, is_guarded
+from pytest_advisors.wire._interception import FakeLlmApi
+
+__tracebackhide__ = True
+
+
+class AppCaller:
+    """Plays the turns of one conversation. Its id is new, as the application may outlive it."""
+
+    def __init__(self, mode: Mode, loop: OwnLoop) -> None:
+        self.mode = mode
+        self.delivered = ""
+        self.conversation_id = f"parity-{uuid4().hex[:8]}"
+        self._loop = loop
+
+    def __call__(self, app: ChatApp, text: Any, /, **arguments: Any) -> None:
+        self.delivered = ""
+        run = self._loop.run if self.mode.startswith("a") else finish
+        run(self._receive(app, text, {"conversation_id": self.conversation_id} | arguments))
+
+    async def _receive(self, app: ChatApp, text: Any, arguments: dict[str, Any]) -> None:
+        async for piece in pieces(app, self.mode, text, **arguments):
+            self.delivered += piece
+
+
+async def pieces(
+    app: ChatApp, mode: Mode, text: Any, /, conversation_id: object = None, **arguments: Any
+) -> AsyncIterator[str]:
+    """The answer as the caller gets it. In a sync mode, this needs no event loop."""
+
+    def checked(value: Any, kind: Any, wanted: str) -> Any:
+        if isinstance(value, kind):
+            return value
+        if inspect.iscoroutine(value):
+            value.close()
+        raise TypeError(
+            f"ChatApp's {mode} function gave {brief(value)}, not {wanted}. call returns text and "
+            "stream yields it; acall and astream are their async forms."
+        )
+
+    result = getattr(app, mode)(text, conversation_id, **arguments)
+    if mode.startswith("a"):
+        result = await resolved(result)
+    if mode == "astream":
+        async for piece in checked(result, AsyncIterable, "an async iterator"):
+            yield checked(piece, str | None, "text") or ""
+    else:
+        for piece in checked(result, Iterable, "an iterator") if mode == "stream" else [result]:
+            yield checked(piece, str | None, "text") or ""
+
+
+def takes_a_model(build: Callable[..., object]) -> bool:
+    """Whether it is `build(model)`, and not `build()`."""
+    try:
+        inspect.signature(build).bind()
+    except TypeError:
+        return True
+    return False
+
+
+@contextmanager
+def answering_sdks(model: FakeChatModel) -> Iterator[None]:
+    """The SDKs reach `model`, and nothing leaves the machine. A test's own guard is kept."""
+    with ExitStack() as stack:
+        guard = None if is_guarded() else stack.enter_context(NetworkGuard(["loopback"]))
+        api = stack.enter_context(FakeLlmApi(model))
+        try:
+            yield
+        except Exception as error:
+            for problem in guard._problems(error) if guard else ():
+                error.add_note(problem)
+            raise
+        for problem in (*(guard._problems() if guard else ()), *api._problems()):
+            raise AssertionError(problem)
+
+
+def sdks_are_looked_after() -> bool:
+    """Whether the test has a fake API or a guard of its own."""
+    from pytest_advisors.wire._interceptor import INTERCEPTOR
+
+    return is_guarded() or bool(INTERCEPTOR._open)

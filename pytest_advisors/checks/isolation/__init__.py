@@ -1,0 +1,1 @@
+"""Keeps conversations apart. Private: import from pytest_advisors."""

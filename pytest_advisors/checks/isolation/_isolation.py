@@ -1,0 +1,218 @@
+"""Checks that interleaved conversations never see each other's text."""
+
+import asyncio
+import warnings
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import copy_context
+from typing import Any, TypeAlias
+
+from pytest_advisors.checks._app_caller import answering_sdks, pieces, takes_a_model
+from pytest_advisors.checks._bridges import agent_as_chat_app, described, is_agent
+from pytest_advisors.checks._chat_app import ChatApp
+from pytest_advisors.checks._own_loop import OwnLoop
+from pytest_advisors.checks.isolation._lockstep import Lockstep
+from pytest_advisors.checks.isolation._sightings import Sighting, in_answer, in_prompt, in_trace
+from pytest_advisors.checks.isolation._stand_in import StandIn
+from pytest_advisors.client import CallArguments, ChatClient
+from pytest_advisors.engine._run import Mode
+from pytest_advisors.engine._stepping import finish
+from pytest_advisors.fakes._model import FakeChatModel, watching
+from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.tracing._listeners import observing
+from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._foreign import foreign_advice
+from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._transcript import brief
+
+__tracebackhide__ = True
+
+Conversations: TypeAlias = Sequence[CallArguments] | Sequence[Mapping[str, Any]]
+Target: TypeAlias = ChatClient | ChatApp
+
+_DEFAULT: Conversations = ({"conversation_id": "isolation-a"}, {"conversation_id": "isolation-b"})
+
+
+def assert_conversations_isolated(
+    client: Target | Callable[[], Target] | Callable[[FakeChatModel], Any],
+    conversations: Conversations = _DEFAULT,
+    *,
+    answer: Callable[[str], object] = str,
+) -> None:
+    """Interleaves marked turns, in every mode and all at once, on a stand-in model.
+
+    It fails if one conversation's text reaches another's prompts, side calls or caller.
+
+    Args:
+        client: A ChatClient, a ChatApp, or a function that builds one. The function may take the
+            stand-in model, which also answers the SDKs, and build a framework's agent on it.
+        conversations: The call arguments of each conversation, such as its id and its tenant.
+        answer: Turns marked text into the model's reply, for a chain that wants JSON.
+    """
+    if not all(isinstance(each, Mapping) for each in conversations):
+        raise TypeError(
+            "Each conversation is a dict of call arguments, as in "
+            f"[{{'conversation_id': 'a'}}, {{'conversation_id': 'b'}}]; got {brief(conversations)}."
+        )
+    if len(conversations) < 2:
+        raise ValueError("Isolation takes two conversations or more.")
+    stand_in = StandIn(conversations, answer)
+    with ExitStack() as stack:
+        target = _target(client, stand_in.model, stack)
+        check = _Check(target, conversations, stand_in, stack.enter_context(OwnLoop()))
+        with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
+            check.play()
+        for error in swallowed(evidence):
+            raise error
+        check.require_model_calls()
+
+
+def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
+    on_our_model = callable(given) and takes_a_model(given) and not foreign_advice(given)
+    if on_our_model:
+        stack.enter_context(answering_sdks(model))
+        given = given(model)
+    elif callable(given) and not foreign_advice(given):
+        given = given()
+    if isinstance(given, ChatClient):
+        return stack.enter_context(given.override(model=model))
+    given = agent_as_chat_app(given) if is_agent(given) else given
+    if not isinstance(given, ChatApp):
+        raise TypeError(
+            "assert_conversations_isolated takes a ChatClient, a ChatApp or a function that "
+            f"builds one, not {described(given)}.{foreign_advice(given)}"
+        )
+    if not on_our_model:
+        stack.enter_context(answering_sdks(model))
+    return given
+
+
+class _Check:
+    def __init__(
+        self, target: Target, conversations: Conversations, stand_in: StandIn, loop: OwnLoop
+    ) -> None:
+        self._is_app = isinstance(target, ChatApp)
+        self._app = target if isinstance(target, ChatApp) else _as_app(target)
+        self._conversations, self._stand_in, self._loop = conversations, stand_in, loop
+        self._everyone = range(len(conversations))
+        self._traces: list[tuple[int | None, Trace]] = []
+        self._prompts: list[tuple[int | None, Sighting]] = []
+        self._reached_a_model: set[int | None] = set()
+        self._last_traces: dict[int, Trace | None] = {}
+
+    def saw_run(self, trace: Trace) -> None:
+        self._traces.append((self._stand_in.owner(trace.root.input.prompt), trace))
+
+    def saw_call(self, model: FakeChatModel, prompt: Prompt | None) -> None:
+        if prompt is not None:
+            own = self._stand_in.owner(prompt)
+            self._prompts.append((own, in_prompt(prompt)))
+            if model is self._stand_in.model or self._is_app:
+                self._reached_a_model.add(own)
+
+    def play(self) -> None:
+        stand_in, modes = self._stand_in, self._app.modes
+        for mode in modes:
+            self._in_turn(mode, stand_in.own_question)
+        for mode in modes:
+            # A client runs the same advisors in its async modes, and those need no threads.
+            if self._is_app or mode.startswith("a"):
+                self._all_at_once(mode)
+        for mode in modes:
+            self._in_turn(mode, stand_in.common_question)
+        self._in_turn(modes[0], stand_in.own_question)
+
+    def require_model_calls(self) -> None:
+        for own in set(self._everyone) - self._reached_a_model:
+            trace = self._last_traces[own]
+            who = trace.order[-1] if trace and trace.order else "The application"
+            raise AssertionError(
+                f"No request of {self._conversations[own]} reached the model, so nothing was "
+                f"checked. {who} answered by itself. Put what it needs, such as a context key, "
+                f"in each of `conversations`.\n\n{trace or ''}".rstrip()
+            )
+
+    def _in_turn(self, mode: Mode, question: Callable[[int], str]) -> None:
+        self._stand_in.turn += 1
+        run = self._loop.run if mode.startswith("a") else finish
+        for own in self._everyone:
+            self._stand_in.asking = own
+            self._judge({own: run(self._ask(own, mode, question(own)))})
+
+    def _all_at_once(self, mode: Mode) -> None:
+        """The turns meet at the model and after each chunk, so state that they share is mixed."""
+        stand_in = self._stand_in
+        stand_in.turn += 1
+        stand_in.asking, stand_in.lockstep = None, Lockstep(len(self._everyone))
+        turns = [self._ask(own, mode, stand_in.own_question(own)) for own in self._everyone]
+
+        async def together() -> list[str]:
+            return await asyncio.gather(*turns)
+
+        answers = self._loop.run(together()) if mode.startswith("a") else _on_threads(mode, turns)
+        stand_in.lockstep = None
+        self._judge(dict(enumerate(answers)))
+
+    async def _ask(self, own: int, mode: Mode, question: str) -> str:
+        lockstep, received = self._stand_in.lockstep, ""
+        try:
+            async for piece in pieces(self._app, mode, question, **self._conversations[own]):
+                received += piece
+                if lockstep:
+                    await lockstep.step(own)
+        finally:
+            if lockstep:
+                lockstep.leave(own)
+        return received
+
+    def _judge(self, answers: dict[int, str]) -> None:
+        for own, answer in answers.items():
+            traces = [trace for owner, trace in self._traces if owner == own]
+            trace = self._last_traces[own] = traces[0] if traces else None
+            for sighting in (
+                *(sighting for each in traces for sighting in in_trace(each)),
+                *(sighting for owner, sighting in self._prompts if owner == own),
+                in_answer(answer, trace),
+            ):
+                for other in set(self._stand_in.owners(sighting.text)) - {own}:
+                    raise AssertionError(
+                        f"{sighting.sender} put text of conversation {self._conversations[other]} "
+                        f"into a {sighting.place} of {self._conversations[own]}. Key what it keeps "
+                        "by all that tells the two apart, and keep no request's state on the "
+                        f"advisor.\n\n{trace or brief(sighting.text, 600)}"
+                    )
+        self._traces, self._prompts = [], []
+
+
+def _on_threads(mode: Mode, turns: list[Any]) -> list[str]:
+    with ThreadPoolExecutor(len(turns)) as threads:
+        futures = [threads.submit(copy_context().run, finish, turn) for turn in turns]
+    for error in filter(None, (each.exception() for each in futures)):
+        # An application need not be made for threads.
+        warnings.warn(
+            f"Overlapping turns of ChatApp's {mode} were not checked. On threads of their own, "
+            f"one raised {brief(error)}",
+            stacklevel=5,
+        )
+        return []
+    return [str(each.result()) for each in futures]
+
+
+def _as_app(client: ChatClient) -> ChatApp:
+    def call(text: str, conversation_id: object, **rest: Any) -> str:
+        return client.call(text, conversation_id=conversation_id, **rest).text
+
+    async def acall(text: str, conversation_id: object, **rest: Any) -> str:
+        return (await client.acall(text, conversation_id=conversation_id, **rest)).text
+
+    def stream(text: str, conversation_id: object, **rest: Any) -> Iterator[str]:
+        with client.stream(text, conversation_id=conversation_id, **rest) as chunks:
+            yield from (chunk.text for chunk in chunks)
+
+    async def astream(text: str, conversation_id: object, **rest: Any) -> AsyncIterator[str]:
+        async with client.astream(text, conversation_id=conversation_id, **rest) as chunks:
+            async for chunk in chunks:
+                yield chunk.text
+
+    return ChatApp(call=call, stream=stream, acall=acall, astream=astream)

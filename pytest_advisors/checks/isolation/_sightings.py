@@ -1,0 +1,49 @@
+"""The places in a run where one conversation's text could turn up in another."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_advisors.tracing._context_flow import handovers
+from pytest_advisors.tracing._span import Span, enclosing_spans
+from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._requests import Prompt, Request
+from pytest_advisors.values._transcript import transcript
+
+_APPLICATION = "The application"
+_SIDE_STEPS = {"ask": "side call", "search": "search", "tool": "tool call"}
+
+
+class Sighting(NamedTuple):
+    sender: str
+    place: str
+    text: str
+
+
+def in_trace(trace: Trace) -> Iterator[Sighting]:
+    for sender, _, value in handovers(trace.root):
+        if isinstance(value, Request):
+            sender = _APPLICATION if sender == "caller" else sender
+            yield Sighting(sender, "request", transcript(value.prompt))
+        else:
+            yield Sighting(sender, "response", f"{value.message.reasoning} {value.text}")
+    yield from _in_side_steps(trace.root, _APPLICATION)
+
+
+def _in_side_steps(span: Span, sender: str) -> Iterator[Sighting]:
+    for inner in span.children:
+        if inner.kind in _SIDE_STEPS:
+            given = inner.input
+            text = transcript(given.prompt) if isinstance(given, Request) else repr(given)
+            yield Sighting(sender, _SIDE_STEPS[inner.kind], text)
+        yield from _in_side_steps(inner, inner.name if inner.kind == "advisor" else sender)
+
+
+def in_prompt(prompt: Prompt) -> Sighting:
+    """Call it as a model gets the prompt, which need not come through a chain."""
+    senders = (span.name for span in enclosing_spans() if span.kind == "advisor")
+    return Sighting(next(senders, _APPLICATION), "prompt", transcript(prompt))
+
+
+def in_answer(text: str, trace: Trace | None) -> Sighting:
+    takers = [span.name for span in trace.spans if span.took_chunks] if trace else []
+    return Sighting(" or ".join(dict.fromkeys(takers)) or _APPLICATION, "response", text)

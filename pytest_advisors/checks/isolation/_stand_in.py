@@ -1,0 +1,88 @@
+"""The marked questions of an isolation check, and the model that answers them."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from random import Random
+from typing import Any
+
+from pytest_advisors.checks.isolation._lockstep import Lockstep
+from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._replies import reply
+from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._transcript import transcript
+
+
+class _PacedModel(FakeChatModel):
+    name = FakeChatModel.name
+
+    def __init__(self, answer: object, pause: Callable[[Prompt], Awaitable[None]]) -> None:
+        super().__init__(default=answer)
+        self._pause = pause
+
+    async def astream(self, prompt: Prompt) -> AsyncIterator[Chunk]:
+        for chunk in (await self._astart(prompt)).chunks():
+            yield chunk
+            await self._pause(prompt)
+
+
+class StandIn:
+    """Conversations are known by their numbers, which their marks hold."""
+
+    def __init__(
+        self, conversations: Sequence[Mapping[str, Any]], answer: Callable[[str], object]
+    ) -> None:
+        self.model = _PacedModel(self._reply, self._step)
+        self.asking: int | None = None
+        """Whose turn it is, while turns do not overlap."""
+        self.lockstep: Lockstep | None = None
+        self.turn = 0
+        self._answer = answer
+        # A store may hold the marks of an earlier check, whose numbers meant other conversations.
+        self._stem = "mark" + "".join(Random().choices("bcdfghjklmnpqrstvwz", k=5))
+        self._mark = re.compile(rf"{self._stem}(\d+)x\d+", re.IGNORECASE)
+        self._first_prompts: dict[int, Prompt] = {}
+        rest = [{**each, "conversation_id": None} for each in conversations]
+        self._only_ids_differ = all(each == rest[0] for each in rest)
+
+    def own_question(self, own: int) -> str:
+        return f"Please note {self._stem}{own}x{self.turn} for me."
+
+    def common_question(self, own: int) -> str:
+        return f"What do you know about me? This is {self._stem} number {self.turn}."
+
+    def owners(self, text: str) -> list[int]:
+        """The conversation of each mark in the text."""
+        return [int(each) for each in self._mark.findall(text)]
+
+    def owner(self, prompt: Prompt) -> int | None:
+        """The conversation that a prompt serves."""
+        if self.asking is not None:
+            return self.asking
+        owners = self.owners(prompt.user_text) or self.owners(transcript(prompt))
+        return owners[-1] if owners else None
+
+    async def _reply(self, prompt: Prompt) -> object:
+        await self._step(prompt)
+        own = self.owner(prompt)
+        if own is not None:
+            self._first_prompts.setdefault(own, prompt)
+        if own is None or not self._is_private(prompt):
+            return self._answer("I noted it for you.")
+        # The last piece ends on the mark, which code that waits for whole words then keeps back.
+        mark = f"{self._stem}{own}x{self.turn}"
+        pieces = ["I noted", f" {mark}", f" for you. It is {mark}"]
+        answer = self._answer("".join(pieces))
+        return reply(chunks=pieces) if answer == "".join(pieces) else answer
+
+    async def _step(self, prompt: Prompt) -> None:
+        if self.lockstep and (own := self.owner(prompt)) is not None:
+            await self.lockstep.step(own)
+
+    def _is_private(self, prompt: Prompt) -> bool:
+        """The answer to a prompt that every conversation would send may be shared."""
+        if self.turn == 1 or self.owners(transcript(prompt)):
+            return True
+        firsts = self._first_prompts.values()
+        texts = [each.system_text if self._only_ids_differ else transcript(each) for each in firsts]
+        return len({self._mark.sub("", text) for text in texts}) > 1

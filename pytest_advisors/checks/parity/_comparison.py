@@ -1,0 +1,101 @@
+"""The first thing in which two outcomes of one turn differ."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import NamedTuple
+
+from pytest_advisors.checks._difference import contrast
+from pytest_advisors.checks.parity._blame import blame
+from pytest_advisors.checks.parity._noise import Noise, error_text
+from pytest_advisors.checks.parity._outcome import Outcome, visible
+from pytest_advisors.tracing._changes import same
+from pytest_advisors.values._requests import Response, finish_reason_of
+from pytest_advisors.values._transcript import transcript
+
+Observations = Iterator[tuple[str, object, object]]
+
+
+class Difference(NamedTuple):
+    what: str
+    expected: str
+    actual: str
+    culprit: str
+    advice: str
+
+
+def difference(expected: Outcome, actual: Outcome, noise: Noise) -> Difference | None:
+    for what, one, other in _observations(expected, actual, noise):
+        if not same(one, other):
+            path, *shown = contrast(one, other)
+            what = f"{what}, at {path}" if path else what
+            return Difference(what, shown[0], shown[1], *blame(expected, actual, noise))
+    return None
+
+
+def _observations(expected: Outcome, actual: Outcome, noise: Noise) -> Observations:
+    yield from _of_errors(expected.error, actual.error, noise)
+    if not expected.error and (
+        expected.streamed or not _only_preamble_added(expected.delivered, actual)
+    ):
+        yield "The text that the caller received", expected.delivered, actual.delivered
+    if not _reasoning_agrees(expected, actual):
+        what = "The reasoning that the caller received"
+        yield what, expected.delivered_reasoning, actual.delivered_reasoning
+    ran = [each.trace.order if each.trace else [] for each in (expected, actual)]
+    yield "The advisors that ran", " > ".join(ran[0]), " > ".join(ran[1])
+    yield from _of_prompts(expected, actual)
+    if expected.response and actual.response:
+        yield from _of_responses(expected.response, actual.response, noise)
+    for number, calls in enumerate(zip(expected.model_calls, actual.model_calls, strict=False), 1):
+        one, other = (set(call.input.context) for call in calls)
+        what = f"The context keys that only one mode has at model call {number}"
+        yield what, one - other or None, other - one or None
+
+
+def _of_errors(one: Exception | None, other: Exception | None, noise: Noise) -> Observations:
+    if type(one) is not type(other):
+        yield "The error raised", one, other
+    for name in ("status", "status_code", "code", "retry_after"):
+        yield f"The error's {name}", getattr(one, name, None), getattr(other, name, None)
+    if not noise.in_errors:
+        yield "The error's text", error_text(one), error_text(other)
+
+
+def _of_prompts(expected: Outcome, actual: Outcome) -> Observations:
+    ours, theirs = (list(map(transcript, each.prompts)) for each in (expected, actual))
+    # With no trace to place them, calls that ran at once may have arrived in any order.
+    if (actual.trace and not actual.is_app) or sorted(ours) != sorted(theirs):
+        for number, (one, other) in enumerate(zip_longest(ours, theirs), 1):
+            yield f"The prompt of model call {number}", one, other
+
+
+def _of_responses(one: Response, other: Response, noise: Noise) -> Observations:
+    yield "The response", visible(one), visible(other)
+    for name in ("reasoning", "media", "parts"):
+        yield f"The response's {name}", getattr(one.message, name), getattr(other.message, name)
+    yield "The finish reason", finish_reason_of(one), finish_reason_of(other)
+    yield "The usage", one.usage, other.usage
+    for kind, key, *values in noise.differing_keys(one, other):
+        yield f"{kind.capitalize()} key {key!r}", values[0], values[1]
+
+
+def _only_preamble_added(answer: str, actual: Outcome) -> bool:
+    """Text that came with a tool request may precede a streamed answer."""
+    if not actual.preamble or not actual.streamed:
+        return False
+    if any(span.diverged for span in actual.spans):
+        return actual.delivered == actual.preamble + answer
+    # An advisor may have rewritten the preamble as it passed, so its wording is not checked.
+    return actual.delivered.endswith(answer)
+
+
+def _reasoning_agrees(expected: Outcome, actual: Outcome) -> bool:
+    """A stream may leave reasoning to its response, or show that of its earlier rounds too."""
+    one, other = expected.delivered_reasoning, actual.delivered_reasoning
+    if expected.error or one == other:
+        return True
+    if expected.streamed or not actual.streamed:
+        return False
+    replies = [call.output.message for call in actual.model_calls if call.output]
+    earlier = any(reply.tool_calls and reply.reasoning for reply in replies)
+    return not other or (earlier and other.endswith(one))

@@ -1,0 +1,69 @@
+"""What differs even between two runs in one mode, such as a request id, and so is not compared."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pytest_advisors.checks._difference import ABSENT, differences
+from pytest_advisors.checks.parity._outcome import Outcome
+from pytest_advisors.tracing._changes import same
+from pytest_advisors.tracing._span import Span
+from pytest_advisors.values._requests import Request, Response
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class Noise(NamedTuple):
+    keys: set[tuple[str, str]]
+    """("context", key) and ("metadata", key). Only whether they are there is compared."""
+    in_hooks: set[tuple[str, str]]
+    """A framework's layer, and a path in what one of its hooks returns."""
+    in_errors: bool
+
+    def differing_keys(
+        self, one: Request | Response, other: Request | Response
+    ) -> Iterator[tuple[str, str, object, object]]:
+        """Each difference in context or metadata: which of the two, the key, and both values."""
+        for kind in ("context", "metadata"):
+            ours, theirs = _mapping(one, kind), _mapping(other, kind)
+            for key in sorted(ours.keys() | theirs.keys()):
+                pair = ours.get(key, ABSENT), theirs.get(key, ABSENT)
+                in_both = key in ours and key in theirs
+                if not same(*pair) and not (in_both and (kind, key) in self.keys):
+                    yield kind, key, *pair
+
+
+def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
+    silence, turns = Noise(set(), set(), False), list(zip(one, other, strict=True))
+    values = [
+        (x.value, y.value) for a, b in turns for x, y in zip(a.handovers, b.handovers, strict=False)
+    ]
+    values += [(a.response, b.response) for a, b in turns if a.response and b.response]
+    return Noise(
+        keys={(kind, key) for pair in values for kind, key, *_ in silence.differing_keys(*pair)},
+        in_hooks={
+            (y.name, path)
+            for a, b in turns
+            for x, y in hook_pairs(a, b)
+            for path, *_ in differences(x.output, y.output)
+        },
+        in_errors=any(error_text(a.error) != error_text(b.error) for a, b in turns),
+    )
+
+
+def hook_pairs(one: Outcome, other: Outcome) -> Iterator[tuple[Span, Span]]:
+    """The same call of a framework's hook in two runs, where it returned something of its own."""
+    for a, b in zip(one.spans, other.spans, strict=False):
+        replies = isinstance(a.output, Response) or isinstance(b.output, Response)
+        if b.hook and a.name == b.name and not replies:
+            yield a, b
+
+
+def error_text(error: BaseException | None) -> str:
+    return _ADDRESS.sub("", str(error))
+
+
+def _mapping(value: Request | Response, kind: str) -> Mapping[str, Any]:
+    if kind == "context":
+        return value.context
+    return value.message.metadata if isinstance(value, Response) else {}

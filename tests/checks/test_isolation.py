@@ -1,0 +1,169 @@
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from pytest_advisors import (
+    Advisor,
+    ChatClient,
+    FakeChatModel,
+    FakeVectorStore,
+    MessageChatMemoryAdvisor,
+    MessageWindowChatMemory,
+    ScriptExhausted,
+    StructuredOutputValidationAdvisor,
+    SummarizingChatMemory,
+    Verdict,
+    assert_conversations_isolated,
+    reference_chain,
+)
+from pytest_advisors.checks.isolation import _lockstep
+from tests.support import Blocking, Pass, Shout, advisor
+
+SHOPS = [{"conversation_id": name, "system": f"Work for the {name}."} for name in ("bar", "zoo")]
+
+
+def client_of(*advisors):
+    return ChatClient(FakeChatModel(), [Pass(), *advisors, Pass()])
+
+
+def test_state_kept_between_hooks_is_caught():
+    class Echo(Advisor):
+        def before(self, request):
+            self.question = request.user_text
+            return request
+
+        def after(self, response):
+            return response.with_text(f"{response.text} You asked: {self.question}")
+
+    with pytest.raises(AssertionError, match="Echo put text of conversation .* into a response"):
+        assert_conversations_isolated(lambda: ChatClient(FakeChatModel(), [Pass(), Echo()]))
+
+
+def test_a_chain_that_wants_json_can_be_checked():
+    client = ChatClient(FakeChatModel(), [StructuredOutputValidationAdvisor(Verdict)])
+    assert_conversations_isolated(client, answer=lambda text: {"score": 1, "feedback": text})
+
+
+def test_a_missing_scope_is_caught(chat_memory):
+    tenants = [{"conversation_id": "c", "context": {"tenant": name}} for name in "ab"]
+    client = ChatClient(FakeChatModel(), [MessageChatMemoryAdvisor(chat_memory)])
+    with pytest.raises(AssertionError, match="MessageChatMemoryAdvisor put text"):
+        assert_conversations_isolated(client, tenants)
+
+
+def test_a_sound_chain_passes_twice_on_one_store():
+    memory = SummarizingChatMemory(FakeChatModel(default=lambda prompt: prompt.user_text), 4)
+    chain = reference_chain(
+        memory=memory, store=FakeVectorStore(["Text."]), judge=FakeChatModel(default={"score": 1})
+    )
+    client = client_of(Shout(), Blocking(), *chain)
+    a, b, c = ({"conversation_id": each} for each in "abc")
+    assert_conversations_isolated(client, [a, b])
+    assert_conversations_isolated(client, [b, c, a])
+
+
+@pytest.mark.parametrize("answer", [str, lambda text: {"text": text}], ids=["text", "JSON"])
+def test_a_buffer_that_overlapping_streams_share_is_caught(answer):
+    class Gathers(Advisor):
+        kept = ""
+
+        async def advise(self, request, chain):
+            async def at_the_end(chunk):
+                self.kept += chunk.text
+                if chunk.finish_reason:
+                    text, self.kept = self.kept, ""
+                    await chain.emit(text)
+
+            return await chain.next(request, on_chunk=at_the_end)
+
+    with pytest.raises(AssertionError, match="^Gathers put text of conversation .* a response"):
+        assert_conversations_isolated(client_of(Gathers()), answer=answer)
+
+
+@pytest.mark.parametrize("way", ["side call", "prompt", "search"])
+def test_a_leak_into_a_side_step_is_caught(way):
+    asked, helper, store = [], ChatClient(FakeChatModel(default="ok")), FakeVectorStore()
+
+    async def Topics(request, chain):
+        asked.append(request.user_text)
+        if way == "side call":
+            await chain.ask(helper, " ".join(asked))
+        elif way == "search":
+            store.search(" ".join(asked))
+        else:
+            helper.model.call(request.with_user_text(" ".join(asked)).prompt)
+        return await chain.next(request)
+
+    with pytest.raises(AssertionError, match=f"^Topics put text .* into a {way} of"):
+        assert_conversations_isolated(client_of(advisor(Topics)))
+
+
+def cache(key):
+    answers = {}
+
+    async def Cache(request, chain):
+        if key(request) in answers:
+            return request.reply(answers[key(request)])
+        response = await chain.next(request)
+        answers[key(request)] = response.text
+        return response
+
+    return advisor(Cache)
+
+
+def test_a_cache_may_share_only_the_answer_to_one_and_the_same_prompt():
+    def memory():
+        return MessageChatMemoryAdvisor(MessageWindowChatMemory())
+
+    def by_question():
+        return cache(lambda request: request.user_text)
+
+    def by_prompt():
+        return cache(lambda request: request.prompt)
+
+    with pytest.raises(AssertionError, match="^Cache put text"):
+        assert_conversations_isolated(client_of(by_question()), SHOPS)
+    with pytest.raises(AssertionError, match="^Cache put text"):
+        assert_conversations_isolated(client_of(by_question(), memory()))
+    assert_conversations_isolated(client_of(by_question()))
+    assert_conversations_isolated(client_of(by_prompt()), SHOPS)
+    assert_conversations_isolated(client_of(memory(), by_prompt()))
+
+
+def test_a_lock_that_keeps_turns_apart_is_no_fault(monkeypatch):
+    monkeypatch.setattr(_lockstep, "_MOST_PAUSES", 3)
+    lock = asyncio.Lock()
+
+    async def OneAtATime(request, chain):
+        async with lock:
+            return await chain.next(request)
+
+    assert_conversations_isolated(client_of(advisor(OneAtATime)))
+
+
+def test_a_conversation_that_never_reaches_the_model_is_no_pass():
+    async def SignIn(request, chain):
+        return await chain.next(request) if "user" in request.context else request.reply("No.")
+
+    with pytest.raises(AssertionError, match="No request of {} reached the model.*SignIn answered"):
+        assert_conversations_isolated(client_of(advisor(SignIn)), [{"context": {"user": 1}}, {}])
+
+
+def test_a_swallowed_violation_is_no_pass():
+    async def Forgives(request, chain):
+        with suppress(Exception):
+            await chain.ask(FakeChatModel(), "Topic?")
+        return await chain.next(request)
+
+    with pytest.raises(ScriptExhausted):
+        assert_conversations_isolated(client_of(advisor(Forgives)))
+
+
+def test_misuse_is_named():
+    with pytest.raises(ValueError, match="two conversations or more"):
+        assert_conversations_isolated(client_of(), [{}])
+    with pytest.raises(TypeError, match="a dict of call arguments"):
+        assert_conversations_isolated(client_of(), ["a", "b"])
+    with pytest.raises(TypeError, match="takes a ChatClient, a ChatApp or a function"):
+        assert_conversations_isolated(FakeChatModel())
