@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_advisors import ChatClient
 from pytest_advisors import (
+    ChatClient,
     Document,
     FakeChatModel,
     FakeVectorStore,

@@ -94,7 +94,7 @@ def test_a_recorded_stream_breaks_off_where_it_did(each_stream, tmp_path, fail_a
     def received(model):
         with pytest.raises(ModelError):
             each_stream(ChatClient(model), "Hi")
-        return each_stream.chunks
+        return each_stream.delivered, "".join(chunk.reasoning for chunk in each_stream.chunks)
 
     real = FakeChatModel(reply("a b", reasoning="c d", fail_after=fail_after))
     heard = received(RecordingChatModel(real, tmp_path / "r.yaml"))

@@ -4,9 +4,9 @@ import pytest
 
 from pytest_advisors import (
     ChatClient,
+    FakeChatModel,
     FakeEmbedding,
     FakeVectorStore,
-    FakeChatModel,
     Filter,
     Tool,
     ToolCall,

@@ -15,8 +15,6 @@ from pytest_advisors import (
     assert_conversations_isolated,
     assert_stream_parity,
     assert_streams_live,
-    explore_orders,
-    lint_chain,
 )
 from pytest_advisors.integrations.langchain import chat_model
 

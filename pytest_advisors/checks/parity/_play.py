@@ -25,7 +25,6 @@ from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._requests import Prompt
-from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
