@@ -16,6 +16,7 @@ from pytest_advisors.providers._json import mapping
 from pytest_advisors.providers._reader import Reader
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._errors import ModelError
+from pytest_advisors.values._output import OUTPUT_SCHEMA
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._transcript import brief
 
@@ -59,6 +60,10 @@ class SdkChatModel(ChatModel):
     @abstractmethod
     def _conversation(self, prompt: Prompt, hosted: list[Any]) -> dict[str, Any]:
         """The messages and the tools: the prompt's, and those that the options give."""
+
+    @abstractmethod
+    def _native_output(self, schema: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that have the provider hold its reply to the schema."""
 
     def _reader(self, events: Any) -> Reader:
         return self._codec.reader()
@@ -125,6 +130,8 @@ class SdkChatModel(ChatModel):
         options = {**streaming, **self._options, **prompt.options}
         if not stream:
             options.pop("stream_options", None)
+        if schema := options.pop(OUTPUT_SCHEMA, None):
+            options |= self._native_output(schema, options)
         offered = {tool.name for tool in prompt.tools}
         hosted = [each for each in options.get("tools") or () if _name_of(each) not in offered]
         options |= self._conversation(prompt, hosted)

@@ -1,10 +1,11 @@
 """A chat model on Anthropic's SDK."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.integrations._sdk import SdkChatModel
+from pytest_advisors.providers._output_schema import is_open
 from pytest_advisors.providers.anthropic import ANTHROPIC
 from pytest_advisors.providers.anthropic._blocks import sendable, write_turns
 from pytest_advisors.values._requests import Prompt
@@ -37,6 +38,16 @@ class AnthropicChatModel(SdkChatModel):
         # The limit includes the thinking, and must be above its budget.
         budget = arguments.get("thinking", {}).get("budget_tokens", 0)
         return {"max_tokens": _MAX_TOKENS + budget} | arguments
+
+    def _native_output(self, schema: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+        if is_open(schema):  # The SDK would close it, and the field would always come back empty.
+            raise TypeError(
+                f"Anthropic cannot enforce {schema.get('title', 'this output')}: it has a field "
+                "that takes any keys or any value. Give that field a model of its own as its type, "
+                "or pass native_output=False."
+            )
+        wanted = {"type": "json_schema", "schema": anthropic.transform_schema(schema)}
+        return {"output_config": {**(options.get("output_config") or {}), "format": wanted}}
 
     def _conversation(self, prompt: Prompt, hosted: list[Any]) -> dict[str, Any]:
         system = [b for each in prompt.messages if each.role == "system" for b in sendable(each)]

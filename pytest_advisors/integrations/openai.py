@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from pytest_advisors.integrations._extras import from_extra
 from pytest_advisors.integrations._sdk import SdkChatModel
 from pytest_advisors.providers._openai import custom_names
+from pytest_advisors.providers._output_schema import openai_format
 from pytest_advisors.providers._reader import Reader
 from pytest_advisors.providers.chat import CHAT
 from pytest_advisors.providers.chat._messages import write_messages
@@ -40,6 +41,9 @@ class OpenAIChatModel(SdkChatModel):
         messages = list(write_messages(prompt.messages, custom_names(hosted)))
         tools = [{"type": "function", "function": each.model_dump()} for each in prompt.tools]
         return {"messages": messages, "tools": tools + hosted}
+
+    def _native_output(self, schema: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+        return {"response_format": {"type": "json_schema", "json_schema": openai_format(schema)}}
 
     def _reader(self, events: Any) -> Reader:
         """The SDK keeps the closing [DONE] to itself, and some servers give no other sign."""

@@ -61,7 +61,11 @@ def _as_object(shape: Shape) -> type[BaseModel]:
 
 @lru_cache(maxsize=128)
 def _native_schema(shape: Shape) -> dict[str, Any]:
-    return schema_of(_as_object(shape))
+    schema = schema_of(_as_object(shape))
+    # The schema of a model that contains itself is only a reference.
+    if reference := schema.pop("$ref", None):
+        schema |= schema["$defs"][reference.rpartition("/")[2]]
+    return schema
 
 
 @lru_cache(maxsize=128)
