@@ -46,6 +46,18 @@ def transforming(transform: Transform) -> Iterator[None]:
         _transforms.remove(transform)
 
 
+def transformed_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """For layers that another engine runs: those that the transforms keep, in their new order."""
+    if not _transforms:
+        return names
+    layers = tuple(
+        Layer(name, Advisor(name=name), lambda r, chain: chain.next(r)) for name in names
+    )
+    for transform in _transforms:
+        layers = transform(layers)
+    return tuple(layer.name for layer in layers if layer.name in names)
+
+
 class Run:
     """All that is fixed for one request. Its layers are listed outermost first."""
 
