@@ -13,10 +13,18 @@ from langchain_core.tracers.event_stream import _AstreamEventsCallbackHandler
 from langgraph.pregel._messages import StreamMessagesHandler
 
 from pytest_advisors.engine._hooks import unique_names
+from pytest_advisors.engine._run import transformed_names
 from pytest_advisors.integrations._frameworks.agent_trace import AgentTrace
 from pytest_advisors.integrations._frameworks.patches import install
 from pytest_advisors.integrations._frameworks.private import gone
-from pytest_advisors.integrations._frameworks.tracing import HookCall, Label, Tracer, set_label
+from pytest_advisors.integrations._frameworks.rearranging import Hook, rearrangeable, set_movable
+from pytest_advisors.integrations._frameworks.tracing import (
+    HookCall,
+    Label,
+    Tracer,
+    label_of,
+    set_label,
+)
 from pytest_advisors.integrations.langchain._assembly import watched
 from pytest_advisors.integrations.langchain._hooks import hooks_of, misplaced, stage_of
 from pytest_advisors.integrations.langchain._messages import prompt_of, response_of
@@ -60,8 +68,27 @@ def traced(layers: Any) -> Any:
         label = Label(name, chain, {*own, *lacking}, bool(layer.transformers), lacking)
         set_label(layer, label)
         for hook in label.hooks:
-            install(layer, hook, partial(_tracer().recorded, hook))
-    return given
+            install(layer, hook, partial(_wrapped, hook))
+    return _arranged(dict(zip(names, given, strict=True)), chain)
+
+
+def _wrapped(hook: str, method: Hook) -> Hook:
+    def dropped(layer: object, /, *args: Any, **kwargs: Any) -> Any:
+        if label := label_of(layer):
+            _tracer().trace_of(HookCall(label, hook, [], {}))  # The run is still a traced one.
+        given = [*args, *kwargs.values()]
+        return given[1](given[0]) if "wrap_" in hook else None
+
+    return rearrangeable(hook, dropped, _tracer().recorded(hook, method))
+
+
+def _arranged(layers: dict[str, Any], chain: tuple[str, ...]) -> list[Any]:
+    """A swap is best made before the graph is: hooks can only take places that suit their jumps."""
+    order = transformed_names(chain)
+    moved = dict(zip(chain, order, strict=True)) if set(order) == set(chain) else {}
+    for layer in layers.values():
+        set_movable(layer, order == chain or not moved)
+    return [layers[moved.get(name, name)] for name in layers]
 
 
 class _Tracer(Tracer):

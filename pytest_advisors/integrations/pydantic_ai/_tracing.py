@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel
 from pydantic_ai import Agent, AgentRunResult, ModelResponse, ModelRetry, RunContext
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import CombinedCapability
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
 from pydantic_ai.exceptions import RetryModelRequest
 
 from pytest_advisors.engine._hooks import unique_names
@@ -21,6 +21,7 @@ from pytest_advisors.integrations._frameworks.agent_trace import (
     is_watched,
 )
 from pytest_advisors.integrations._frameworks.patches import install
+from pytest_advisors.integrations._frameworks.rearranging import Hook, rearrangeable, set_movable
 from pytest_advisors.integrations._frameworks.tracing import (
     HookCall,
     Label,
@@ -144,16 +145,24 @@ def _follow(layer: Any, name: str, chain: tuple[str, ...]) -> None:
     # pydantic-ai looks for hooks in each run, so a layer needs its recorders while it lives.
     patch = partial(install, layer, lasts=True)
     set_label(layer, Label(name, chain, hooks, sees_chunks="wrap_run_event_stream" in hooks))
-    for hook in {*hooks} - {"wrap_run", *_FOR_EACH_EVENT}:
-        patch(hook, partial(_TRACER.recorded, hook))
+    set_movable(layer)
+    for hook in {*hooks} - {"wrap_run"}:
+        patch(hook, partial(_wrapped, hook))
     if hooks:
         patch("wrap_run", _opening_the_trace)
     for maker in {"for_agent", "for_run"}.intersection(methods_of(layer)):
         patch(maker, _following_copies)
 
 
+def _wrapped(hook: str, method: Hook) -> Hook:
+    # The base class's `on_event` would call the layer's listeners.
+    dropped = getattr(AbstractCapability, hook) if hook != "on_event" else lambda *_, **__: None
+    recorded = method if hook in _FOR_EACH_EVENT else _TRACER.recorded(hook, method)
+    return rearrangeable(hook, dropped, recorded)
+
+
 def _opening_the_trace(method: Any) -> Any:
-    recorded = _TRACER.recorded("wrap_run", method)
+    recorded = _wrapped("wrap_run", method)
 
     async def wrap_run(layer: Any, ctx: Any, *, handler: Any) -> Any:
         with _running(ctx, label_of(layer)) as outcome:
