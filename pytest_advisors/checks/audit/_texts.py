@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import filterfalse
 
 from pytest_advisors.checks.audit._markers import MARKER
 
@@ -56,6 +57,7 @@ def sensitive(speaker: str) -> list[str]:
 
 
 _WORD = re.compile(r"[\w-]+")
+_DIGIT = re.compile(r"\d")
 _SAID = " ".join([QUESTION, ANSWER, PREAMBLE, LONG, "and", *ODD]).lower()
 _OURS = frozenset(_WORD.findall(_SAID)) - {
     "start",
@@ -70,5 +72,5 @@ _OURS = frozenset(_WORD.findall(_SAID)) - {
 @lru_cache(maxsize=2048)
 def own_words(text: str) -> frozenset[str]:
     """The words that the application added. Those with digits, as ids and dates have, change."""
-    words = _WORD.findall(MARKER.sub(" ", text).lower())
-    return frozenset(word for word in words if not re.search(r"\d", word)) - _OURS
+    words = set(_WORD.findall(MARKER.sub(" ", text).lower())) - _OURS
+    return frozenset(filterfalse(_DIGIT.search, words))
