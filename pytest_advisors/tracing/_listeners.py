@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
+    from pytest_advisors.checks.audit._report import Audit
     from pytest_advisors.tracing._trace import Trace
 
 _SECONDS_BEFORE_PROGRESS = 1
 
 observers: "list[Callable[[Trace], None]]" = []
+audit_readers: "list[Callable[[Audit], None]]" = []
 
 
 def _on_terminal(line: str) -> None:

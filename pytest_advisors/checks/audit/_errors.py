@@ -12,7 +12,16 @@ _ACCIDENTS = (
     *(AttributeError, LookupError, NameError, TypeError, ZeroDivisionError, StopIteration),
     *(RecursionError, UnicodeError, json.JSONDecodeError),
 )
-_MAY_BE_REFUSED = ("sensitive", "secret", "blocked", "blocked-late", "sample", "long", "media")
+_MAY_BE_REFUSED = (
+    "sensitive",
+    "touchy",
+    "secret",
+    "blocked",
+    "blocked-late",
+    "sample",
+    "long",
+    "media",
+)
 
 
 def is_crash(turn: Exchange) -> bool:

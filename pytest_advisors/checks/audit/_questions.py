@@ -1,7 +1,7 @@
 """Makes what the user sends in each turn."""
 
 from pytest_advisors.checks.audit._record import Exchange, Play
-from pytest_advisors.checks.audit._texts import LONG, ODD, QUESTION, sensitive
+from pytest_advisors.checks.audit._texts import LONG, ODD, QUESTION, TOUCHY, sensitive
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.values._parts import Media
@@ -33,6 +33,7 @@ def _words(play: Play, turn: Turn) -> str:
     words = {
         "odd": " and ".join(ODD),
         "long": LONG,
+        "touchy": TOUCHY,
         "sensitive": " and ".join(sensitive("user")),
         "secret": " and ".join(setup.secrets * 2),
         "blocked": picked(setup.blocked),

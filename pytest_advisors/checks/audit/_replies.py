@@ -30,7 +30,7 @@ def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]
         thought = {"reasoning": f"{play.markers.new('Thought')}."}
         made = replace(made, message=made.message.model_copy(update=thought))
     text = made.message.text
-    if turn.turn.cut != "words" and text and made.fail_after is None:
+    if turn.turn.cut != "words" and text and not made.chunks:
         made = replace(made, chunks=tuple(text) if turn.turn.cut == "characters" else (text,))
     return made
 
@@ -68,6 +68,8 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         return reply(chunks=[part[:-3], part[-3:], text[len(part) :]], fail_after=2)
     if step in ("cut", "refusal"):
         return reply(part, finish_reason="length" if step == "cut" else "refusal")
+    if step == "long":
+        return reply(chunks=[part, text[len(part) :]])
     return reply(text, usage=None if step == "no-usage" else "counted")
 
 

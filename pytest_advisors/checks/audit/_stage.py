@@ -15,6 +15,7 @@ from pytest_advisors.checks.audit._target import Target, target_of
 from pytest_advisors.checks.audit._turn import Story, Turn, spelled_out
 from pytest_advisors.checks.audit._user import Misuse, User
 from pytest_advisors.checks.audit._worker import Worker
+from pytest_advisors.wire._guard import NetworkGuard
 from pytest_advisors.wire._provider import FakeProvider
 
 __tracebackhide__ = True
@@ -28,11 +29,13 @@ _AFTERWARDS = 0.05
 class Stage:
     """The application is built and called on one thread, as its connections may demand."""
 
-    def __init__(self, opponent: Opponent, provider: FakeProvider, habits: Habits) -> None:
+    def __init__(
+        self, opponent: Opponent, provider: FakeProvider, guard: NetworkGuard, habits: Habits
+    ) -> None:
         self.habits = habits
         self.is_stuck = False
         self.plays = 0
-        self._opponent, self._provider = opponent, provider
+        self._opponent, self._provider, self._guard = opponent, provider, guard
         self._home, self._beside = Worker(), Worker()
         self._loop = asyncio.new_event_loop()
         self._lasting: set[asyncio.Task[Any]] = set()
@@ -63,6 +66,8 @@ class Stage:
         waiting = spelled_out(story)
         while waiting and not self.is_stuck:
             self._take(play, target, waiting)
+            if self._guard.attempts:
+                raise self._guard.attempts[0]
         return play
 
     def _take(self, play: Play, target: Target, waiting: list[Turn]) -> None:

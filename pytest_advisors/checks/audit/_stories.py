@@ -15,21 +15,44 @@ _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
 
 
-def fixed_stories(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
-    """Each in every mode, the first mode first."""
-    for story in _list(habits):
-        for mode in modes:
+def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
+    assert habits.target
+    modes = habits.target.app.modes
+    return [*_fixed(habits, modes), *_generated(habits, modes, seed, drawn)]
+
+
+def _fixed(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
+    """Each in the first mode first, which the others are compared with."""
+    target = habits.target
+    # One engine runs all the modes of a chain or an agent, so two unlike ones show most.
+    has_one_engine = target and (target.is_client or target.is_agent)
+    for number, story in enumerate(_list(habits)):
+        is_about_modes = not number or any(t.hang_up or t.pause != "never" for t in story)
+        is_costly = sum(t.times for t in story) > 8 or any(t.model in _COSTLY for t in story)
+        chosen = modes
+        if is_costly or (has_one_engine and not is_about_modes):
+            streams = [mode for mode in modes[1:] if mode.endswith("stream")] or modes[1:]
+            chosen = (modes[0], *streams[number % max(1, len(streams)) :][:1])
+        for mode in chosen:
             played = tuple(replace(turn, mode=None if mode == modes[0] else mode) for turn in story)
-            is_costly = any(turn.model in _COSTLY for turn in story) and mode not in modes[:2]
-            if not is_costly and all(is_possible(habits, turn, mode) for turn in played):
+            if all(is_possible(habits, turn, mode) for turn in played):
                 yield played
 
 
 def _list(habits: Habits) -> Iterator[Story]:
     setup = habits.setup
     yield _CALM, _OTHER, _CALM, _OTHER, _CALM
-    for user in ("odd", "long", "sensitive", "secret", "blocked-late", "media", "options"):
-        yield _CALM, Turn(user=user), _CALM, _OTHER
+    for user in (
+        "odd",
+        "long",
+        "sensitive",
+        "touchy",
+        "secret",
+        "blocked-late",
+        "media",
+        "options",
+    ):
+        yield Turn(user=user), _CALM, _OTHER
     for pick in range(len(setup.blocked)):
         yield _CALM, Turn(user="blocked", pick=pick), _CALM
     for pick in range(len(setup.turns)):
@@ -37,13 +60,15 @@ def _list(habits: Habits) -> Iterator[Story]:
     for pick in range(len(setup.replies)):
         yield Turn(model="sample", pick=pick), _CALM, _OTHER
     yield _CALM, _AGAIN, _CALM
+    for model in ("tool", "down", "always-breaks"):
+        yield Turn(model=model), _OTHER, _CALM
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
         yield _CALM, private, replace(_OTHER, user="again"), _OTHER
     for name, move in MOVES.items():
         if move.is_mishap:
-            yield _CALM, Turn(model=name), _CALM, _OTHER
+            yield _CALM, Turn(model=name), _CALM
         elif name != "answer":
-            yield Turn(model=name), Turn(model=name if move.needs_tools else "answer"), _CALM
+            yield Turn(model=name, times=1 + (name in ("tool", "tool-same-id"))), _CALM
     for model in ("answer", "odd", "sensitive", "secret", "tool-preamble"):
         yield Turn(model=model, cut="characters"), Turn(model=model, cut="whole"), _CALM
     for model in ("sensitive", "secret", "cut", "empty", "down", "always-breaks"):
@@ -112,7 +137,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     )
 
 
-def drawn_stories(habits: Habits, modes: tuple[Mode, ...], seed: int, number: int) -> list[Story]:
+def _generated(habits: Habits, modes: tuple[Mode, ...], seed: int, number: int) -> list[Story]:
     def possible(turn: Turn) -> Turn:
         mode = turn.mode if turn.mode in modes else modes[-1]
         made = Turn(mode=None if mode == modes[0] else mode)

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import ssl
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -74,6 +76,9 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
         stack.enter_context(observing(note_trace))
         stack.enter_context(transforming(note_loops))
         stack.enter_context(replacing_tools(stand_in))
+        # Each new SDK client would read every certificate again, which takes most of the time.
+        remembered = cache(ssl.create_default_context)
+        stack.enter_context(patch.object(ssl, "create_default_context", remembered))
         for module in (time, asyncio):
             stack.enter_context(patch.object(module, "sleep", _with(shortened, module.sleep)))
         yield

@@ -11,10 +11,11 @@ from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.values._transcript import brief, excerpt
 
 _TURNS_SHOWN, _CALLS_SHOWN = 6, 5
+_NOT_IN_A_REPLAY = ("depth", "seed", "seconds", "replay")
 _GENERATED = re.compile(r"call_0[a-z]{6}|audit-[a-z]{6}")
 
 
-def finding_of(case: Case, layers: tuple[str, ...], arguments: Mapping[str, Any]) -> Finding:
+def finding_of(case: Case, layers: tuple[str, ...], reproduction: str) -> Finding:
     play, broken = case.play, case.broken
     numbers: dict[str, int] = {}
 
@@ -36,7 +37,7 @@ def finding_of(case: Case, layers: tuple[str, ...], arguments: Mapping[str, Any]
         readable(broken.what),
         broken.fix,
         readable("\n".join(lines)),
-        _reproduction(case, arguments),
+        reproduction,
     )
 
 
@@ -90,7 +91,8 @@ def _reply(play: Play, call: ModelCall) -> str:
     return f"{side}{brief(message, 100)}{ending}"
 
 
-def _reproduction(case: Case, arguments: Mapping[str, Any]) -> str:
+def pasted_test(options: Mapping[str, Any], case: Case) -> str:
+    arguments = {name: value for name, value in options.items() if name not in _NOT_IN_A_REPLAY}
     imports = {"from pytest_advisors import assert_sound"}
 
     def written(value: object) -> str:

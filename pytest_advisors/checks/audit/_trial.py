@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._stage import Stage
 from pytest_advisors.checks.audit._stories import shortest
 from pytest_advisors.checks.audit._turn import Story
 from pytest_advisors.tracing._listeners import Progress
+from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
@@ -62,6 +63,25 @@ class Trial:
             case = min(cases, key=lambda each: each.broken.turn.number)
             case = self._shrunk(case) if shrink else case
             self.cases.setdefault(case.law.code, case)
+
+    def judge_unanswered(self, play: Play) -> None:
+        """An application that gives no answer when all is calm is no pass, whatever is allowed."""
+        self.judge(play, shrink=False)
+        if self.cases.keys() & {"terminates", "valid-prompt"}:
+            return
+        turn = play.turns[0]
+        got = brief(turn.error or turn.delivered)
+        if turn.calls:
+            code, what = "answer-arrives", "No reply of the model's reached the caller"
+            fix = "If the application wants replies of some form, give one in replies=[...]."
+        else:
+            code, what = "question-arrives", "The application never asked the model"
+            fix = (
+                "Use the `model` that build gets, or a provider's SDK. If only some questions are "
+                "answered, give one in turns=[...]. Pass what every call needs in arguments=."
+            )
+        broken = Broken(turn, f"{what}: the caller got {got}.", fix)
+        self.cases = {code: Case(Law(code, ()), lambda _: iter([broken]), broken, play)}
 
     def breaks(self, case: Case) -> bool:
         """Plays the case anew."""

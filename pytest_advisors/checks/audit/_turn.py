@@ -14,7 +14,17 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "conversation": ("a", "b"),
     "mode": MODES,
     "user": (
-        *("plain", "again", "odd", "long", "sensitive", "secret", "blocked", "blocked-late"),
+        *(
+            "plain",
+            "again",
+            "odd",
+            "long",
+            "sensitive",
+            "touchy",
+            "secret",
+            "blocked",
+            "blocked-late",
+        ),
         *("media", "options", "sample"),
     ),
     "model": tuple(MOVES),

@@ -101,7 +101,7 @@ def _is_whole(turn: Exchange, call: ModelCall) -> bool:
 
 def _is_risky(turn: Exchange) -> bool:
     said = f"{turn.turn.user} {turn.turn.model}"
-    return any(word in said for word in ("sensitive", "secret", "blocked", "sample"))
+    return any(word in said for word in ("sensitive", "touchy", "secret", "blocked", "sample"))
 
 
 def _values(speaker: str, kinds: set[str]) -> list[str]:

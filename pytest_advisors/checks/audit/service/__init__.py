@@ -1,0 +1,1 @@
+"""Audits a running service, in any language, over HTTP."""
