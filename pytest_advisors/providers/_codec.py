@@ -43,7 +43,7 @@ class Endpoint(NamedTuple):
 
     def conversation(self, body: Json, headers: Mapping[str, str]) -> Conversation:
         """Reads a request to generate or count. A ValueError says why it has the wrong shape."""
-        return self.codec.request({**self.fields, **body}, headers)
+        return self.codec.read_request({**self.fields, **body}, headers)
 
 
 class Codec(ABC):
@@ -69,6 +69,13 @@ class Codec(ABC):
     """The variables that its SDKs need, for an environment that lacks them."""
     base_urls: Mapping[str, str] = {}
     """The variables that point its SDKs at a server, and the path that each wants added."""
+
+    def read_request(self, body: Json, headers: Mapping[str, str]) -> Conversation:
+        return self.request(body, headers)
+
+    def counted(self, tokens: int) -> Json:
+        """The answer to a request that only counts a prompt."""
+        return {"input_tokens": tokens}
 
     @abstractmethod
     def _error_answer(self, error: ModelError, status: int, message: str) -> Answer: ...

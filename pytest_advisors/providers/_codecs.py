@@ -5,13 +5,26 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from pytest_advisors.providers._codec import Codec, Endpoint
+from pytest_advisors.providers._hosted_claude import CLAUDE_ON_BEDROCK, CLAUDE_ON_VERTEX
 from pytest_advisors.providers._http import Answer, RawRequest
 from pytest_advisors.providers.anthropic import ANTHROPIC
+from pytest_advisors.providers.bedrock import BEDROCK
 from pytest_advisors.providers.chat import CHAT
+from pytest_advisors.providers.gemini import GEMINI
+from pytest_advisors.providers.ollama import OLLAMA
 from pytest_advisors.providers.responses import RESPONSES
 from pytest_advisors.values._errors import ModelError
 
-CODECS: tuple[Codec, ...] = (CHAT, RESPONSES, ANTHROPIC)
+CODECS: tuple[Codec, ...] = (
+    CHAT,
+    RESPONSES,
+    ANTHROPIC,
+    GEMINI,
+    BEDROCK,
+    CLAUDE_ON_BEDROCK,
+    CLAUDE_ON_VERTEX,
+    OLLAMA,
+)
 
 
 @lru_cache(maxsize=256)
@@ -30,10 +43,13 @@ def find_endpoint(method: str, path: str) -> Endpoint | None:
 def codec_for(request: RawRequest) -> Codec:
     """The protocol that a request speaks, even at a path that we do not fake."""
     endpoint = find_endpoint(request.method, request.path)
-    if endpoint and endpoint.action != "models":
+    # Three providers list their models at one path.
+    if endpoint and not (endpoint.action == "models" and endpoint.codec is CHAT):
         return endpoint.codec
     if "anthropic-version" in request.headers:
         return ANTHROPIC
+    if endpoint:
+        return GEMINI if "x-goog-api-key" in request.headers else CHAT
     signs = f"{request.headers.get('host', '')} {request.headers.get('user-agent', '')}"
     return next((codec for codec in CODECS if codec.signs.search(signs)), CHAT)
 

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,6 +17,8 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._value import FrozenDict
+
+T = TypeVar("T")
 
 # The messages that a later request may refer to, or must send back, by id.
 Remembered: TypeAlias = dict[str, tuple[Message, ...]]
@@ -108,10 +110,6 @@ class Conversation(ABC):
     def streamed_answer(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Answer:
         return server_sent_events(self.events(number, response, chunks))
 
-    def counted(self, tokens: int) -> Json:
-        """The answer to a request that only counts the prompt."""
-        return {"input_tokens": tokens}
-
     @property
     def host(self) -> str:
         return self.headers.get("host", "")
@@ -179,7 +177,7 @@ def out_of_range(options: Json, **ranges: tuple[float, float]) -> Iterator[Fault
             yield Fault(f"{name} is {value!r}, and must be {allowed}", f"Invalid '{name}'.")
 
 
-def repeated(names: Iterable[str]) -> list[str]:
+def repeated(names: Iterable[T]) -> list[T]:
     return [name for name, times in Counter(names).items() if times > 1]
 
 

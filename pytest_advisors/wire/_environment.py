@@ -2,9 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from unittest.mock import patch
 
+from pytest_advisors.providers._codec import DUMMY_KEY
 from pytest_advisors.providers._codecs import CODECS
 
 _CREDENTIALS = {name: value for codec in CODECS for name, value in codec.credentials.items()}
@@ -29,10 +32,34 @@ def dummy_credentials() -> Iterator[None]:
     sdk["api_type"] = api_type or kind
     _set(variables)
     try:
-        yield
+        with _dummy_google_identity():
+            yield
     finally:
         sdk["api_type"] = api_type
         _set(real)
+
+
+def _dummy_google_identity() -> AbstractContextManager[object]:
+    """Anthropic's client for Vertex AI asks Google to refresh even a token that is valid."""
+    default = _google_default()
+    return patch("google.auth.default", default) if default else nullcontext()
+
+
+@cache
+def _google_default() -> Callable[..., object] | None:
+    try:
+        from google.auth.credentials import Credentials
+    except ImportError:
+        return None
+
+    class Dummy(Credentials):
+        def refresh(self, request: object) -> None:
+            self.token = DUMMY_KEY
+
+    def default(*arguments: object, **keywords: object) -> object:
+        return Dummy(), os.environ.get("GOOGLE_CLOUD_PROJECT")
+
+    return default
 
 
 def _unless_set(defaults: Mapping[str, str]) -> dict[str, str]:

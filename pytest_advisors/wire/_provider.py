@@ -97,7 +97,7 @@ class FakeProvider:
                 request, 400, f"The fake provider rejects this {endpoint.name} request: {why}."
             )
         if endpoint.action == "count":
-            return json_answer(asked.counted(prompt_tokens(prompt)))
+            return json_answer(endpoint.codec.counted(prompt_tokens(prompt)))
         model = self._routes.get(asked.model, self._model)
         try:
             prepared = await self._reply(model, asked, prompt)

@@ -32,7 +32,7 @@ def is_ours(request: Any) -> bool:
 
 def is_for_a_provider(request: Any) -> bool:
     headers, url = request.headers, request.url
-    signs = f"{url.host} {headers.get('user-agent', '')}"
+    signs = f"{url.netloc.decode()} {headers.get('user-agent', '')}"
     return bool(
         any(codec.signs.search(signs) for codec in CODECS)
         or "anthropic-version" in headers
@@ -55,4 +55,5 @@ def _names_a_model(request: Any) -> bool:
         body = json.loads(request.content)
     except (ValueError, RuntimeError):  # The latter, too, for a body that is still a stream.
         return False
-    return isinstance(body, dict) and "model" in body and ("input" in body or "messages" in body)
+    keys = set(body) if isinstance(body, dict) else set()
+    return "model" in keys and bool(keys & {"input", "messages"})

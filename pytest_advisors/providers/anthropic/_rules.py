@@ -13,8 +13,7 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Opaque
 from pytest_advisors.values._requests import Prompt
 
-MOST_CACHE_MARKERS = 4
-
+_MOST_CACHE_MARKERS = 4
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _LEAST_BUDGET = 1024
@@ -45,7 +44,11 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
     results = [block for block in blocks if block["type"] == "tool_result"]
     marked = [*objects(body, "tools"), *blocks_in(body, "system"), *blocks]
     marked += [block for result in results for block in blocks_in(result)]
-    if (markers := sum(bool(each.get("cache_control")) for each in marked)) > MOST_CACHE_MARKERS:
+    yield from cache_faults(sum(bool(each.get("cache_control")) for each in marked))
+
+
+def cache_faults(markers: int) -> Iterator[Fault]:
+    if markers > _MOST_CACHE_MARKERS:
         yield Fault(
             f"it has {markers} cache markers; take them off the earlier turns",
             f"A maximum of 4 blocks with cache_control may be provided. Found {markers}.",
@@ -72,10 +75,11 @@ def _tool_faults(body: Json, prompt: Prompt) -> Iterator[Fault]:
     if not isinstance(body.get("tool_choice") or {}, dict):
         words = "tool_choice: Input should be a valid dictionary."
         yield Fault("tool_choice must be an object, such as {'type': 'auto'}", words)
-    ids = [call.id for message in prompt.messages for call in message.tool_calls]
-    for each in repeated(ids):
+    calls = [call for message in prompt.messages for call in message.tool_calls]
+    # Anthropic has been recorded to accept one id for two tools, in different messages.
+    for each, _ in repeated((call.id, call.name) for call in calls):
         yield Fault(f"the tool_use id {each!r} is used twice", "`tool_use` ids must be unique.")
-    for each in ids:
+    for each in (call.id for call in calls):
         if not _CALL_ID.fullmatch(each):
             yield Fault(
                 f"the tool_use id {each!r} is not all ASCII letters, digits, '_' or '-'",
@@ -117,10 +121,10 @@ def _turn_faults(index: int, turn: Json, is_last: bool) -> Iterator[Fault]:
     elif not (blocks and all(texts)):
         words = "messages: text content blocks must be non-empty."
         yield Fault(f"{name} is empty, or has an empty text block", words)
-    # The model itself leaves blank blocks between cited ones.
-    elif texts and not "".join(texts).strip():
+    # The model itself leaves blank text beside a call or a citation.
+    elif len(texts) == len(blocks) and not "".join(texts).strip():
         words = "messages: text content blocks must contain non-whitespace text."
-        yield Fault(f"{name} has only white space for text", words)
+        yield Fault(f"{name} is only white space", words)
     for block in blocks:
         yield from _block_faults(name, place, block)
         for inner in blocks_in(block) if block["type"] == "tool_result" else ():

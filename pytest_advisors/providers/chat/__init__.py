@@ -12,7 +12,8 @@ from pytest_advisors.providers.chat._request import ChatRequest
 class _Chat(OpenAICodec):
     routes = (
         Route("generate", "chat/completions", f"{DEPLOYMENT}/chat/completions"),
-        Route("embed", "embeddings", f"{DEPLOYMENT}/embeddings"),
+        # The bare /api/embeddings is Ollama's.
+        Route("embed", "embeddings", f"{DEPLOYMENT}(?<!^/api)/embeddings"),
         Route("models", "models", "(?:^|/v1|/openai)/models(?:/(?P<model>.+))?"),
     )
     request = ChatRequest

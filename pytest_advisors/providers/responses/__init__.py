@@ -1,6 +1,7 @@
 """OpenAI's Responses."""
 
 from pytest_advisors.providers._codec import Route
+from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._openai import DEPLOYMENT, OpenAICodec
 from pytest_advisors.providers.responses._reply import ResponsesReader
 from pytest_advisors.providers.responses._request import ResponsesRequest
@@ -14,6 +15,9 @@ class _Responses(OpenAICodec):
     request = ResponsesRequest
     reader = ResponsesReader
     overflow = "Your input exceeds the context window of this model."
+
+    def counted(self, tokens: int) -> Json:
+        return {"object": "response.input_tokens", "input_tokens": tokens}
 
 
 RESPONSES = _Responses()

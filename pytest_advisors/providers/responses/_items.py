@@ -76,8 +76,10 @@ def write_items(number: int, response: Response, custom: Collection[str]) -> lis
             summary = [{"type": "summary_text", "text": part.text}]
             items.append({"type": "reasoning", "summary": summary})
         elif block.get("type") == "reasoning":
-            is_unfinished = last.get("type") == "reasoning" and "id" not in last
-            items.append((items.pop() if is_unfinished else {"summary": []}) | block)
+            if waiting := [i for i in items if i["type"] == "reasoning" and "id" not in i]:
+                waiting[-1] |= block
+            else:
+                items.append({"summary": []} | block)
         elif "type" in block:
             items.append(block)
         elif block:

@@ -75,13 +75,13 @@ class ResponsesReader(Reader):
         self._refused = False
         self._streamed: dict[int, str] = {}
         """The kind of delta that each item's words came in."""
-        self._items_read = 0
+        self._done: set[int] = set()
 
     def read_whole(self, body: Json) -> Iterator[Chunk]:
         self._raise_if_error(body)
         need(body, "output", list)
-        for item in objects(body, "output")[self._items_read :]:
-            yield from self._read_item(item)
+        for index, item in enumerate(objects(body, "output")):
+            yield from self._read_item(index, item)
         self.finished = True
         if counts := maybe(body, "usage", dict):
             self.usage = usage_in(counts, *COUNTS)
@@ -91,7 +91,8 @@ class ResponsesReader(Reader):
 
     def read(self, event: Json) -> Iterator[Chunk]:
         self._raise_if_error(event)
-        kind, index = maybe(event, "type", str).removeprefix("response."), self._items_read
+        kind = maybe(event, "type", str).removeprefix("response.")
+        index = event.get("output_index", len(self._done))
         if kind in ("output_text.delta", "refusal.delta"):
             self._streamed[index] = kind
             yield from self._chunks([event["delta"]])
@@ -101,15 +102,15 @@ class ResponsesReader(Reader):
         elif kind == "reasoning_summary_part.added" and event.get("summary_index"):
             yield Chunk(reasoning=BETWEEN_SUMMARIES)
         elif kind == "output_item.done":
-            yield from self._read_item(event["item"])
+            yield from self._read_item(index, event["item"])
         elif kind in ("completed", "incomplete", "failed"):
             yield from self.read_whole({"output": []} | event["response"])
 
-    def _read_item(self, item: Json) -> Iterator[Chunk]:
-        parts = list(parts_in(item))
-        if self._items_read in self._streamed:
+    def _read_item(self, index: int, item: Json) -> Iterator[Chunk]:
+        parts = [] if index in self._done else list(parts_in(item))
+        if index in self._streamed:
             parts = [part for part in parts if not isinstance(part, str | Reasoning)]
-        self._items_read += 1
+        self._done.add(index)
         if item.get("type") == "message":
             self._refused |= any("refusal" in block for block in objects(item, "content"))
         return self._chunks(parts)

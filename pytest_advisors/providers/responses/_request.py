@@ -113,9 +113,6 @@ class ResponsesRequest(OpenAIConversation):
         threads = filter(None, (f"resp_{number}", self._thread()))
         return known | dict.fromkeys(threads, (*history, response.message))
 
-    def counted(self, tokens: int) -> Json:
-        return {"object": "response.input_tokens", "input_tokens": tokens}
-
     def whole(self, number: int, response: Response) -> Json:
         output = self._output(number, response)
         body = self._opening(number) | {"status": "completed", "output": output}
