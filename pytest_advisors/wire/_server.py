@@ -16,7 +16,7 @@ from pytest_advisors.providers._http import (
     raw_request,
 )
 from pytest_advisors.wire._dispatch import Dispatcher, redacted, route_failure
-from pytest_advisors.wire._environment import VARIABLES, dummy_credentials
+from pytest_advisors.wire._environment import dummy_credentials, variables_for
 from pytest_advisors.wire._guard import admit
 from pytest_advisors.wire._http1 import END_OF_CHUNKS, as_request, response_bytes
 from pytest_advisors.wire._provider import Dropped, too_large
@@ -44,7 +44,7 @@ class FakeLlmServer(Dispatcher):
     @property
     def env(self) -> dict[str, str]:
         """The variables that point a subprocess's SDKs here: `env=os.environ | server.env`."""
-        return VARIABLES | {"OPENAI_BASE_URL": f"{self.url}/v1", "ANTHROPIC_BASE_URL": self.url}
+        return variables_for(self.url)
 
     def __enter__(self) -> Self:
         from pytest_advisors.wire._interceptor import INTERCEPTOR
