@@ -1,14 +1,18 @@
 """The `pytest-advisors` command."""
 
 import argparse
+import re
 import signal
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes.files._script_file import read_recording
 from pytest_advisors.values._errors import LoadError
 from pytest_advisors.wire._server import FakeLlmServer
+from pytest_advisors.wire.recording._server import RecordedLlmServer
 
 
 def main() -> int:
@@ -18,13 +22,19 @@ def main() -> int:
         help="Answer the OpenAI and Anthropic APIs from a script file, on loopback.",
         epilog="Stop it with Ctrl-C or SIGTERM. It exits with 1 if a request broke the script.",
     )
-    serve.add_argument("script", help="a YAML or JSON script file")
+    serve.add_argument("script", help="a YAML or JSON script file, or a recording")
     serve.add_argument("--port", type=int, default=0, help="default: any free port")
+    serve.add_argument(
+        "--record",
+        metavar="URL",
+        type=_provider_url,
+        help="ask the real provider at this base URL for what the file lacks, and add it",
+    )
     arguments = parser.parse_args()
     model = FakeChatModel()
     model._label = arguments.script
     try:
-        _serve(server := FakeLlmServer(model.load(arguments.script), arguments.port))
+        _serve(server := _server(model, Path(arguments.script), arguments.port, arguments.record))
     except LoadError as error:
         serve.error(str(error))
     except (OSError, OverflowError) as error:
@@ -32,6 +42,18 @@ def main() -> int:
     for problem in (*server._problems(), *model._problems()):
         print(problem, end="\n\n", file=sys.stderr)
     return int(bool(server._violations or model._violations))
+
+
+def _provider_url(typed: str) -> str:
+    if not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", typed):
+        raise argparse.ArgumentTypeError(f"{typed!r} is no base URL, such as https://host/v1")
+    return typed
+
+
+def _server(model: FakeChatModel, path: Path, port: int, provider: str | None) -> FakeLlmServer:
+    if provider or read_recording(path):
+        return RecordedLlmServer(model, path, port, provider)
+    return FakeLlmServer(model.load(path), port)
 
 
 def _serve(server: FakeLlmServer) -> None:

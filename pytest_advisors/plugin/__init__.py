@@ -4,4 +4,4 @@ from pytest_advisors.plugin._fixtures import *  # noqa: F403
 from pytest_advisors.plugin._hooks import *  # noqa: F403
 from pytest_advisors.plugin._patches import *  # noqa: F403
 
-pytest_plugins = ["pytest_advisors.plugin._mutation_options"]
+pytest_plugins = ["pytest_advisors.plugin._mutation_options", "pytest_advisors.plugin._recording"]

@@ -34,6 +34,10 @@ class Dispatcher(FakeProvider):
         """Its routes answer first: `router.post(path="/v1/images/generations").respond(...)`."""
         return self._router
 
+    def _spare(self, server: tuple[str, int]) -> None:
+        """Leaves a server of ours its own requests."""
+        self._spared.add(server)
+
     async def _routed(self, request: Any) -> Answer | None:
         if not self._router.routes:
             return None

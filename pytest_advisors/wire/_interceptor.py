@@ -65,7 +65,7 @@ class Interceptor:
 
     def spare(self, server: tuple[str, int]) -> None:
         for api in self._open:
-            api._spared.add(server)
+            api._spare(server)
 
     def may_take(self, request: Any) -> bool:
         """Judges without the body, so that other traffic's uploads stay unread."""

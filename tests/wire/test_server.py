@@ -88,9 +88,9 @@ def test_100_concurrent_streams_each_get_their_own_reply(fake_llm_server, fake_m
 
 
 @contextmanager
-def serving(script):
+def serving(script, *options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*COMMAND, script], **pipes) as process:
+    with subprocess.Popen([*COMMAND, script, *options], **pipes) as process:
         try:
             yield process, process.stdout.readline().split()[-1]
         finally:
@@ -118,5 +118,20 @@ def test_the_command_names_a_bad_script_and_a_busy_port(tmp_path):
 
     (script := tmp_path / "script.yaml").write_text("- Hello")
     assert "did you mean script.yaml?" in errors(tmp_path / "script.yml")
+    assert "is no base URL" in errors(script, "--record", "localhost:8080")
     with listener() as port:
         assert "choose another --port" in errors(script, "--port", str(port))
+
+
+def test_the_command_records_and_then_replays(fake_llm_server, fake_model, tmp_path):
+    fake_model.script("For a.", "For b.")
+    with serving(tmp_path / "a.yaml", "--record", f"{fake_llm_server.url}/v1/") as (_, url):
+        send(url, body("a")), send(url, body("b", stream=True))
+    assert fake_llm_server.requests[0].url == fake_llm_server.url + PATH
+    with serving(tmp_path / "a.yaml") as (process, url):
+        answers = [send(url, body(text))[1] for text in "baac"]
+        process.send_signal(signal.SIGTERM)
+        errors = process.communicate(timeout=60)[1]
+    expected = ["For b.", "For a.", "For a.", "is not in the recording"]
+    assert all(map(str.__contains__, answers, expected))
+    assert (process.returncode, "+  c" in errors, "--record URL" in errors) == (1, True, True)

@@ -1,0 +1,1 @@
+"""Records real providers' replies, and replays them by prompt."""
