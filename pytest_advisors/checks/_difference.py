@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.values._transcript import brief
 
+Steps = tuple[str, ...]
+
 _LEAD = 40
 _WIDTH = 160
 _DEEPEST = 8
@@ -33,7 +35,8 @@ class Contrast(NamedTuple):
 
 def contrast(one: object, other: object) -> Contrast:
     """The first place in which two values differ, and what each has there."""
-    path, one, other = next(differences(one, other), ("", one, other))
+    steps, one, other = next(differences(one, other), ((), one, other))
+    path = "".join(steps)
     if isinstance(one, str) and isinstance(other, str):
         return Contrast(path, *map(repr, from_first_difference(one, other)))
     shown = (brief(each, 10_000) for each in (one, other))
@@ -52,21 +55,23 @@ def from_first_difference(one: str, other: str) -> tuple[str, str]:
     return window(one), window(other)
 
 
-def differences(one: object, other: object, depth: int = 0) -> Iterator[tuple[str, object, object]]:
-    """Each innermost place in which two values differ: its path, and what each has there."""
+def differences(
+    one: object, other: object, depth: int = 0
+) -> Iterator[tuple[Steps, object, object]]:
+    """Each innermost place in which two values differ: the steps to it, and what each has there."""
     if same(one, other):
         return
     ours, theirs = _members(one), _members(other)
     inner = []
     if ours is not None and theirs is not None and type(one) is type(other) and depth < _DEEPEST:
         inner = [
-            (step + path, a, b)
+            ((step, *path), a, b)
             for step in ours | theirs
             for path, a, b in differences(
                 ours.get(step, ABSENT), theirs.get(step, ABSENT), depth + 1
             )
         ]
-    yield from inner or [("", one, other)]
+    yield from inner or [((), one, other)]
 
 
 def _members(value: object) -> dict[str, Any] | None:

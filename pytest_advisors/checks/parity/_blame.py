@@ -1,5 +1,7 @@
 """Which advisor made two outcomes differ, and what to do about it."""
 
+from collections.abc import Iterator
+
 from pytest_advisors.checks._difference import contrast, differences
 from pytest_advisors.checks.parity._noise import Noise, hook_pairs
 from pytest_advisors.checks.parity._outcome import Outcome, visible
@@ -70,11 +72,13 @@ def _handed(handover: Handover) -> tuple[object, ...]:
 
 def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     """A framework does work between its layers' hooks, so only a hook's own doing is blamed."""
+    # What hooks return after a prompt has differed may be only an effect of that.
+    early = set(_before_a_different_prompt(expected, actual))
     for a, b in hook_pairs(expected, actual):
-        for path, *values in differences(a.output, b.output):
-            if (b.name, path) not in noise.in_hooks:
+        for steps, *values in differences(a.output, b.output):
+            if b in early and not noise.covers(b.name, steps):
                 _, one, other = contrast(*values)
-                place = f", at {path}" if path else ""
+                place = f", at {''.join(steps)}" if steps else ""
                 return b.name, f"{b.name}.{b.hook} returned {other}, not {one}{place}."
     for x, y in zip(expected.handovers, actual.handovers, strict=False):
         if y.inwards and y.sender != "caller" and visible(x.value) != visible(y.value):
@@ -91,6 +95,13 @@ def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[s
         "Look at output validators, tools that call a model, hooks that edit a message in place, "
         "and layers that are not traced."
     )
+
+
+def _before_a_different_prompt(expected: Outcome, actual: Outcome) -> Iterator[Span]:
+    for a, b in zip(expected.spans, actual.spans, strict=False):
+        if a.kind == b.kind == "model" and visible(a.input) != visible(b.input):
+            return
+        yield b
 
 
 def _rewrote_reasoning(outcome: Outcome) -> str | None:

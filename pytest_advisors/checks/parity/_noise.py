@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pytest_advisors.checks._difference import ABSENT, differences
+from pytest_advisors.checks._difference import ABSENT, Steps, differences
 from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.tracing._span import Span
@@ -16,9 +16,12 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 class Noise(NamedTuple):
     keys: set[tuple[str, str]]
     """("context", key) and ("metadata", key). Only whether they are there is compared."""
-    in_hooks: set[tuple[str, str]]
-    """A framework's layer, and a path in what one of its hooks returns."""
+    in_hooks: set[Steps]
+    """Each is the name of a framework's layer, then the steps into what its hooks return."""
     in_errors: bool
+
+    def covers(self, layer: str, steps: Steps) -> bool:
+        return any((layer, *steps[:length]) in self.in_hooks for length in range(len(steps) + 1))
 
     def differing_keys(
         self, one: Request | Response, other: Request | Response
@@ -42,10 +45,11 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
     return Noise(
         keys={(kind, key) for pair in values for kind, key, *_ in silence.differing_keys(*pair)},
         in_hooks={
-            (y.name, path)
+            # Where keys differ from run to run, so does all that their mapping holds.
+            (y.name, *(steps[:-1] if any(each is ABSENT for each in values) else steps))
             for a, b in turns
             for x, y in hook_pairs(a, b)
-            for path, *_ in differences(x.output, y.output)
+            for steps, *values in differences(x.output, y.output)
         },
         in_errors=any(error_text(a.error) != error_text(b.error) for a, b in turns),
     )
