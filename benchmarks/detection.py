@@ -1,0 +1,37 @@
+"""How many faults the audit finds: python benchmarks/detection.py [round or pair ...] [-v]"""
+
+import sys
+from importlib import import_module
+
+from pytest_advisors import audit
+
+ROUNDS = ("round_1", "round_2", "round_3", "round_4")
+
+
+def findings(pair, side):
+    given = {name: pair[name] for name in ("blocked", "secrets") if name in pair}
+    result = audit(pair[side], call_tools=True, timeout=5, **given)
+    if "-v" in sys.argv:
+        print(result)
+    return result.findings
+
+
+def score(name, pairs):
+    caught = alarms = 0
+    for pair in pairs:
+        faulty, sound = findings(pair, "faulty"), findings(pair, "sound")
+        # A finding that the sound twin has too says nothing of the fault.
+        codes = {each.code for each in faulty} - {each.code for each in sound}
+        caught, alarms = caught + bool(codes), alarms + bool(sound)
+        print(f"  {pair['name']}: {', '.join(sorted(codes)) or 'MISSED'}", flush=True)
+        for each in sound:
+            print(f"    SOUND TWIN: [{each.code}] {each.consequence}", flush=True)
+    print(f"{name}: caught {caught} of {len(pairs)}, and flagged {alarms} sound twins")
+
+
+if __name__ == "__main__":
+    wanted = set(sys.argv[1:]) - {"-v"}
+    for name in ROUNDS:
+        pairs = import_module(f"pairs.{name}").PAIRS
+        if chosen := [each for each in pairs if not wanted or {name, each["name"]} & wanted]:
+            score(name, chosen)
