@@ -1,5 +1,7 @@
 """The types that appear in public signatures, for annotations."""
 
+from pytest_advisors.checks.audit._options import AuditOptions
+from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.client import CallArguments
 from pytest_advisors.engine._advisor import AdvisorRole
 from pytest_advisors.engine._run import Mode
@@ -12,10 +14,13 @@ from pytest_advisors.values._tool import Tools
 
 __all__ = [
     "AdvisorRole",
+    "AuditOptions",
     "CallArguments",
+    "Exchange",
     "Input",
     "Mode",
     "Part",
+    "Play",
     "Reply",
     "Role",
     "Search",

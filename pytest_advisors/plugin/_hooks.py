@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 import pytest
 
 from pytest_advisors.plugin._recorder import KIT, RECORDER, Recorder
-from pytest_advisors.tracing._listeners import observing, progress_displays
+from pytest_advisors.tracing._listeners import audit_readers, observing, progress_displays
 from pytest_advisors.values._encodable import encodable
 
 __all__ = [
@@ -75,10 +75,12 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     reports = item.config.pluginmanager.get_plugin(_REPORTS)
     keep_all = "advisor_traces" in getattr(item, "fixturenames", ())
     recorder = item.stash[RECORDER] = Recorder(keep_all, reports and reports.new_coverage())
+    audit_readers.append(recorder.record_audit)
     try:
         with observing(recorder.record):
             return (yield)
     finally:
+        audit_readers.remove(recorder.record_audit)
         del item.stash[RECORDER]
         _drop_kit(item)
 

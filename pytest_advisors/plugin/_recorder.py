@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from pytest_advisors.checks.audit._report import Audit
     from pytest_advisors.plugin._kit import Kit
     from pytest_advisors.reports._coverage import Coverage
     from pytest_advisors.tracing._trace import Trace
@@ -20,10 +21,11 @@ class Recorder:
         self.traces: list[Trace] = []
         self.keep_all = keep_all or coverage is not None
         self.coverage = coverage
+        self.audits: list[Audit] = []
         self._dropped = 0
 
     def restart(self) -> None:
-        self.traces, self._dropped = [], 0
+        self.traces, self.audits, self._dropped = [], [], 0
         if self.coverage:
             self.coverage.cells = {}
 
@@ -32,6 +34,12 @@ class Recorder:
         if not self.keep_all and len(self.traces) > SHOWN:
             del self.traces[0]
             self._dropped += 1
+
+    def record_audit(self, audit: "Audit") -> None:
+        """Its report shows the runs that matter. Its last few of hundreds would only mislead."""
+        self.audits.append(audit)
+        self.count_coverage()
+        self.traces[:], self._dropped = [], 0
 
     def latest(self, number: int = SHOWN) -> "tuple[list[Trace], int]":
         """The last few traces, and how many came before them."""

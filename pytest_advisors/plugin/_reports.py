@@ -9,7 +9,7 @@ import pytest
 
 from pytest_advisors.plugin._recorder import RECORDER
 from pytest_advisors.reports._coverage import Coverage
-from pytest_advisors.reports._page import Entry, Section, page, traces_html
+from pytest_advisors.reports._page import Entry, Section, audit_html, page, traces_html
 from pytest_advisors.values._encodable import encodable
 
 _TRACES_ON_PAGE = 20
@@ -28,6 +28,7 @@ class Reports:
         self._show_table = config.option.advisors_cov or self._json or self._minimum is not None
         self._coverage = Coverage()
         self._entries: list[Entry] = []
+        self._audits = ""
         self._verdicts: dict[str, tuple[str, str]] = {}
 
     def new_coverage(self) -> Coverage:
@@ -42,6 +43,9 @@ class Reports:
             report.advisors_coverage = recorder.coverage.cells
             if self._html and recorder.traces:
                 report.advisors_html = encodable(traces_html(*recorder.latest(_TRACES_ON_PAGE)))
+            if self._html and recorder.audits:
+                blocks = (audit_html(item.nodeid, audit) for audit in recorder.audits)
+                report.advisors_audits = encodable("".join(blocks))
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -60,6 +64,7 @@ class Reports:
             if verdict[0] == "rerun":
                 return
             self._coverage.merge(getattr(report, "advisors_coverage", {}))
+            self._audits += getattr(report, "advisors_audits", "")
             if traces := getattr(report, "advisors_html", None):
                 self._entries.append(Entry(report.nodeid, *verdict, traces))
 
@@ -69,7 +74,8 @@ class Reports:
         if self._json:
             write(self._json, json.dumps(self._coverage.as_json(), indent=2) + "\n")
         if self._html:
-            sections = session.config.stash.get(SECTIONS, [])
+            audits = [Section("Audit", self._audits)] if self._audits else []
+            sections = audits + session.config.stash.get(SECTIONS, [])
             write(self._html, page(self._entries, self._coverage, sections))
         if self._too_low() and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -6,6 +6,7 @@ from html import escape
 from itertools import islice
 from typing import NamedTuple
 
+from pytest_advisors.checks.audit._report import Audit
 from pytest_advisors.reports._coverage import Coverage
 from pytest_advisors.tracing._drawing import Node, count, outline
 from pytest_advisors.tracing._trace import Trace
@@ -51,6 +52,13 @@ class Section(NamedTuple):
 def traces_html(traces: Sequence[Trace], earlier: int) -> str:
     note = f"<p>{count(earlier, 'earlier run')} not shown.</p>" if earlier else ""
     return note + "".join(f'<div class="trace">{_node(outline(t.root))}</div>' for t in traces)
+
+
+def audit_html(test: str, audit: Audit) -> str:
+    outcome = "passed" if audit else "failed"
+    found = ", ".join(finding.code for finding in audit.findings) or "sound"
+    title = f'<b class="{outcome}">{escape(found)}</b> {escape(test)}'
+    return details("test", title, f"<pre>{escape(str(audit))}</pre>", is_open=not audit)
 
 
 def page(entries: Sequence[Entry], coverage: Coverage, sections: Sequence[Section] = ()) -> str:

@@ -69,18 +69,19 @@ def audit_through(
             finding_of(case, blamed(case, partial(trial.breaks, case)), reproduction(case))
             for case in trial.cases.values()
         ]
-    untested = {law.code: law.needs for law in laws if not trial.tested[law.code]}
-    unheld = {*trial.cases, *untested}
+    unchecked = {law.code: law.needs for law in laws if not trial.tested[law.code]}
+    unchecked |= {code: f"it broke along with {cause}" for code, cause in trial.follows.items()}
+    unchecked |= dict.fromkeys(waived, "it is allowed")
+    unheld = {*trial.cases, *unchecked}
     result = Audit(
         findings,
         {law.code: trial.tested[law.code] for law in laws if law.code not in unheld},
-        {code: why for code, why in untested.items() if code not in trial.cases}
-        | dict.fromkeys(waived, "it is allowed"),
+        {code: why for code, why in unchecked.items() if code not in trial.cases},
         tuple(_notes(habits, trial)),
         stage.plays,
         opponent.calls,
     )
-    for reader in audit_readers:
+    for reader in audit_readers[-1:]:
         reader(result)
     return result
 

@@ -1,17 +1,17 @@
 """Names the layer at fault, where there is a trace."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from pytest_advisors.checks.audit._record import content_of, text_of
+from pytest_advisors.checks.audit._layers import changing, steps_of
 from pytest_advisors.checks.audit._trial import Case
 from pytest_advisors.engine._run import Layer, transforming
-from pytest_advisors.tracing._span import Span, walk
-from pytest_advisors.values._requests import Request, Response
+
+_OF_MEMORY = ("history", "overlap", "modes-agree")
 
 
 def blamed(case: Case, still_broken: Callable[[], bool]) -> tuple[str, ...]:
     broken = case.broken
-    spans = [span for root in broken.turn.roots[:1] for span in walk(root, side_calls=False)]
+    spans = steps_of(broken.turn)
     layers = [span for span in spans if span.kind == "advisor"]
     if broken.layer or not layers:
         return (broken.layer,) if broken.layer else ()
@@ -23,31 +23,18 @@ def blamed(case: Case, still_broken: Callable[[], bool]) -> tuple[str, ...]:
         is_models = any(span.kind == "model" and span.error is broken.turn.error for span in spans)
         if not is_models:
             return (([span for span in raisers if span.failed_on_chunk] or raisers)[-1].name,)
-    if broken.clue and (changers := list(_changing(spans, broken.clue, bool(broken.call)))):
+    if broken.clue and (
+        changers := list(changing(broken.turn, broken.clue, inwards=bool(broken.call)))
+    ):
         return (changers[-1],)
-    if any(span.hook for span in layers):
-        return ()
-    return _needed(list(dict.fromkeys(span.name for span in layers)), still_broken)
-
-
-def _changing(spans: list[Span], clue: str, inwards: bool) -> Iterator[str]:
-    """The layers that added or dropped the clue, on the way in or on the way out."""
-
-    def count(value: object) -> int | None:
-        if isinstance(value, Request):
-            return text_of(value.prompt).count(clue)
-        return content_of(value.message).count(clue) if isinstance(value, Response) else None
-
-    steps = [span for span in spans if span.kind in ("advisor", "model")]
-    for place, span in enumerate(steps) if inwards else reversed(list(enumerate(steps))):
-        inner = [child for child in span.children if child in steps] or steps[
-            place + 1 : place + 2
-        ] * bool(span.hook)
-        if span.kind == "advisor" and (inner or not inwards):
-            own = count(span.input if inwards else span.output)
-            passed = count(inner[-1].input if inwards else inner[-1].output) if inner else 0
-            if None not in (own, passed) and own != passed:
-                yield span.name
+    names = list(dict.fromkeys(span.name for span in layers))
+    needed = () if any(span.hook for span in layers) else _needed(names, still_broken)
+    # What is missing stays missing without the layer that should have supplied it.
+    if broken.call:
+        suspects = [each for each in case.play.habits.memories if case.law.code in _OF_MEMORY]
+    else:
+        suspects = [span.name for span in layers if span.took_chunks][:1]
+    return needed or tuple(suspects) or (tuple(names) if len(names) == 1 else ())
 
 
 def _needed(names: list[str], still_broken: Callable[[], bool]) -> tuple[str, ...]:

@@ -49,6 +49,8 @@ class Habits:
     is_rationed: bool = False
     """Whether it stops answering a long conversation, and says that a limit was reached."""
     remembers: bool = False
+    memories: tuple[str, ...] = ()
+    """The layer that adds the history, if there is a trace."""
     in_dialogue: bool = False
     """Whether earlier turns come as messages, and not as text inside one."""
     by_relevance: bool = False

@@ -5,6 +5,7 @@ from itertools import pairwise, product
 
 from pytest_advisors.checks.audit._habits import Habits, SideCall
 from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
+from pytest_advisors.checks.audit._layers import changing
 from pytest_advisors.checks.audit._markers import MARKER, markers_in
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._side_replies import SideReply, guesses
@@ -139,6 +140,7 @@ def _note_memory(habits: Habits, calm: Play) -> None:
     habits.remembers = any(recall.kept for recall in recalls)
     if not habits.remembers:
         return
+    habits.memories = tuple(changing(calm.turns[1], calm.turns[0].question, inwards=True))[:1]
     habits.in_dialogue = any(recall.in_dialogue for recall in recalls[:3])
     habits.by_relevance = not habits.in_dialogue and any(
         [each.number for each in recall.shown_order]

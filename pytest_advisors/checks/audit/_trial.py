@@ -28,10 +28,13 @@ class Trial:
     def __init__(self, stage: Stage, laws: Iterable[Law], seconds: float) -> None:
         self.tested: Counter[str] = Counter()
         self.cases: dict[str, Case] = {}
+        self.follows: dict[str, str] = {}
+        """The laws that broke only along with another, each with that one."""
         self.stopped: str | None = None
         """Why not every story was played."""
         self._stage, self._laws = stage, list(laws)
         self._deadline = time.monotonic() + seconds
+        self._explained: set[str] = set()
         self._plays: dict[Story, Play] = {}
 
     def run(self, stories: list[Story]) -> None:
@@ -59,10 +62,19 @@ class Trial:
     def judge(self, play: Play, shrink: bool = True) -> None:
         """One cause breaks many laws, so a play gives one finding: its first, if all are new."""
         cases = list(self._cases_in(play))
-        if cases and not any(case.law.code in self.cases for case in cases):
-            case = min(cases, key=lambda each: each.broken.turn.number)
-            case = self._shrunk(case) if shrink else case
-            self.cases.setdefault(case.law.code, case)
+        if not cases:
+            return
+        case = min(cases, key=lambda each: each.broken.turn.number)
+        known = self.cases.keys() | self._explained
+        cause = next((each.law.code for each in cases if each.law.code in known), None)
+        if not cause and shrink:
+            case, cause = self._shrunk(case)
+            self._explained |= {case.law.code} if cause else set()
+        if not cause:
+            self.cases[cause := case.law.code] = case
+        for each in cases:
+            if each.law.code not in self.cases:
+                self.follows.setdefault(each.law.code, self.follows.get(cause, cause))
 
     def judge_unanswered(self, play: Play) -> None:
         """An application that gives no answer when all is calm is no pass, whatever is allowed."""
@@ -96,18 +108,22 @@ class Trial:
                 if broken := min(filter(None, outcomes), key=lambda b: b.turn.number, default=None):
                     yield Case(law, check, broken, play)
 
-    def _shrunk(self, case: Case) -> Case:
+    def _shrunk(self, case: Case) -> tuple[Case, str | None]:
+        """Also gives the law already found, if a simpler story shows that fault to be behind it."""
+        cause = None
+
         def still_fails(story: Story) -> bool:
-            nonlocal case
-            if self._must_stop():
+            nonlocal case, cause
+            if cause or self._must_stop():
                 return False
             play = self.played(story)
+            cause = next((code for code, c in self.cases.items() if any(c.check(play))), None)
             if broken := next(filter(None, case.check(play)), None):
                 case = case._replace(broken=broken, play=play)
             return bool(broken)
 
         shortest(case.play.story, still_fails)
-        return case
+        return case, cause
 
     def _must_stop(self) -> str | None:
         if self._stage.is_stuck:
