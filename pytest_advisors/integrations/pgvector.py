@@ -171,7 +171,13 @@ def _table(name: str, dimensions: int) -> sa.Table:
         sa.Column("content", sa.Text, nullable=False),
         sa.Column("metadata", JSONB, nullable=False),
         sa.Column("embedding", Vector(dimensions), nullable=False),
-        sa.Index(f"{name}_metadata", "metadata", postgresql_using="gin"),
+        # With fastupdate, the planner passes this index over until a vacuum has merged new rows.
+        sa.Index(
+            f"{name}_metadata",
+            "metadata",
+            postgresql_using="gin",
+            postgresql_with={"fastupdate": "off"},
+        ),
         sa.Index(
             f"{name}_embedding",
             "embedding",
@@ -187,7 +193,7 @@ def _compared(metadata: Any, comparison: Any) -> sa.ColumnElement[bool]:
     found = metadata.op("->", return_type=JSONB)(sa.cast(key, sa.Text))
     kind = sa.func.coalesce(sa.func.jsonb_typeof(found), "null")
     if operator.startswith("IS"):
-        return kind == "null" if operator == "IS NULL" else kind != "null"
+        return _only_if(kind == "null", sa.true()) if operator == "IS NULL" else kind != "null"
     if operator in ORDERINGS:
         value = escaped(comparison.value)
         if isinstance(value, str):
@@ -195,7 +201,12 @@ def _compared(metadata: Any, comparison: Any) -> sa.ColumnElement[bool]:
             ordered = ORDERINGS[operator](text.collate("C"), value)
         else:
             ordered = ORDERINGS[operator](found, sa.literal(value, JSONB))
-        return sa.and_(kind == kind_of(value), ordered)
+        return _only_if(kind == kind_of(value), ordered)
     constants = escaped(comparison.constants)
     listed = sa.or_(sa.false(), *(metadata.contains({key: each}) for each in constants))
     return listed if operator in ("==", "IN") else sa.and_(kind != "null", sa.not_(listed))
+
+
+def _only_if(first: sa.ColumnElement[bool], then: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """AND, as a CASE. The planner guesses that few rows pass an equality, and reads them all."""
+    return sa.case((first, then), else_=sa.false())
