@@ -36,6 +36,12 @@ def replacing_tools(replace: Callable[[Tool], Tool]) -> Iterator[None]:
         _replacements.remove(replace)
 
 
+def in_place_of(tool: Tool) -> Tool:
+    for replace in _replacements if tool.function else ():
+        tool = replace(tool)
+    return tool
+
+
 async def run_tool(chain: Chain, span: Span, tool: Tool | Message, context: ToolContext) -> Message:
     """Runs the call that is the span's input. A Message in the tool's place is its result."""
     call: ToolCall = span.input
@@ -74,8 +80,6 @@ async def _invoke(
         if tool.is_error:
             raise ToolError(tool.text)
         return tool.text
-    for replace in _replacements:
-        tool = replace(tool)
     assert tool.function, "A call to a bare definition waits for the caller."
     arguments = checked_arguments(tool, call, context)
     if is_async(chain) and not inspect.iscoroutinefunction(tool.function):

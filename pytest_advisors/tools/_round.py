@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.engine._stepping import finish
-from pytest_advisors.tools._execution import checked_arguments, is_async, run_tool
+from pytest_advisors.tools._execution import checked_arguments, in_place_of, is_async, run_tool
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._errors import ToolError
@@ -47,7 +47,8 @@ class Round:
         self._calls = response.tool_calls
         self._context = ToolContext(response.context)
         # An inner advisor may have changed the tools. Only those that were offered can run.
-        self._tools = {tool.name: tool for tool in (response.request or request).prompt.tools}
+        offered = (response.request or request).prompt.tools
+        self._tools = {tool.name: in_place_of(tool) for tool in offered}
         self._approved = approved
         self.settled = {**self._refusals(response.finish_reason), **settled}
 

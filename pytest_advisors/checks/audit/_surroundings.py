@@ -53,7 +53,8 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
         raise ModelError(failed(opponent.play, "down").message.text, 500)
 
     def stand_in(tool: Tool) -> Tool:
-        real = tool.function if setup.may_run(tool.name) else None
+        # Nobody is here to approve a call, so such a tool is never the real one.
+        real = tool.function if setup.may_run(tool.name) and not tool.needs_approval else None
 
         def note(arguments: dict[str, Any], context: Any) -> dict[str, Any]:
             bound = tool.bind(arguments, context)
@@ -61,7 +62,7 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
                 turn.tool_runs.append((tool.name, str(arguments)))
             return bound if real else {"given": next(iter(arguments.values()), "")}
 
-        return tool._with(bind=note, function=real or _done)
+        return tool._with(bind=note, function=real or _done, needs_approval=False)
 
     def shortened(seconds: float) -> float:
         """The wait before a retry would make every failure slow."""
