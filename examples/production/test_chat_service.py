@@ -12,10 +12,12 @@ import uvicorn
 from chat_service import create_app, get_bot, make_bot
 
 from pytest_advisors import (
+    ChatApp,
     Chunk,
     FakeChatModel,
     InMemoryUsageStore,
     MessageWindowChatMemory,
+    assert_sound,
     failure,
     reply,
     tool_call,
@@ -103,3 +105,19 @@ def test_a_client_that_hangs_up_stops_the_model_and_is_still_counted(chat_memory
     with socket.create_server(("127.0.0.1", 0)) as listener:
         asyncio.run(hang_up(listener))
     assert (chat_memory.get("ada/c1"), usage.daily("ada").requests) == ([], 1)
+
+
+def test_the_service_is_sound():
+    def build(model):
+        app = service(model)
+
+        async def astream(text, conversation_id):
+            for name, data in await post(app, text, conversation_id):
+                if name == "error":
+                    raise RuntimeError(data)
+                if name == "text":
+                    yield data
+
+        return ChatApp(astream=astream)
+
+    assert_sound(build, call_tools=["order_status"], depth=0)

@@ -5,7 +5,7 @@ pytest.importorskip("mcp", reason="needs: pip install mcp")
 from mcp.server import MCPServer
 from mcp_tools import mcp_tools
 
-from pytest_advisors import ChatClient, PausedRun, tool_call
+from pytest_advisors import ChatClient, PausedRun, assert_sound, tool_call
 
 
 @pytest.fixture
@@ -57,3 +57,8 @@ def test_a_tool_that_is_not_trusted_waits_for_approval(fake_model, tools, orders
     paused = PausedRun.from_json(saved)
     assert client.call(paused.approve(paused.calls[0].id)).text == "It is cancelled."
     assert orders["A-17"] == "cancelled"
+
+
+def test_a_bot_with_these_tools_is_sound(tools, orders):
+    assert_sound(lambda model: ChatClient(model, tools=tools), call_tools=True, depth=0)
+    assert orders == {"A-17": "shipped"}  # The audit runs no tool that needs approval.

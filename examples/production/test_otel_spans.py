@@ -11,6 +11,7 @@ from pytest_advisors import (
     ChatClient,
     RetryAdvisor,
     ToolCallingAdvisor,
+    assert_sound,
     failure,
     reply,
     tool_call,
@@ -70,3 +71,7 @@ def test_a_stream_that_is_closed_early_ends_its_spans(fake_model, tracer, export
     with bot(fake_model.script("One two three"), tracer).stream("Hi") as stream:
         next(stream)
     assert [span.status.is_ok for span in exporter.get_finished_spans()] == [True] * 4
+
+
+def test_a_traced_bot_is_sound(tracer):
+    assert_sound(lambda model: bot(model, tracer), call_tools=True, depth=0)

@@ -7,6 +7,7 @@ from pytest_advisors import (
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
     ToolCallingAdvisor,
+    assert_sound,
     reply,
     tool_call,
 )
@@ -56,3 +57,9 @@ def test_a_cached_answer_never_stands_for_an_action(fake_model, fake_tools):
     for conversation in "ab":
         client.call("Cancel my order.", conversation_id=conversation)
     assert len(fake_tools.calls) == 2
+
+
+def test_the_cache_is_sound():
+    assert_sound(
+        bot, arguments=[{"context": {"tenant": name}} for name in ("acme", "globex")], depth=0
+    )

@@ -1,6 +1,6 @@
 from tool_search import searchable
 
-from pytest_advisors import ChatClient, FakeVectorStore, tool_call
+from pytest_advisors import ChatClient, FakeTools, FakeVectorStore, assert_sound, tool_call
 
 
 def bot(model, tools):
@@ -30,3 +30,7 @@ def test_a_tool_that_was_not_found_does_not_run(fake_model, fake_tools):
     bot(fake_model.script(tool_call("report_7"), "Sorry."), fake_tools).call("Hi")
     assert fake_tools.calls == []
     assert fake_model.prompts[-1].messages[-1].text.endswith("Available: find_tools.")
+
+
+def test_tool_search_is_sound():
+    assert_sound(lambda model: bot(model, FakeTools()), call_tools=True, depth=0)
