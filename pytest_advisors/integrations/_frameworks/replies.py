@@ -46,7 +46,8 @@ def failure_in(error: Exception) -> ModelError | None:
 
 def as_both(ours: Exception, theirs: Exception) -> Exception:
     """A copy of our error that the handlers of theirs catch too."""
-    kind = _subclass(type(ours), type(theirs))
+    bases: tuple[type, type] = type(ours), type(theirs)
+    kind = _subclass(*bases)
     both = kind.__new__(kind)
     both.args = ours.args
     vars(both).update(vars(theirs) | vars(ours))

@@ -20,7 +20,7 @@ __all__ = ["as_run", "assemblies_of", "callers", "chat_app", "lint", "name_of"]
 
 __tracebackhide__ = True
 
-_STREAM_MODES = ["messages", "values"]
+_STREAM_MODES: Any = ["messages", "values"]
 
 
 def name_of(layer: Any) -> str:

@@ -93,7 +93,7 @@ class _ScriptedModel(BaseChatModel):
         self, schema: Any, *, include_raw: bool = False, **settings: Any
     ) -> Runnable[LanguageModelInput, Any]:
         model = self.model_copy(update={"raises_refusals": not include_raw})
-        parsing = BaseChatModel.with_structured_output(
+        parsing: Runnable[LanguageModelInput, Any] = BaseChatModel.with_structured_output(
             model, schema, include_raw=include_raw, **settings
         )
         if not include_raw:

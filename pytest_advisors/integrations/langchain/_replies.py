@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from langchain_core.messages.tool import default_tool_parser, tool_call_chunk
 
 from pytest_advisors.fakes._prepared_reply import PreparedReply
@@ -79,7 +79,7 @@ def _block(chunk: Chunk, response: Response) -> dict[str, Any]:
     if chunk.reasoning:
         return {"type": "reasoning", "reasoning": chunk.reasoning}
     if chunk.tool_calls:
-        return _call_piece(chunk.tool_calls[0])
+        return dict(_call_piece(chunk.tool_calls[0]))
     if chunk.media:
         return _media_block(chunk.media[0])
     return _opaque_block(chunk.opaque[0]) if chunk.opaque else {}
@@ -109,10 +109,8 @@ def _parsed(*calls: ToolCallFragment) -> tuple[list[Any], list[Any]]:
     )
 
 
-def _call_piece(piece: ToolCallFragment) -> dict[str, Any]:
-    return dict(
-        tool_call_chunk(index=piece.index, id=piece.id, name=piece.name, args=piece.arguments)
-    )
+def _call_piece(piece: ToolCallFragment) -> ToolCallChunk:
+    return tool_call_chunk(index=piece.index, id=piece.id, name=piece.name, args=piece.arguments)
 
 
 def _format(response: Response) -> dict[str, Any]:
