@@ -19,9 +19,10 @@ class _Chat(OpenAICodec):
     request = ChatRequest
     reader = ChatReader
     embeddings = OpenAIEmbeddings
+    # LangChain looks for the code in the error's text, where newer SDKs do not put it.
     overflow = (
         "This model's maximum context length is {limit} tokens. "
-        "However, your messages resulted in {tokens} tokens."
+        "However, your messages resulted in {tokens} tokens. (context_length_exceeded)"
     )
 
     def listing(self, names: list[str], wanted: str | None) -> Json:

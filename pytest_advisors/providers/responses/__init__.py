@@ -14,7 +14,7 @@ class _Responses(OpenAICodec):
     )
     request = ResponsesRequest
     reader = ResponsesReader
-    overflow = "Your input exceeds the context window of this model."
+    overflow = "Your input exceeds the context window of this model. (context_length_exceeded)"
 
     def counted(self, tokens: int) -> Json:
         return {"object": "response.input_tokens", "input_tokens": tokens}
