@@ -258,8 +258,8 @@ def parity_of(thing):
         (lint_chain, lambda: [pydantic_ai.Agent()], "Pass the agent itself"),
         (lint_chain, lambda: "Guard", "lint_chain takes a list of .*; got 'Guard'"),
         (lambda it: explore_orders(lambda: it, bool), graph, "build must return a list"),
-        (parity_of, lambda: graph().builder, r"StateGraph.compile\(\) return; got StateGraph"),
-        (parity_of, Thinking, r"Expected a pydantic-ai Agent"),
+        (parity_of, lambda: graph().builder, r"\.compile\(\)"),
+        (parity_of, Thinking, "give it to the agent"),
     ],
 )
 def test_something_given_by_mistake_gets_advice(take, make, advice):

@@ -484,3 +484,14 @@ def test_a_failure_is_both_ours_and_langchains(fake_model, send):
     for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
         assert isinstance(error, ModelError)
         assert (error.status, error.code, error.retry_after) == (429, "busy", 3)
+
+
+@pytest.mark.parametrize("is_native", [False, True])
+def test_structured_output_has_parity(is_native):
+    def build():
+        model = chat_model(
+            FakeChatModel({"name": "Oslo"}), profile={"structured_output": is_native}
+        )
+        return create_agent(model, response_format=City, middleware=traced([Wrap()]))
+
+    assert_stream_parity(build, "Where?")

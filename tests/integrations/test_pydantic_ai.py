@@ -26,6 +26,7 @@ from pydantic_ai.capabilities import (
     NativeTool,
     PrefixTools,
     ProcessHistory,
+    RetryOnModelErrors,
     Thinking,
     WebSearch,
 )
@@ -373,3 +374,10 @@ def test_a_profile_says_which_tools_are_hosted(fake_model):
     model = chat_model(fake_model.script("ok"), profile={"supported_native_tools": frozenset()})
     asyncio.run(Agent(model, capabilities=[WebSearch(local=weather)]).run("Hi"))
     assert [tool.name for tool in fake_model.prompts[0].tools] == ["weather"]
+
+
+def test_a_wait_that_is_too_long_is_not_retried(fake_model, send):
+    fake_model.script(failure(429, code="busy", retry_after=50))
+    with pytest.raises(ModelHTTPError) as caught:
+        send(Agent(chat_model(fake_model), capabilities=[RetryOnModelErrors(max_delay=30)]))
+    assert (caught.value.provider_error_code, caught.value.retry_after) == ("busy", 50)

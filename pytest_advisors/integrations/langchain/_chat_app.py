@@ -33,31 +33,35 @@ class Chat:
         self._agent = agent
         self._histories: dict[str, list[Any]] = {}
 
-    def call(self, turn: Any, conversation_id: str, **arguments: Any) -> str:
+    def call(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
         return self._finished(conversation_id, state)
 
-    async def acall(self, turn: Any, conversation_id: str, **arguments: Any) -> str:
+    async def acall(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = await self._agent.ainvoke(**self._arguments(turn, conversation_id, arguments))
         return self._finished(conversation_id, state)
 
-    def stream(self, turn: Any, conversation_id: str, **arguments: Any) -> Iterator[str]:
-        given, state = self._arguments(turn, conversation_id, arguments), {}
+    def stream(self, turn: Any, conversation_id: str, /, **arguments: Any) -> Iterator[str]:
+        given = self._arguments(turn, conversation_id, arguments)
+        state: dict[str, Any] = {}
         with closing(self._agent.stream(**given, stream_mode=STREAM_MODES)) as events:
             for kind, content in events:
                 state = content if kind == "values" else state
                 yield _text(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
+        yield _structured(state)
 
     async def astream(
-        self, turn: Any, conversation_id: str, **arguments: Any
+        self, turn: Any, conversation_id: str, /, **arguments: Any
     ) -> AsyncIterator[str]:
-        given, state = self._arguments(turn, conversation_id, arguments), {}
+        given = self._arguments(turn, conversation_id, arguments)
+        state: dict[str, Any] = {}
         async with aclosing(self._agent.astream(**given, stream_mode=STREAM_MODES)) as events:
             async for kind, content in events:
                 state = content if kind == "values" else state
                 yield _text(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
+        yield _structured(state)
 
     def _arguments(self, turn: Any, conversation_id: str, given: dict[str, Any]) -> dict[str, Any]:
         history = self._histories.get(conversation_id, [])
@@ -72,9 +76,13 @@ class Chat:
         messages = state.get("messages", [])
         if not self._agent.checkpointer:
             self._histories[conversation_id] = messages
-        if (structured := state.get("structured_response")) is not None:
-            return str(structured)
-        return "".join(map(_text, messages[-1:]))
+        return _structured(state) or "".join(map(_text, messages[-1:]))
+
+
+def _structured(state: dict[str, Any]) -> str:
+    """The answer, if it came as a tool call and so as no text."""
+    value = state.get("structured_response")
+    return "" if value is None or any(map(_text, state["messages"][-1:])) else str(value)
 
 
 def _text(message: Any) -> str:

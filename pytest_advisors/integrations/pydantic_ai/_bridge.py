@@ -4,17 +4,18 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic_ai import Agent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserError
+from pydantic_ai import Agent, UserError
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 
-from pytest_advisors.checks._bridges import Assembly, Caller, described
+from pytest_advisors.checks._bridges import Assembly, Caller
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import Mode
+from pytest_advisors.integrations._frameworks.caller import AgentCaller
 from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
-from pytest_advisors.integrations.pydantic_ai._chat_app import chat_app
+from pytest_advisors.integrations.pydantic_ai._chat_app import Chat, chat_app
 from pytest_advisors.integrations.pydantic_ai._hooks import (
     METHODS,
     capabilities_of,
@@ -90,46 +91,9 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
 
 
 def callers(loop: OwnLoop) -> dict[str, Caller]:
-    return {way: _Caller(way, loop) for way in ("run", "run_stream", "run_stream_events")}
-
-
-class _Caller:
-    def __init__(self, way: str, loop: OwnLoop) -> None:
-        self.mode: Mode = "acall" if way == "run" else "astream"
-        self.delivered = ""
-        self._play = getattr(self, f"_{way}")
-        self._loop = loop
-        self._history: list[Any] | None = None
-
-    def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
-        self.delivered = ""
-        if not isinstance(agent, AbstractAgent):
-            raise TypeError(f"Expected a pydantic-ai Agent(model, ...); got {described(agent)}.")
-        if self._history is not None:
-            arguments["message_history"] = self._history
-        self._history = self._loop.run(self._play(agent, turn, arguments)).all_messages()
-
-    async def _run(self, agent: Any, turn: Any, arguments: dict[str, Any]) -> Any:
-        result = await agent.run(turn, **arguments)
-        self.delivered = str(result.output)
-        return result
-
-    async def _run_stream(self, agent: Any, turn: Any, arguments: dict[str, Any]) -> Any:
-        async with agent.run_stream(turn, **arguments) as result:
-            if arguments.get("output_type", agent.output_type) is not str:
-                self.delivered = str(await result.get_output())
-            else:
-                async for text in result.stream_text(delta=True, debounce_by=None):
-                    self.delivered += text
-        return result
-
-    async def _run_stream_events(self, agent: Any, turn: Any, arguments: dict[str, Any]) -> Any:
-        async with agent.run_stream_events(turn, **arguments) as events:
-            async for event in events:
-                if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
-                    self.delivered += event.part.content
-                elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
-                    self.delivered += event.delta.content_delta
-        if not isinstance(event.result.output, str):
-            self.delivered = str(event.result.output)
-        return event.result
+    modes: dict[str, Mode] = {
+        "run": "acall",
+        "run_stream": "astream",
+        "run_stream_events": "astream",
+    }
+    return {way: AgentCaller(Chat, getattr(Chat, way), mode, loop) for way, mode in modes.items()}

@@ -24,13 +24,13 @@ class Chat:
         self._agent = agent
         self._histories: dict[str, list[Any]] = {}
 
-    async def run(self, turn: Any, conversation_id: str, **arguments: Any) -> str:
+    async def run(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         result = await self._agent.run(turn, **self._arguments(conversation_id, arguments))
         self._histories[conversation_id] = result.all_messages()
         return str(result.output)
 
     async def run_stream(
-        self, turn: Any, conversation_id: str, **arguments: Any
+        self, turn: Any, conversation_id: str, /, **arguments: Any
     ) -> AsyncIterator[str]:
         arguments = self._arguments(conversation_id, arguments)
         async with self._agent.run_stream(turn, **arguments) as result:
@@ -42,7 +42,7 @@ class Chat:
         self._histories[conversation_id] = result.all_messages()
 
     async def run_stream_events(
-        self, turn: Any, conversation_id: str, **arguments: Any
+        self, turn: Any, conversation_id: str, /, **arguments: Any
     ) -> AsyncIterator[str]:
         arguments = self._arguments(conversation_id, arguments)
         async with self._agent.run_stream_events(turn, **arguments) as events:

@@ -1,0 +1,239 @@
+"""One script goes to a framework's own OpenAI model, over the wire, and to `chat_model`.
+
+What the agent then does and gives must be the same.
+"""
+
+import asyncio
+import ssl
+
+import openai
+import pydantic_ai
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRetryMiddleware
+from langchain_core import exceptions
+from langchain_core.messages import AIMessage
+from langchain_openai import ChatOpenAI
+from pydantic import BaseModel
+from pydantic_ai.capabilities import RetryOnModelErrors
+from pydantic_ai.capabilities.retry_on_model_errors import TRANSIENT_MODEL_ERRORS
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from pytest_advisors import FakeChatModel, ModelError, ToolCall, Usage, failure, reply, tool_call
+from pytest_advisors.integrations import langchain as langchain_bridge
+from pytest_advisors.integrations import pydantic_ai as pydantic_ai_bridge
+
+# An overflow of the fake's window is a violation too.
+pytestmark = pytest.mark.advisors(verify=False)
+
+OSLO = tool_call("weather", city="Oslo")
+DETAILED = Usage(30, 20, cached_tokens=10, reasoning_tokens=5)
+STATUSES = (400, 401, 402, 403, 404, 408, 409, 413, 422, 429, 500, 503, 529)
+REPLIES = {
+    "text": "Take a coat.",
+    "empty": "",
+    "no usage": reply("Hm.", usage=None),
+    "token details": reply("Hm.", usage=DETAILED),
+    "tool call": OSLO,
+    "calls with a preamble": reply("Wait.", tool_calls=[OSLO, tool_call("weather", city="Rome")]),
+    "unknown tool": tool_call("news"),
+    "wrong arguments": tool_call("weather", town="Oslo"),
+    "broken arguments": ToolCall("c", "weather", unparsed="{oops"),
+    "cut call": reply(
+        tool_calls=ToolCall("c", "weather", unparsed='{"city": "Os'), finish_reason="length"
+    ),
+    "cut text": reply("Take a", finish_reason="length"),
+    "filtered": reply("", finish_reason="content_filter"),
+    "refusal": reply("I cannot.", finish_reason="refusal"),
+    "reasoning": reply("Rain.", reasoning="It is autumn."),
+    "reasoning before a call": reply(tool_calls=OSLO, reasoning="I must look."),
+    **{str(status): failure(status) for status in STATUSES},
+    "overflow": failure(400, "Too long.", code="context_length_exceeded"),
+    "quota": failure(429, code="insufficient_quota"),
+    "raised failure": ModelError("Down.", 503),
+    "broken at once": reply("one two three", fail_after=0),
+    "broken midway": reply("one two three", fail_after=2),
+    "no connection": ConnectionError("Reset."),
+    "timeout": TimeoutError("Slow."),
+    "past the timeout": reply("Late.", delay=60),
+    "past the window": None,
+}
+each_reply = pytest.mark.parametrize("kind", REPLIES)
+each_way = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+
+# Loading certificates is most of the cost of building a client.
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def weather(city: str) -> str:
+    """Today's weather."""
+    return f"Rain in {city}"
+
+
+def scripted(kind):
+    if REPLIES[kind] is None:
+        return FakeChatModel(context_window=1)
+    return FakeChatModel(REPLIES[kind], default="Done.")
+
+
+def sent(fake):
+    """OpenAI's protocols have no mark for a failed tool, and only one takes reasoning back."""
+    return [[(m.role, m.text, m.tool_calls) for m in prompt.messages] for prompt in fake.prompts]
+
+
+def classes_of(error, module):
+    kinds = type(error).__mro__
+    return {k.__name__ for k in kinds if k.__module__ == module and k.__name__ != "ModelError"}
+
+
+@pytest.fixture
+def chat_openai(fake_llm_api, idle_url):
+    with openai.DefaultHttpxClient(verify=NO_CERTIFICATES) as client:
+
+        def on(fake, **options):
+            fake_llm_api.route("gpt", fake)
+            return ChatOpenAI(
+                model="gpt",
+                base_url=f"{idle_url}/v1",
+                max_retries=0,
+                stream_usage=True,
+                http_client=client,
+                http_async_client=openai.DefaultAsyncHttpxClient(verify=NO_CERTIFICATES),
+                **options,
+            )
+
+        yield on
+
+
+def on_langchain(model, fake, stream):
+    errors, messages, text = [], [], ""
+
+    class Noting(ModelRetryMiddleware):
+        def wrap_model_call(self, request, handler):
+            def noted(request):
+                try:
+                    return handler(request.override(model_settings={"timeout": 30}))
+                except Exception as error:
+                    status = getattr(error, "status_code", None)
+                    errors.append((classes_of(error, exceptions.__name__), status))
+                    raise
+
+            return super().wrap_model_call(request, noted)
+
+    retries = Noting(max_retries=1, initial_delay=0, on_failure=lambda error: "Sorry.")
+    agent = create_agent(model, [weather], middleware=[retries])
+    modes = ["messages", "values"] if stream else ["values"]
+    try:
+        for mode, event in agent.stream({"messages": "Weather?"}, stream_mode=modes):
+            if mode == "values":
+                messages = event["messages"]
+            elif isinstance(event[0], AIMessage):
+                text += event[0].text
+    except Exception:
+        errors.append("raised")
+    replies = [langchain_reply(each) for each in messages if isinstance(each, AIMessage)]
+    return {"errors": errors, "replies": replies, "streamed": text, "sent": sent(fake)}
+
+
+def langchain_reply(message):
+    usage = message.usage_metadata or {}
+    return {
+        **{
+            kind: "".join(b.get(kind, "") for b in message.content_blocks if b["type"] == kind)
+            for kind in ("text", "reasoning", "refusal")
+        },
+        "calls": [(c["name"], c["args"]) for c in message.tool_calls],
+        "invalid": [(c["name"], c["args"]) for c in message.invalid_tool_calls],
+        "ending": message.response_metadata.get("normalized_finish_reason"),
+        "tokens": [usage.get(f"{kind}_tokens") for kind in ("input", "output", "total")],
+        "cached": usage.get("input_token_details", {}).get("cache_read", 0),
+        "thought": usage.get("output_token_details", {}).get("reasoning", 0),
+    }
+
+
+@each_way
+@each_reply
+def test_langchain(chat_openai, kind, stream):
+    real, bridged = scripted(kind), scripted(kind)
+    # On Chat Completions, ChatOpenAI drops reasoning, and a refusal that is streamed.
+    model = chat_openai(real, use_responses_api=kind.startswith(("reasoning", "refusal")))
+    expected = on_langchain(model, real, stream)
+    assert expected["sent"]
+    assert on_langchain(langchain_bridge.chat_model(bridged), bridged, stream) == expected
+
+
+class City(BaseModel):
+    name: str
+
+
+def test_langchain_refuses_structured_output_alike(chat_openai):
+    fake = FakeChatModel(default=REPLIES["refusal"])
+    for model in chat_openai(fake), langchain_bridge.chat_model(fake):
+        with pytest.raises(exceptions.ModelRefusalError, match="I cannot"):
+            model.with_structured_output(City).invoke("Where?")
+        result = model.with_structured_output(City, include_raw=True).invoke("Where?")
+        assert isinstance(result["parsing_error"], exceptions.ModelRefusalError)
+
+
+async def on_pydantic_ai(model, fake, stream):
+    errors, events, output = [], [], None
+
+    def is_retried(error: Exception) -> bool:
+        wait = getattr(error, "retry_after", None)
+        kinds = {k for k in classes_of(error, "pydantic_ai.exceptions") if k[0] != "_"}
+        errors.append((kinds, getattr(error, "status_code", None), wait))
+        return isinstance(error, TRANSIENT_MODEL_ERRORS)
+
+    async def note(ctx, stream):
+        events.extend([type(event).__name__ async for event in stream])
+
+    retries = RetryOnModelErrors(retry_on=is_retried, initial_delay=0)
+    agent = pydantic_ai.Agent(
+        model, tools=[weather], capabilities=[retries], model_settings={"timeout": 30}
+    )
+    with pydantic_ai.capture_run_messages() as messages:
+        try:
+            result = await agent.run("Weather?", event_stream_handler=note if stream else None)
+            output = result.output
+        except pydantic_ai.AgentRunError as error:
+            output = classes_of(error, "pydantic_ai.exceptions")
+    replies = [pydantic_ai_reply(each) for each in messages if each.kind == "response"]
+    return {
+        "errors": errors,
+        "output": output,
+        "replies": replies,
+        "events": [each for each in events if each != "PartDeltaEvent"],
+        "sent": sent(fake),
+    }
+
+
+def pydantic_ai_reply(response):
+    usage = response.usage
+    return {
+        "text": response.text or "",
+        "thinking": response.thinking,
+        "refusal": (response.provider_details or {}).get("refusal"),
+        "calls": [(call.tool_name, call.args) for call in response.tool_calls],
+        "ending": response.finish_reason,
+        "tokens": (usage.input_tokens, usage.output_tokens, usage.unmeasured_requests),
+        "details": (usage.cache_read_tokens, usage.output_reasoning_tokens),
+    }
+
+
+@each_way
+@each_reply
+def test_pydantic_ai(fake_llm_api, idle_url, kind, stream):
+    real, bridged = scripted(kind), scripted(kind)
+    fake_llm_api.route("gpt", real)
+
+    async def over_the_wire():
+        http_client = openai.DefaultAsyncHttpxClient(verify=NO_CERTIFICATES)
+        async with openai.AsyncOpenAI(base_url=f"{idle_url}/v1", http_client=http_client) as client:
+            model = OpenAIChatModel("gpt", provider=OpenAIProvider(openai_client=client))
+            return await on_pydantic_ai(model, real, stream)
+
+    expected = asyncio.run(over_the_wire())
+    assert expected["sent"]
+    model = pydantic_ai_bridge.chat_model(bridged)
+    assert asyncio.run(on_pydantic_ai(model, bridged, stream)) == expected
