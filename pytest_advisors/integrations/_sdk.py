@@ -26,6 +26,12 @@ __tracebackhide__ = True
 ByLoop: TypeAlias = dict[asyncio.AbstractEventLoop, tuple[Any, AsyncGenerator[None, None]]]
 
 
+_CLOSED_LOOP = (
+    "the connections of the async client that it was given belong to an event loop that has "
+    "closed. Give it a new client for each loop, or only a sync client, or let it build its own."
+)
+
+
 class SdkChatModel(ChatModel):
     _sdk: Any
     _codec: ClassVar[Codec]
@@ -183,7 +189,11 @@ class SdkChatModel(ChatModel):
     def _as_model_errors(self) -> Iterator[None]:
         try:
             yield
-        except (self._sdk.APIError, JSONDecodeError, *_transport_errors()) as error:
+        except (self._sdk.APIError, JSONDecodeError, RuntimeError, *_transport_errors()) as error:
+            if "Event loop is closed" in str(error.__cause__ or error):
+                raise self._named(ModelError(_CLOSED_LOOP)) from error
+            if isinstance(error, RuntimeError):
+                raise
             status, body = getattr(error, "status_code", 0), getattr(error, "body", None)
             # An error inside a stream has the stream's status, or none.
             failed, headers = (

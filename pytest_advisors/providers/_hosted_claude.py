@@ -27,7 +27,7 @@ class _HostedRequest(MessagesRequest):
     is_for_the_original = True
 
     def faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
-        if "anthropic_version" not in self.body:
+        if not self.body.get("anthropic_version"):
             yield Fault("anthropic_version is required", "anthropic_version: Field required.")
         yield from super().faults(prompt, remembered)
 

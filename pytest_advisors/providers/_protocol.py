@@ -74,6 +74,8 @@ class Conversation(ABC):
         self.headers = headers
         self.model = need(body, "model", str)
         self.stream = maybe(body, "stream", bool)
+        self.signs = True
+        """Whether reasoning with no signature gets the fake's. A recorded reply goes as it came."""
 
     def prompt(self, remembered: Remembered) -> Prompt:
         """A ValueError says why the request has the wrong shape."""

@@ -2,13 +2,15 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from types import ModuleType
 from unittest.mock import patch
 
 from pytest_advisors.providers._codec import DUMMY_KEY
 from pytest_advisors.providers._codecs import CODECS
+from pytest_advisors.wire._imports import once_imported
 
 _CREDENTIALS = {name: value for codec in CODECS for name, value in codec.credentials.items()}
 _DEFAULTS = {name: value for codec in CODECS for name, value in codec.defaults.items()}
@@ -39,27 +41,24 @@ def dummy_credentials() -> Iterator[None]:
         _set(real)
 
 
-def _dummy_google_identity() -> AbstractContextManager[object]:
+@contextmanager
+def _dummy_google_identity() -> Iterator[None]:
     """Anthropic's client for Vertex AI asks Google to refresh even a token that is valid."""
-    default = _google_default()
-    return patch("google.auth.default", default) if default else nullcontext()
+    with ExitStack() as patches:
+
+        def replace(auth: ModuleType) -> None:
+            patches.enter_context(patch.object(auth, "default", _default_identity))
+
+        with once_imported(["google.auth"], replace):
+            yield
 
 
-@cache
-def _google_default() -> Callable[..., object] | None:
-    try:
-        from google.auth.credentials import Credentials
-    except ImportError:
-        return None
-
-    class Dummy(Credentials):
+def _default_identity(*arguments: object, **keywords: object) -> tuple[object, str | None]:
+    class Dummy(import_module("google.auth.credentials").Credentials):  # type: ignore[misc]
         def refresh(self, request: object) -> None:
             self.token = DUMMY_KEY
 
-    def default(*arguments: object, **keywords: object) -> object:
-        return Dummy(), os.environ.get("GOOGLE_CLOUD_PROJECT")
-
-    return default
+    return Dummy(), os.environ.get("GOOGLE_CLOUD_PROJECT")
 
 
 def _unless_set(defaults: Mapping[str, str]) -> dict[str, str]:

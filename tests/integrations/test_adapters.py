@@ -1,7 +1,9 @@
 import asyncio
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import openai
 import pytest
 from hypothesis import given, settings
@@ -12,9 +14,13 @@ from pytest_advisors import (
     Media,
     Message,
     ModelError,
+    Opaque,
     Prompt,
+    Reasoning,
     Tool,
     ToolCall,
+    ToolCallingAdvisor,
+    ToolError,
     Usage,
     failure,
     reply,
@@ -23,6 +29,7 @@ from pytest_advisors import (
 from pytest_advisors.integrations.anthropic import AnthropicChatModel
 from pytest_advisors.integrations.openai import OpenAIChatModel
 from pytest_advisors.strategies import awkward_text, conversations
+from tests.wire.conftest import NO_CERTIFICATES
 
 ADAPTERS = [OpenAIChatModel, AnthropicChatModel]
 TOOLS = [Tool(name=name, description="Finds {it}.") for name in ("lookup", "search")]
@@ -218,3 +225,188 @@ def test_a_stream_that_just_ends_or_carries_an_error_is_an_error(canned, adapter
 def test_something_that_is_no_reply_is_an_error(canned, adapter, body):
     with pytest.raises(ModelError, match="Is the base URL right"):
         canned(adapter, **body).call("Hi")
+
+
+def test_reasoning_and_token_details_last_through_a_tool_round(model, fake_model, each_mode):
+    def lookup() -> str:
+        """Finds it."""
+        raise ToolError("Closed.")
+
+    usage = Usage(20, 9, cached_tokens=5, reasoning_tokens=4)
+    asks = reply(reasoning="Look it up.", tool_calls=tool_call("lookup"), usage=usage)
+    fake_model.script(asks, reply("No luck.", reasoning="Say so.", usage=usage))
+    options = {"thinking": {"type": "enabled", "budget_tokens": 5000}}
+    client = ChatClient(model, [ToolCallingAdvisor()], tools=[lookup], options=options)
+    response = each_mode(client, "Hi")
+    assert (response.message.reasoning, response.usage) == ("Say so.", usage + usage)
+    _, asked, result = fake_model.prompts[1].messages
+    assert asked.reasoning == "Look it up."
+    assert result.is_error == isinstance(model, AnthropicChatModel)
+
+
+def test_an_error_has_its_code_and_wait(model, fake_model, each_mode):
+    overflow = failure(400, code="context_length_exceeded")
+    fake_model.script(failure(429, code="quota", retry_after=7), overflow)
+    for expected in [(429, "quota", 7), (400, "context_length_exceeded", None)]:
+        with pytest.raises(ModelError) as caught:
+            each_mode(ChatClient(model), "Hi")
+        assert (caught.value.status, caught.value.code, caught.value.retry_after) == expected
+
+
+@pytest.fixture
+def sent(fake_llm_api, fake_model, idle_url):
+    """The body that an adapter sends for these messages."""
+
+    def sent(adapter, *messages, tools=(), **options):
+        fake_model.default = "ok"
+        prompt = Prompt(messages=messages, tools=tools, options=options)
+        http_client = adapter._sdk.DefaultHttpxClient(verify=NO_CERTIFICATES)
+        adapter("m", base_url=idle_url, http_client=http_client).call(prompt)
+        return fake_llm_api.requests[-1].json()
+
+    return sent
+
+
+NOTES = Media(mime_type="text/markdown", data="né".encode(), name="Notes")
+PDF_URL, VOICE = "https://example.com/a.pdf", Media(mime_type="audio/x-wav", data=b"hi")
+
+
+@pytest.mark.parametrize(
+    ("adapter", "media", "block"),
+    [
+        (OpenAIChatModel, NOTES, {"type": "text", "text": "Notes:\nné"}),
+        (OpenAIChatModel, VOICE, {"input_audio": {"data": "aGk=", "format": "wav"}}),
+        (OpenAIChatModel, Media(url="file-1"), {"file": {"file_id": "file-1"}}),
+        (
+            OpenAIChatModel,
+            Media(url="data:application/pdf;base64,aGk="),
+            {"file": {"filename": "file.pdf", "file_data": "data:application/pdf;base64,aGk="}},
+        ),
+        (
+            AnthropicChatModel,
+            NOTES,
+            {
+                "title": "Notes",
+                "source": {"type": "text", "media_type": "text/plain", "data": "né"},
+            },
+        ),
+        (
+            AnthropicChatModel,
+            Media(url=PDF_URL),
+            {"type": "document", "source": {"type": "url", "url": PDF_URL}},
+        ),
+        (
+            AnthropicChatModel,
+            Media(url="file_1"),
+            {"source": {"type": "file", "file_id": "file_1"}},
+        ),
+        (
+            AnthropicChatModel,
+            Media(url="data:image/jpg;base64,aGk="),
+            {"source": {"type": "base64", "media_type": "image/jpeg", "data": "aGk="}},
+        ),
+    ],
+)
+def test_each_attachment_goes_in_the_apis_own_form(sent, adapter, media, block):
+    [message] = sent(adapter, Message.user("Read", media=[media]))["messages"]
+    assert message["content"][1].items() >= block.items()
+
+
+@pytest.mark.parametrize(
+    ("adapter", "message", "words"),
+    [
+        (OpenAIChatModel, Message.user("a", media=[Media(url=PDF_URL)]), "only images by URL"),
+        (AnthropicChatModel, Message.user("a", media=[VOICE]), "no audio/x-wav attachment"),
+        (AnthropicChatModel, Message.user(" \n"), "The question is blank"),
+    ],
+)
+def test_what_the_api_cannot_take_is_not_sent(sent, fake_model, adapter, message, words):
+    with pytest.raises(ModelError, match=words) as caught:
+        sent(adapter, Message.user("Hi"), Message.assistant("Hello."), message)
+    assert (caught.value.status, fake_model.prompts) == (400, [])
+
+
+def test_a_results_image_reaches_the_model(sent, fake_model, adapter):
+    image = Media(mime_type="image/png", data=b"hi")
+    results = [
+        Message.tool("a", "1").model_copy(update={"media": (image,)}),
+        Message.tool("b", "2"),
+    ]
+    asked = Message.assistant("", [ToolCall("a", "f"), ToolCall("b", "f")])
+    sent(adapter, Message.user("Hi"), asked, *results)
+    assert [m for each in fake_model.prompts[0].messages for m in each.media] == [image]
+
+
+def test_hosted_tools_go_beside_the_prompts(sent, adapter):
+    hosted = {"type": "web_search_20250305", "name": "web_search"}
+    body = adapter("m", options={"tools": [hosted]})._arguments(Prompt(tools=TOOLS))
+    assert (len(body["tools"]), body["tools"][-1]) == (3, hosted)
+    assert "tool_choice" not in sent(adapter, Message.user("Hi"), tool_choice="auto")
+
+
+def test_one_providers_reasoning_goes_to_no_other(sent, adapter):
+    parts = [Reasoning("A secret"), Opaque("gemini", {"thoughtSignature": "s"}), "So"]
+    body = sent(
+        adapter, Message.user("a"), Message(role="assistant", parts=parts), Message.user("b")
+    )
+    assert "secret" not in json.dumps(body)
+
+
+def test_mistrals_content_lists_are_read_and_sent_back(canned, sent):
+    content = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]},
+        {"type": "text", "text": "So"},
+    ]
+    whole = {"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}
+    message = canned(OpenAIChatModel, json=whole).call("Hi").message
+    assert (message.reasoning, message.text) == ("Hm", "So")
+    assert drained(canned(OpenAIChatModel, delta("stop", content=content))).message == message
+    assert sent(OpenAIChatModel, message, Message.user("And?"))["messages"][0]["content"] == content
+
+
+def test_a_finished_stream_needs_no_finish_reason(canned, each_stream):
+    frames = f"data: {json.dumps(delta(content='All'))}\n\ndata: [DONE]\n\n"
+    response = each_stream(canned(OpenAIChatModel, text=frames), "Hi")
+    assert (response.text, response.finish_reason) == ("All", "stop")
+
+
+@pytest.mark.parametrize(
+    ("adapter", "kind", "status"),
+    [(OpenAIChatModel, "server_error", 500), (AnthropicChatModel, "overloaded_error", 529)],
+)
+def test_an_error_inside_a_stream_has_its_status(canned, adapter, kind, status):
+    with pytest.raises(ModelError, match="m failed: Busy.") as caught:
+        drained(canned(adapter, {"type": "error", "error": {"type": kind, "message": "Busy."}}))
+    assert caught.value.status == status
+
+
+def test_the_last_value_of_a_count_holds_even_if_it_is_zero(canned):
+    first = {"input_tokens": 9, "cache_read_input_tokens": 20, "output_tokens": 1}
+    last = {"input_tokens": None, "cache_read_input_tokens": 0, "output_tokens": 5}
+    client = canned(
+        AnthropicChatModel,
+        {"type": "message_start", "message": {"usage": first}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": last},
+    )
+    assert drained(client).usage == Usage(9, 5)
+
+
+def test_loops_in_turn_and_at_once_need_no_closing(adapter, fake_llm_server, fake_model):
+    fake_model.default = "ok"
+    client = ChatClient(adapter("m", base_url=fake_llm_server.url, max_retries=0))
+    with ThreadPoolExecutor(2) as threads:
+        answers = threads.map(lambda _: asyncio.run(client.acall("Hi")).text, range(4))
+    assert list(answers) == ["ok"] * 4
+    assert not client.model._by_loop
+
+
+def test_a_users_async_client_on_a_closed_loop_is_named(idle_url):
+    def closed(request):
+        raise RuntimeError("Event loop is closed")
+
+    http_client = httpx.AsyncClient(transport=httpx.MockTransport(closed))
+    model = OpenAIChatModel(
+        "m", base_url=idle_url, api_key="k", max_retries=0, http_client=http_client
+    )
+    with pytest.raises(ModelError, match="belong to an event loop that has closed"):
+        asyncio.run(ChatClient(model).acall("Hi"))

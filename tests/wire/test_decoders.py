@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,7 +18,9 @@ SCHEMA = {"type": "object", "properties": {"a": {"anyOf": []}}, "required": ["a"
 FUNCTION = {"name": "f", "strict": True, "parameters": SCHEMA | {"additionalProperties": False}}
 CALL = {"id": "c", "function": {"name": "f", "arguments": "{}"}}
 MESSAGES = {
-    "max_tokens": 9,
+    "max_tokens": 2000,
+    "thinking": {"type": "enabled", "budget_tokens": 1024},
+    "tools": [{"name": "f", "input_schema": {}}],
     "system": "Be brief.",
     "messages": [
         {"role": "user", "content": [{"type": "image", "source": {"type": "url", "url": "u"}}]},
@@ -28,7 +31,48 @@ MESSAGES = {
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "2"}]},
     ],
 }
+RESULT = {
+    "functionResponse": {"name": "f", "response": {}, "parts": [{"fileData": {"fileUri": "u"}}]}
+}
+GEMINI = {
+    "contents": [
+        {"parts": [{"text": "Hi"}, {"inlineData": {"mimeType": "a/b", "data": "aGk="}}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "f"}, "thoughtSignature": "s"}]},
+        {"parts": [RESULT]},
+    ],
+    "systemInstruction": {"parts": [{"text": "Be brief."}]},
+    "tools": [{"functionDeclarations": [{"name": "f"}], "googleSearch": {}}],
+    "toolConfig": {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["f"]}},
+    "generationConfig": {"temperature": 1},
+}
+DOCUMENT = {"document": {"name": "a", "format": "md", "source": {"bytes": "aGk="}}}
+THOUGHT = {"reasoningContent": {"reasoningText": {"text": "Hm", "signature": "s"}}}
+CONVERSE = {
+    "messages": [
+        {"role": "user", "content": [{"text": "Hi"}, DOCUMENT]},
+        {
+            "role": "assistant",
+            "content": [THOUGHT, {"toolUse": {"toolUseId": "c", "name": "f", "input": {}}}],
+        },
+        {"role": "user", "content": [{"toolResult": {"toolUseId": "c", "content": [{"json": 1}]}}]},
+    ],
+    "toolConfig": {
+        "tools": [{"toolSpec": {"name": "f", "inputSchema": {"json": {}}}}],
+        "toolChoice": {"tool": {"name": "f"}},
+    },
+}
+OLLAMA = {
+    "messages": [
+        {"role": "assistant", "images": ["aGk="], "tool_calls": [{"function": {"name": "f"}}]},
+        {"role": "tool", "tool_name": "f", "content": "2"},
+    ]
+}
 VALID = {
+    "models/m:generateContent": GEMINI,
+    "models/m:batchEmbedContents": {"requests": [{"content": {"parts": [{"text": "a"}]}}]},
+    "model/m/converse": CONVERSE,
+    "model/m/count-tokens": {"input": {"converse": CONVERSE}},
+    "api/chat": OLLAMA,
     "chat/completions": {
         "messages": [
             {"role": "user", "content": PARTS},
@@ -37,11 +81,11 @@ VALID = {
         ],
         "tools": [{"type": "function", "function": FUNCTION}],
         "response_format": {"type": "json_schema", "json_schema": {"strict": True, "schema": {}}},
-        "stream_options": {"include_usage": True},
     },
     "responses": {
         "input": [
-            {"role": "user", "content": PARTS},
+            {"role": "user", "content": [{"type": "input_image", "image_url": "u"}]},
+            {"type": "reasoning", "id": "r", "summary": [{"text": "Hm"}]},
             {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"},
             {"type": "function_call_output", "call_id": "c", "output": "2"},
         ],
@@ -92,6 +136,19 @@ def test_a_damaged_request_gets_an_answer_or_a_400(endpoint, stream, data):
         assert status_of(endpoint, json.dumps(body).encode()) in (200, 400)
 
 
-@given(st.sampled_from(sorted(VALID)), st.binary() | ANY_JSON.map(json.dumps).map(str.encode))
+@pytest.mark.parametrize("endpoint", VALID)
+def test_no_single_value_of_the_wrong_type_is_a_crash(endpoint):
+    body = json.loads(json.dumps({"model": "m", **VALID[endpoint]}))
+    for owner, key in list(places(body)):
+        right = owner[key]
+        for owner[key] in (None, 1, "x", [], [1], [{}], {}, {"type": []}):
+            assert status_of(endpoint, json.dumps(body).encode()) in (200, 400), body
+        owner[key] = right
+
+
+@given(
+    st.sampled_from(["chat/completions", "responses", "messages", "embeddings"]),
+    st.binary() | ANY_JSON.map(json.dumps).map(str.encode),
+)
 def test_anything_else_gets_a_400(endpoint, content):
     assert status_of(endpoint, content) == 400

@@ -55,6 +55,7 @@ def test_reasoning_text_calls_and_usage_plain_and_streamed(gemini, fake_model):
         }
 
 
+@pytest.mark.filterwarnings("ignore:Inheritance class AiohttpClientSession")
 def test_the_async_client(gemini, fake_model):
     async def main():
         async with gemini.aio as client:
@@ -94,10 +95,10 @@ def test_a_request_decodes_to_a_prompt(gemini, fake_model):
         Message.tool("f-1", '{"error": "Closed"}', is_error=True),
         Message.tool("f-2", '{"degrees": 2}'),
     )
-    assert prompt.tools == (
+    assert set(prompt.tools) == {
         Tool(name="f", parameters=SCHEMA),
         Tool(name="googleSearch", parameters={}),
-    )
+    }
     assert prompt.options == {"temperature": 0}
 
 
@@ -154,5 +155,6 @@ def test_failures_have_googles_body(gemini, fake_model):
 def test_counting_and_embedding_need_no_script(gemini):
     assert gemini.models.count_tokens(model="m", contents="twelve bytes").total_tokens == 3
     texts, config = ["red apple", "pear"], {"output_dimensionality": 8}
-    found = gemini.models.embed_content(model="gemini-embedding-001", contents=texts, config=config)
-    assert [each.values for each in found.embeddings] == FakeEmbedding(8)(texts)
+    for model in ("gemini-embedding-001", "text-embedding-005"):
+        found = gemini.models.embed_content(model=model, contents=texts, config=config)
+        assert [each.values for each in found.embeddings] == FakeEmbedding(8)(texts)

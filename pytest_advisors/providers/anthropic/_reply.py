@@ -36,12 +36,12 @@ _FINISH_REASONS = {
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def write_message(number: int, model: str, response: Response) -> Json:
+def write_message(number: int, model: str, response: Response, signs: bool) -> Json:
     usage, reason = response.usage or Usage(), str(response.finish_reason)
     blocks = write_blocks(part for part in response.message.parts if not isinstance(part, Media))
     for block in blocks:
         if block["type"] == "thinking":
-            block.setdefault("signature", signature_of(block["thinking"]))
+            block.setdefault("signature", signature_of(block["thinking"]) if signs else "")
     return {
         "id": f"msg_{number}",
         "type": "message",

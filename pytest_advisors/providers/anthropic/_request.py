@@ -44,7 +44,7 @@ class MessagesRequest(Conversation):
         return thinking_to_remember(response.message)
 
     def whole(self, number: int, response: Response) -> Json:
-        return write_message(number, self.model, response)
+        return write_message(number, self.model, response, self.signs)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
         return write_events(self.whole(number, response), iter(response.tool_calls), Pieces(chunks))

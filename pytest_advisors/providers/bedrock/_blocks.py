@@ -72,14 +72,14 @@ def _attached(kind: str, fields: Json) -> Iterator[Part]:
     yield from opaque(PROVIDER, picked(fields, "context"))
 
 
-def write_blocks(parts: Iterable[Part]) -> list[Json]:
+def write_blocks(parts: Iterable[Part], signs: bool) -> list[Json]:
     blocks: list[Json] = []
     for part in parts:
         block, last = own_block(PROVIDER, part), blocks[-1] if blocks else {}
         if isinstance(part, str):
             blocks.append({"text": part})
         elif isinstance(part, Reasoning):
-            blocks.append(_thought(part.text, signature_of(part.text)))
+            blocks.append(_thought(part.text, signature_of(part.text) if signs else None))
         elif isinstance(part, ToolCall):
             use = {"toolUseId": part.id, "name": part.name, "input": dict(part.arguments)}
             blocks.append({"toolUse": use})
@@ -98,5 +98,5 @@ def thought_in(block: Json) -> Json:
     return maybe(maybe(block, "reasoningContent", dict), "reasoningText", dict)
 
 
-def _thought(text: str, signature: str) -> Json:
-    return {"reasoningContent": {"reasoningText": {"text": text, "signature": signature}}}
+def _thought(text: str, signature: str | None) -> Json:
+    return {"reasoningContent": {"reasoningText": without({"text": text, "signature": signature})}}

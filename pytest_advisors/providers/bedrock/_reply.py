@@ -48,7 +48,7 @@ _FINISH_REASONS = {
 }
 
 
-def write_reply(response: Response) -> Json:
+def write_reply(response: Response, signs: bool) -> Json:
     usage, reason = response.usage or Usage(), str(response.finish_reason)
     counts = {
         "inputTokens": usage.prompt_tokens - usage.cached_tokens,
@@ -56,7 +56,7 @@ def write_reply(response: Response) -> Json:
         "totalTokens": usage.total_tokens,
         "cacheReadInputTokens": usage.cached_tokens or None,
     }
-    content = write_blocks(response.message.parts)
+    content = write_blocks(response.message.parts, signs)
     return {
         "output": {"message": {"role": "assistant", "content": content}},
         "stopReason": {**_STOP_REASONS, "refusal": "content_filtered"}.get(reason, reason),
@@ -85,7 +85,8 @@ def _deltas(block: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[
         yield from ({"text": piece} for piece in pieces.of(block["text"]))
     elif thought := thought_in(block):
         yield from ({"reasoningContent": {"text": piece}} for piece in pieces.of(thought["text"]))
-        yield {"reasoningContent": picked(thought, "signature")}
+        if signed := picked(thought, "signature"):
+            yield {"reasoningContent": signed}
     elif use := block.get("toolUse"):
         is_hosted = use.get("type") == HOSTED
         given = [json.dumps(use["input"])] if is_hosted else pieces.of(arguments_text(next(calls)))

@@ -114,10 +114,10 @@ class ConverseRequest(Conversation):
         return thinking_to_remember(response.message)
 
     def whole(self, number: int, response: Response) -> Json:
-        return write_reply(response)
+        return write_reply(response, self.signs)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
-        return write_events(write_reply(response), iter(response.tool_calls), Pieces(chunks))
+        return write_events(self.whole(number, response), iter(response.tool_calls), Pieces(chunks))
 
     def streamed_answer(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Answer:
         return amazon_events(self.events(number, response, chunks))

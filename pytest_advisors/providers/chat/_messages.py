@@ -117,8 +117,7 @@ def _write_message(message: Message, custom: Collection[str]) -> Json:
     opaques = (part for part in message.parts if isinstance(part, Opaque))
     if message.reasoning and all(part.provider == PROVIDER for part in opaques):
         if place == IN_CONTENT:
-            thought = [{"type": "text", "text": message.reasoning}]
-            content.insert(0, {"type": IN_CONTENT, IN_CONTENT: thought})
+            content.insert(0, thinking_block(message.reasoning))
         else:
             fields[place] = message.reasoning
     only_text = not message.media and all(block["type"] == "text" for block in content)
@@ -128,6 +127,10 @@ def _write_message(message: Message, custom: Collection[str]) -> Json:
         sent["tool_calls"] = write_calls(message, custom)
     # Citations are for the caller. The API's types have no place for them in a request.
     return sent | without(fields, "annotations")
+
+
+def thinking_block(thought: str) -> Json:
+    return {"type": IN_CONTENT, IN_CONTENT: [{"type": "text", "text": thought}]}
 
 
 def message_fields(message: Message) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pytest_advisors.providers._content import opaque
 from pytest_advisors.providers._framing import DONE
 from pytest_advisors.providers._http import Json
-from pytest_advisors.providers._json import maybe, need, objects
+from pytest_advisors.providers._json import maybe, need, objects, without
 from pytest_advisors.providers._openai import STATUSES, custom_call, usage_in
 from pytest_advisors.providers._reader import Reader
 from pytest_advisors.providers.chat._messages import (
@@ -17,11 +17,12 @@ from pytest_advisors.providers.chat._messages import (
     call_fields,
     content_in,
     message_fields,
+    thinking_block,
     write_calls,
 )
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._data_urls import url_of
-from pytest_advisors.values._parts import Opaque, Reasoning
+from pytest_advisors.values._parts import Media, Opaque, Reasoning
 from pytest_advisors.values._requests import Response
 
 COUNTS = ("prompt_tokens", "completion_tokens")
@@ -35,7 +36,8 @@ def write_choice(response: Response, custom: Collection[str], reasoning_key: str
         message["tool_calls"] = write_calls(response.message, custom)
     fields, key = _fields(response, reasoning_key)
     if response.message.reasoning:
-        message[key] = response.message.reasoning
+        message |= _reasoning(key, response.message.reasoning, response.text)
+    fields |= _images(response.message.media)
     return {"index": 0, "message": message | fields, "finish_reason": finish_reason(response)}
 
 
@@ -47,9 +49,11 @@ def write_deltas(
     yield {"role": "assistant", text_key: None if calls else ""}
     for chunk in chunks:
         if chunk.reasoning:
-            yield {key: chunk.reasoning}
+            yield _reasoning(key, chunk.reasoning)
         if chunk.text:
             yield {text_key: chunk.text}
+        if chunk.media:
+            yield _images(chunk.media)
         for piece in chunk.tool_calls:
             call = calls[piece.index]
             if "function" in call:
@@ -74,9 +78,20 @@ def _text_key(response: Response) -> str:
 def _fields(response: Response, reasoning_key: str) -> tuple[Json, str]:
     """The message's further fields, and the key for its reasoning."""
     fields = message_fields(response.message)
-    if media := response.message.media:
-        fields["images"] = [{"type": "image_url", "image_url": {"url": url_of(m)}} for m in media]
-    return fields, OTHER_KEY if fields.pop(REASONING_IN, "") == OTHER_KEY else reasoning_key
+    return without(fields, REASONING_IN), fields.get(REASONING_IN, reasoning_key)
+
+
+def _images(media: tuple[Media, ...]) -> Json:
+    images = [{"type": "image_url", "image_url": {"url": url_of(each)}} for each in media]
+    return {"images": images} if images else {}
+
+
+def _reasoning(key: str, thought: str, text: str = "") -> Json:
+    if key != IN_CONTENT:
+        return {key: thought}
+    return {
+        "content": [thinking_block(thought), *([{"type": "text", "text": text}] if text else ())]
+    }
 
 
 class ChatReader(Reader):

@@ -17,8 +17,8 @@ from pytest_advisors.values._requests import Prompt, Response
 
 _WITH_THE_OTHER_KEY = re.compile(r"openrouter\.ai|groq\.com|cerebras\.ai|ollama\.com|:11434")
 _FOREIGN_PARTS = {
-    **dict.fromkeys(["input_text", "output_text", "input_image", "input_file"], "Responses"),
-    **dict.fromkeys(["image", "document", "tool_use", "tool_result"], "Anthropic"),
+    **dict.fromkeys(["input_text", "output_text", "input_image", "input_file"], "Responses'"),
+    **dict.fromkeys(["image", "document", "tool_use", "tool_result"], "Anthropic's"),
 }
 _FOREIGN_KEYS = ("input", "instructions", "max_output_tokens", "system", "stop_sequences")
 _MOST_TOOLS = 128
@@ -123,8 +123,8 @@ def _message_faults(index: int, message: Json) -> Iterator[Fault]:
     for block in blocks_in(message):
         kind, words = block["type"], f"Invalid '{place}'."
         if kind in _FOREIGN_PARTS:
-            explanation = f"{name} has a part of type {kind!r}, which is {_FOREIGN_PARTS[kind]}'s"
-            yield Fault(explanation.replace("s's", "s'"), words, "invalid_value")
+            explanation = f"{name} has a part of type {kind!r}, which is {_FOREIGN_PARTS[kind]}"
+            yield Fault(explanation, words, "invalid_value")
         elif kind in ("image_url", "input_audio", "file") and role != "user":
             explanation = f"{name} has a part of type {kind!r}, which only a user's message may"
             yield Fault(explanation, words, "invalid_value")

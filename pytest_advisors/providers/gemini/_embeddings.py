@@ -17,7 +17,8 @@ class GeminiEmbeddings(Embeddings):
         else:
             contents = (listed(need(each, "content", dict), "parts") for each in requests)
             self.texts = [message_of("user", parts_in(each)).text for each in contents]
-        settings = inner(body, "parameters") or inner(body, "embedContentConfig") or requests[0]
+        first = requests[0]
+        settings = inner(first, "parameters") or inner(first, "embedContentConfig") or first
         usual = 3072 if "gemini" in self.model else 768
         self.dimensions = vector_size(settings, "outputDimensionality", usual)
 

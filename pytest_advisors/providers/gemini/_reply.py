@@ -7,14 +7,12 @@ from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import maybe, objects, picked, without
 from pytest_advisors.providers._protocol import Pieces
 from pytest_advisors.providers._reader import Reader
-from pytest_advisors.providers._signatures import signature_of
 from pytest_advisors.providers.gemini._parts import (
     CITATIONS,
     PROVIDER,
     SIGNATURE,
     listed,
     parts_in,
-    write_parts,
 )
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Usage
@@ -42,21 +40,6 @@ _REASONS = {
 _FINISH_REASONS = {"STOP": None, "MAX_TOKENS": "length", "SAFETY": "content_filter"}
 # Google's older clients ask for numbers in the place of names.
 _NUMBERED = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION", 5: "OTHER"}
-
-
-def signed_parts(response: Response, always: bool) -> list[Json]:
-    """Gemini signs the first of a reply's calls, or else its last part."""
-    parts = write_parts(response.message.parts)
-    calls = [part for part in parts if "functionCall" in part]
-    is_unsigned = not any(SIGNATURE in part for part in parts)
-    if is_unsigned and (response.message.reasoning or (always and calls)):
-        signed = calls[0] if calls else parts[-1]
-        signed[SIGNATURE] = signature_for(signed)
-    return parts
-
-
-def signature_for(part: Json) -> str:
-    return signature_of(str(maybe(part, "functionCall", dict).get("name", "")))
 
 
 def write_reply(parts: list[Json], ending: Response | None) -> Json:

@@ -17,7 +17,7 @@ from pytest_advisors.providers._protocol import (
     out_of_range,
     repeated,
 )
-from pytest_advisors.providers._signatures import is_altered
+from pytest_advisors.providers._signatures import is_altered, signature_of
 from pytest_advisors.providers.gemini._parts import (
     SIGNATURE,
     camel,
@@ -25,8 +25,9 @@ from pytest_advisors.providers.gemini._parts import (
     listed,
     parts_in,
     result_parts,
+    write_parts,
 )
-from pytest_advisors.providers.gemini._reply import signed_parts, streamed_parts, write_reply
+from pytest_advisors.providers.gemini._reply import streamed_parts, write_reply
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall
@@ -53,6 +54,8 @@ class GeminiRequest(Conversation):
         body = camel(body)
         counted = inner(body, "generateContentRequest")
         super().__init__(without(body, "generateContentRequest") | counted, headers)
+        self._calling = inner(inner(self.body, "toolConfig"), "functionCallingConfig")
+        self._allowed = maybe(self._calling, "allowedFunctionNames", list)
 
     def history(self, remembered: Remembered) -> tuple[Message, ...]:
         instructions = listed(maybe(self.body, "systemInstruction", dict), "parts")
@@ -78,9 +81,8 @@ class GeminiRequest(Conversation):
         return super().options() | inner(self.body, "generationConfig")
 
     def tool_choice(self) -> Any:
-        setting = inner(inner(self.body, "toolConfig"), "functionCallingConfig")
-        names = maybe(setting, "allowedFunctionNames", list)
-        is_forced = str(setting.get("mode")).upper() == "ANY"
+        names = self._allowed
+        is_forced = str(self._calling.get("mode")).upper() == "ANY"
         return is_forced and ({"name": names[0]} if len(names) == 1 else "any")
 
     def faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
@@ -115,12 +117,11 @@ class GeminiRequest(Conversation):
             parts = listed(content, "parts")
             calls = [part for part in parts if "functionCall" in part]
             for part in parts:
-                name = inner(part, "functionCall").get("name", "")
-                if is_altered(name, part.get(SIGNATURE)):
+                if is_altered(_signed_name(part), part.get(SIGNATURE)):
                     explanation = "a thought signature was altered, or moved to another part"
                     yield Fault(explanation, "Corrupted thought signature.")
             if calls and not calls[0].get(SIGNATURE):
-                missing.append(inner(calls[0], "functionCall")["name"])
+                missing.append(_signed_name(calls[0]))
             elif content.get("role") != "model" and any("text" in part for part in parts):
                 missing.clear()
         if missing and _DEMANDS_SIGNATURES.search(self.model):
@@ -140,10 +141,22 @@ class GeminiRequest(Conversation):
         yield write_reply([{"text": ""}], response) | self._label(number)
 
     def _parts(self, response: Response) -> list[Json]:
-        return signed_parts(response, always=bool(_DEMANDS_SIGNATURES.search(self.model)))
+        parts = write_parts(response.message.parts)
+        is_due = response.message.reasoning or (
+            response.tool_calls and _DEMANDS_SIGNATURES.search(self.model)
+        )
+        if self.signs and is_due and not any(SIGNATURE in part for part in parts):
+            # Gemini signs the first of a reply's calls, or else its last part.
+            signed = next((part for part in parts if "functionCall" in part), parts[-1])
+            signed[SIGNATURE] = signature_of(_signed_name(signed))
+        return parts
 
     def _label(self, number: int) -> Json:
         return {"modelVersion": self.model, "responseId": f"response-{number}"}
+
+
+def _signed_name(part: Json) -> str:
+    return maybe(inner(part, "functionCall"), "name", str)
 
 
 def _messages(content: Json, waiting: list[ToolCall]) -> Iterator[Message]:

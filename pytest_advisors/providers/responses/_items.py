@@ -62,7 +62,9 @@ def parts_in(item: Json) -> Iterator[Part]:
         yield Opaque(PROVIDER, item)
 
 
-def write_items(number: int, response: Response, custom: Collection[str]) -> list[Json]:
+def write_items(
+    number: int, response: Response, custom: Collection[str], signs: bool
+) -> list[Json]:
     items: list[Json] = []
     for part in response.message.parts:
         last = items[-1] if items else {}
@@ -87,7 +89,7 @@ def write_items(number: int, response: Response, custom: Collection[str]) -> lis
     for index, item in enumerate(items):
         if item["type"] == "reasoning" and "id" not in item:
             item["id"] = f"rs_{number}_{index}"
-            item["encrypted_content"] = signature_of(item["id"])
+            item["encrypted_content"] = signature_of(item["id"]) if signs else None
     return items or [_message(f"msg_{number}", "", response)]
 
 

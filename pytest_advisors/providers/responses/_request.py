@@ -131,7 +131,8 @@ class ResponsesRequest(OpenAIConversation):
             yield {"type": f"response.{name}", "sequence_number": index, **fields}
 
     def _output(self, number: int, response: Response) -> list[Json]:
-        return write_items(number, response, custom_names(objects(self.body, "tools")))
+        custom = custom_names(objects(self.body, "tools"))
+        return write_items(number, response, custom, self.signs)
 
     def _opening(self, number: int) -> Json:
         return {

@@ -86,7 +86,7 @@ class Replay(Dispatcher):
         model.prompts.append(prompt)
         shown = self._shown(asked.model, prompt)
         if reply := self._recording.take(shown, again=self._repeats):
-            self._replayed = True
+            self._replayed, asked.signs = True, False
             return model._prepare(reply, prompt_tokens(prompt))
         if self._records:
             raise _NotRecorded(asked, prompt, shown)

@@ -1,0 +1,222 @@
+"""The fake is strict where providers are, and only there."""
+
+import pytest
+
+from pytest_advisors import InvalidPrompt, ModelError, ToolCall, reply
+from tests.providers.support import HI, Caller
+
+THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
+MARKED = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
+
+
+def turn(role, *content):
+    return {"role": role, "content": list(content)}
+
+
+def says(*content):
+    return {"messages": [turn("user", *content)]}
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def function(name="f"):
+    return {"type": "function", "function": {"name": name}}
+
+
+def claude_tool(name="f"):
+    return {"name": name, "input_schema": {}}
+
+
+def claude_round(call_id="c", name="f", before=()):
+    use = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
+    result = {"type": "tool_result", "tool_use_id": call_id}
+    return [turn("assistant", *before, use), turn("user", result)]
+
+
+def gemini_tools(*names):
+    return {"tools": [{"functionDeclarations": [{"name": name} for name in names]}]}
+
+
+def bedrock_tools(*names):
+    specs = [{"toolSpec": {"name": name, "inputSchema": {"json": {}}}} for name in names]
+    return {"toolConfig": {"tools": specs}}
+
+
+BEDROCK_HI = turn("user", {"text": "Hi"})
+BEDROCK_ROUND = [
+    turn("assistant", {"toolUse": {"toolUseId": "c", "name": "f", "input": {}}}),
+    turn("user", {"toolResult": {"toolUseId": "c", "content": []}}),
+]
+GEMINI_CALLS = {"role": "model", "parts": [{"functionCall": {"name": "f"}}] * 2}
+GEMINI_RESULT = {"parts": [{"functionResponse": {"name": "f"}}]}
+WAV = {"type": "base64", "media_type": "audio/wav", "data": ""}
+
+# What the request changes, and how the error starts or what it then explains.
+REJECTED = {
+    "chat": [
+        ({"messages": [{"role": "user", "content": None}]}, "got null.* has no content"),
+        ({"messages": [HI, {"role": "assistant", "tool_calls": [CALL]}]}, "^An assistant .*: c"),
+        ({"messages": [{"role": "tool", "tool_call_id": "c", "content": ""}]}, "^Invalid param"),
+        (says({"type": "text", "content": "Hi"}), r"messages\[0\]: 'text' is required"),
+        (says({"type": "input_text", "text": "Hi"}), "which is Responses'"),
+        (says({"type": "image_url", "image_url": "u"}), "must be an object"),
+        ({"messages": [turn("system", IMAGE)]}, "only a user's message"),
+        ({"tools": [{"type": "function", "name": "f"}]}, r"'tools\[0\].function'"),
+        ({"tools": [claude_tool()]}, r"'tools\[0\].function'"),
+        ({"tools": [function()] * 129}, "the most is 128"),
+        ({"tool_choice": "auto"}, "only allowed when 'tools'"),
+        ({"tools": [function()], "tool_choice": function("g")}, "names 'g'"),
+        ({"temperature": -1}, "must be from 0 to 2"),
+        ({"max_tokens": 0}, "must be 1 or more"),
+        ({"stream_options": {"include_usage": True}}, "is not streamed"),
+        ({"system": "Be brief."}, "^Unknown parameter: 'system'"),
+    ],
+    "responses": [
+        ({"input": [turn("user", text("Hi"))]}, "must be input_text"),
+        ({"input": [turn("assistant", {"type": "input_text", "text": "a"})]}, "be output_text"),
+        ({"input": [HI | {"tool_calls": [CALL]}]}, "type function_call"),
+        ({"input": [{"role": "user"}]}, "has no content"),
+        ({"input": [{"role": "tool", "content": "2"}]}, "'role' must be one of"),
+        ({"tools": [function()]}, "Chat Completions' shape"),
+        ({"max_tokens": 99}, "here it is max_output_tokens"),
+        ({"max_output_tokens": 15}, "16 or more"),
+    ],
+    "anthropic": [
+        ({"max_tokens": None}, "^max_tokens: Field required"),
+        ({"system": "Be brief.", "messages": []}, "at least one message"),
+        (says(text(" \n")), "non-whitespace"),
+        ({"messages": [HI, turn("assistant", text("So "))]}, "trailing whitespace"),
+        ({"messages": [HI | {"tool_calls": [CALL]}]}, "OpenAI's tool_calls"),
+        (says(IMAGE), "which is OpenAI's"),
+        (says({"type": "document", "source": WAV}), "should be application/pdf"),
+        ({"messages": [HI, claude_round()[0], HI]}, "^`tool_use` ids were found without .*: c"),
+        ({"messages": [HI, *claude_round("functions.f:0")]}, "tool_use.id"),
+        (
+            {"messages": [HI, turn("assistant", {"type": "thinking", "thinking": "Hm"}), HI]},
+            "signat",
+        ),
+        ({"tools": [function()]}, "OpenAI's shape"),
+        ({"tools": [{"name": "f"}]}, "no input_schema"),
+        ({"tools": [claude_tool("a" * 129)]}, "1 to 128"),
+        ({"tools": [claude_tool()] * 2}, "must be unique"),
+        ({"tool_choice": "auto"}, "must be an object"),
+        ({"temperature": 1.5}, "from 0 to 1"),
+        ({"response_format": {}}, "Extra inputs"),
+        (THINKING | {"max_tokens": 1024}, "must be greater than"),
+        (THINKING | {"temperature": 0}, "only be set to 1"),
+        (THINKING | {"tool_choice": {"type": "any"}}, "forces tool use"),
+        ({"thinking": {"type": "enabled", "budget_tokens": 9}}, "1024 or more"),
+        ({"system": [MARKED], **says(*[MARKED] * 4)}, "Found 5"),
+    ],
+    "claude on vertex": [({"anthropic_version": None}, "anthropic_version")],
+    "gemini": [
+        ({"contents": []}, "^contents is not specified"),
+        ({"contents": [{"parts": []}]}, "must not be empty"),
+        ({"contents": [{"role": "assistant", "parts": []}]}, "'role' must be one of user, model"),
+        ({"contents": [{"parts": [text("Hi")]}]}, "has no 'type'"),
+        ({"contents": [GEMINI_CALLS, GEMINI_RESULT]}, "^Please ensure that the number"),
+        ({"contents": [GEMINI_RESULT]}, "^Please ensure that function response turn"),
+        ({"messages": [HI]}, 'Unknown name "messages"'),
+        ({"generation_config": {"temperature": 1000}}, "from 0 to 2"),
+        (gemini_tools("1f"), "^Invalid function name"),
+        (gemini_tools("f", "f"), "^Duplicate function"),
+    ],
+    "bedrock": [
+        ({"messages": []}, "has no messages"),
+        ({"messages": [turn("assistant", {"text": "a"}), BEDROCK_HI]}, "only Claude"),
+        (says(), "is empty"),
+        (says({"text": ""}), "is blank"),
+        (says(text("Hi")), "a block has one key"),
+        (says({"document": {"name": "a.txt", "source": {"text": "a"}}}), "leave out the dot"),
+        (says({"text": "a"}, *[{"cachePoint": {}}] * 5), "Found 5"),
+        ({"messages": [BEDROCK_HI, *BEDROCK_ROUND]}, "^The toolConfig field must be defined"),
+        (bedrock_tools("a.b"), "regular expression"),
+        (bedrock_tools("f", "f"), "already defined"),
+    ],
+    "ollama": [(says(text("Hi")), "'content' must be a string")],
+}
+ACCEPTED = {
+    "chat": [
+        {"tools": [{"type": "openrouter:web_search"}]},
+        says({"type": "a_part_of_next_year"}),
+    ],
+    "responses": [{"input": [HI, {"type": "tool_search_call", "call_id": None, "arguments": {}}]}],
+    "anthropic": [
+        {"tools": [claude_tool("a" * 128), {"type": "mcp_toolset"}, {"type": "mcp_toolset"}]},
+        {"messages": [HI, *claude_round(before=[text(" ")]), *claude_round(name="g")]},
+        {"messages": [HI, turn("assistant")], "max_tokens": 0},
+        {"messages": [HI, *claude_round()], **THINKING},
+        THINKING | {"max_tokens": 9, "anthropic_beta": ["interleaved-thinking-2025-05-14"]},
+        says(*[MARKED] * 4),
+    ],
+    "gemini": [gemini_tools("a.b:c"), {"contents": {"parts": {"text": ""}}}],
+    "bedrock": [{"messages": [BEDROCK_HI, BEDROCK_HI, *BEDROCK_ROUND], **bedrock_tools("f")}],
+}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "changes", "words"),
+    [pytest.param(p, *case, id=f"{p}: {case[1]}") for p in REJECTED for case in REJECTED[p]],
+)
+def test_it_is_rejected_and_the_test_would_fail(protocol, changes, words):
+    caller = Caller(protocol)
+    with pytest.raises(ModelError, match=words) as caught:
+        caller.ask(changes)
+    assert caught.value.status == 400
+    [problem] = caller.provider._problems() + caller.model._problems()
+    assert InvalidPrompt.__name__ in problem or "The fake provider rejects" in problem
+
+
+@pytest.mark.parametrize(("protocol", "changes"), [(p, c) for p in ACCEPTED for c in ACCEPTED[p]])
+def test_it_is_accepted(protocol, changes):
+    assert Caller(protocol).ask(changes).text == "OK"
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("api.mistral.ai", 200),
+        ("localhost:11434", 200),
+        ("api.openai.com", 400),
+        ("gateway.example", 400),
+        ("notx.ai", 400),
+    ],
+)
+def test_a_host_known_to_be_anothers_is_spared_the_originals_rules(host, status):
+    empty_calls = {"messages": [{"role": "assistant", "content": "a", "tool_calls": []}, HI]}
+    assert Caller("chat", host=host).send(empty_calls).status == status
+    assert Caller("anthropic", host=host).send({"temperature": 1.5}).status == status
+
+
+def test_anthropics_thinking_must_come_back_as_it_went():
+    caller = Caller("anthropic", reply(reasoning="Hm", tool_calls=ToolCall("c", "f")))
+    thought, _ = caller.json(THINKING)["content"]
+
+    def send_back(*before, options=THINKING):
+        return caller.ask({"messages": [HI, *claude_round(before=before)], **options}).text
+
+    assert send_back(thought) == send_back(options={}) == "OK"
+    for altered in ({"thinking": "[masked]"}, {"signature": thought["signature"][1:]}):
+        with pytest.raises(ModelError, match="Invalid `signature` in `thinking` block"):
+            send_back(thought | altered)
+    with pytest.raises(ModelError, match="must start with a thinking block.* drops the thinking"):
+        send_back()
+
+
+def test_a_reasoning_item_must_come_back_with_the_item_that_it_led_to():
+    caller = Caller("responses", reply(reasoning="Hm", tool_calls=ToolCall("c", "f")))
+    thought, call = caller.json()["output"]
+
+    def send_back(*items):
+        result = {"type": "function_call_output", "call_id": "c", "output": "2"}
+        return caller.ask({"input": [HI, *items, result]}).text
+
+    assert send_back(thought, call) == send_back(call | {"id": None}) == "OK"
+    with pytest.raises(ModelError, match="without its required 'reasoning' item: 'rs_1_0'"):
+        send_back(call)
+    with pytest.raises(ModelError, match="could not be verified"):
+        send_back(thought | {"encrypted_content": thought["encrypted_content"][:-1]}, call)
