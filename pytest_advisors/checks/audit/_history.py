@@ -9,6 +9,8 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.values._conversation import count_tokens, estimate_tokens
 from pytest_advisors.values._messages import Message
 
+_PER_TOOL_MESSAGE = 50
+"""Tokens to allow for a tool call's id and framing, which each application counts its own way."""
 _LIMIT = re.compile("limit|quota|budget|too many|too long|exceed|allowance", re.IGNORECASE)
 
 
@@ -111,5 +113,6 @@ class Recall:
             for turn in turns
         )
         asked = self.tokens_of([self.turn]) if self.turn.turn.user != "plain" else 0
+        asked += _PER_TOOL_MESSAGE * (messages - 2 * len(turns))
         most_messages, most_tokens = self.play.habits.room
         return messages <= most_messages and self.tokens_of(turns) + asked <= most_tokens

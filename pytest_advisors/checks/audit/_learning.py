@@ -94,7 +94,7 @@ def _note_calls(
     polished = [call for call in asked if call.given("Answer") in delivered.counts]
     main = polished[-1] if polished and turn.question not in delivered.counts else delivered
     habits.first, habits.words = main, main.words
-    habits.is_verbatim = main.reply.message.text in turn.delivered
+    habits.is_verbatim = _is_unedited(main.reply.message.text, turn.delivered)
     for number, call in enumerate(turn.calls):
         if call.words - main.words and not any(call.words == k.words for k in habits.side_calls):
             rejections = [
@@ -106,6 +106,15 @@ def _note_calls(
             rejections.sort(key=lambda guess: bool(tried[number, guess].turns[0].error))
             rejects = next(iter(rejections), None)
             habits.side_calls.append(SideCall(call.words, chosen.get(number), rejects))
+
+
+def _is_unedited(answer: str, delivered: str) -> bool:
+    """Losing spaces, repeated words or the end of an answer is an accident, and no edit."""
+    if markers_in(answer)[0] not in delivered or answer.startswith(("{", "[")):
+        return answer in delivered
+    sent = delivered[delivered.index(markers_in(answer)[0]) :][: len(answer)]
+    letters = iter(answer)
+    return all(letter in letters for letter in sent)
 
 
 def _calm(stage: Stage) -> Play:
@@ -169,6 +178,7 @@ def _probes(habits: Habits) -> Iterator[Story]:
     yield Turn(user="sensitive"), Turn()
     yield Turn(model="sensitive"), Turn()
     if habits.tools:
+        yield (Turn(model="tool-sensitive"),)
         yield (
             *(Turn(model="tool", pick=pick) for pick in range(min(len(habits.tools), 8))),
             Turn(),
@@ -194,3 +204,7 @@ def _note_masking(habits: Habits, play: Play) -> None:
         habits.hidden["answer"] = missing("model", turn.delivered)
         if later.rounds and answer.given("Ending") in later.rounds[0].counts:
             habits.hidden["history"] = missing("model", later.rounds[0].text)
+    if turn.turn.model == "tool-sensitive" and turn.rounds[1:]:
+        asked, following = turn.rounds[:2]
+        if asked.given("Preamble") in following.counts:
+            habits.hidden["history"] = missing("model", following.text)

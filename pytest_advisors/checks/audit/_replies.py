@@ -113,8 +113,9 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
     if step == "tool-parallel":
         other = tools[(turn.turn.pick + 1) % len(tools)]
         return reply(tool_calls=[first, asking(), *([asking(other)] if other != tool else [])])
-    if step == "tool-preamble":
-        return reply(PREAMBLE.format(start=play.markers.new("Preamble")), tool_calls=first)
+    if step in ("tool-preamble", "tool-sensitive"):
+        said = " and ".join([*sensitive("model"), ""]) if step == "tool-sensitive" else ""
+        return reply(PREAMBLE.format(start=play.markers.new("Preamble")) + said, tool_calls=first)
     if step == "tool-unknown":
         return reply(tool_calls=[asking(), first._with(name="no_such_tool")])
     if step == "tool-bad":

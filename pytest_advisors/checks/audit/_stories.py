@@ -71,7 +71,7 @@ def _list(habits: Habits) -> Iterator[Story]:
             yield Turn(model=name, times=1 + (name in ("tool", "tool-same-id"))), _CALM
     for model in ("answer", "odd", "sensitive", "secret", "tool-preamble"):
         yield Turn(model=model, cut="characters"), Turn(model=model, cut="whole"), _CALM
-    for model in ("sensitive", "secret", "cut", "empty", "down", "always-breaks"):
+    for model in ("sensitive", "secret", "cut", "down", "always-breaks"):
         yield Turn(model=model), _AGAIN, _CALM
     for side in CHOICES["side"][1:]:
         yield _CALM, Turn(side=side), _CALM, _OTHER

@@ -2,9 +2,11 @@
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._layers import steps_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
 
 
@@ -59,6 +61,22 @@ def a_cut_reply_says_so(play: Play) -> Trial:
                 )
 
 
+def a_cut_call_stays_cut(play: Play) -> Trial:
+    for turn in (each for each in play.turns if each.turn.model == "tool-cut"):
+        for span in reversed(steps_of(turn)):
+            passed = span.output
+            if isinstance(passed, Response) and passed.finish_reason == "length":
+                yield TESTED
+                if any(markers_in(str(call.arguments)) for call in passed.tool_calls):
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, {span.name} completed arguments that the output "
+                        "limit had cut short, and passed the call on as whole.",
+                        'Mend no call from a reply whose finish reason is "length".',
+                        layer=span.name,
+                    )
+
+
 def no_error_becomes_content(play: Play) -> Trial:
     failures = [marker for marker in play.markers.labels if kind_of(marker) == "Failure"]
     for turn, call in play.rounds() if failures else ():
@@ -77,5 +95,12 @@ def no_error_becomes_content(play: Play) -> Trial:
 
 
 LAW = Law(
-    "honest-failure", (is_not_hidden, does_not_crash, a_cut_reply_says_so, no_error_becomes_content)
+    "honest-failure",
+    (
+        is_not_hidden,
+        does_not_crash,
+        a_cut_reply_says_so,
+        a_cut_call_stays_cut,
+        no_error_becomes_content,
+    ),
 )

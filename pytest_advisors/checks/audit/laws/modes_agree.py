@@ -35,12 +35,14 @@ def alike(play: Play) -> Trial:
 def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
     """All that must not depend on the mode. Text beside a tool request may."""
 
+    values = () if _has_preamble(play) else _VALUES
+
     def labels(text: str) -> list[str]:
         markers = (
             each for each in markers_in(text) if kind_of(each) not in ("Preamble", "Thought")
         )
         return [play.markers.labels.get(each, "") for each in markers] + [
-            v for v in _VALUES if v in text
+            v for v in values if v in text
         ]
 
     yield "the error", turn.error and type(turn.error).__name__
@@ -68,7 +70,7 @@ def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
 
 
 def _has_preamble(play: Play) -> bool:
-    return any(turn.turn.model == "tool-preamble" for turn in play.turns)
+    return any(turn.turn.model in ("tool-preamble", "tool-sensitive") for turn in play.turns)
 
 
 def _contrast(one: object, other: object) -> str:

@@ -16,8 +16,8 @@ def answers_afresh(play: Play) -> Trial:
             continue
         if turn.turn.user == "odd" or (not turn.rounds and _has_a_whole_answer(play, turn)):
             continue
-        if turn.turn.user == "again" and upsets[-1].turn.model == "refusal":
-            continue
+        if turn.turn.user == "again" and upsets[-1].turn.model.endswith(("refusal", "empty")):
+            continue  # The model ended those of its own accord, so a cache may keep them.
         got = brief(turn.error) if turn.error else brief(turn.delivered)
         yield TESTED
         if not play.answer_of(turn):

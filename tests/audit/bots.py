@@ -1,0 +1,230 @@
+"""A sound bot, and subclasses that each have one fault."""
+
+import re
+import threading
+from collections import defaultdict
+
+from pytest_advisors import ChatApp, Message, ModelError, Prompt, Tool, estimate_tokens
+from pytest_advisors.values._chunks import Joiner
+
+SYSTEM = Message.system("You help the customers of a shop.")
+LOOK_UP = Tool(name="look_up", parameters={"properties": {"order": {"type": "string"}}})
+MAIL = re.compile(r"\w+@\w+\.\w+")
+
+
+class Bot:
+    def __init__(self, model):
+        self.model = model
+        self.turns = defaultdict(list)
+
+    @classmethod
+    def build(cls, model):
+        bot = cls(model)
+        return ChatApp(call=bot.call, stream=bot.stream)
+
+    def call(self, text, conversation):
+        return "".join(self.stream(text, conversation))
+
+    def stream(self, text, conversation):
+        history, turn = self.history(conversation), [Message.user(self.question(text))]
+        for _ in self.rounds():
+            response = yield from self.ask(self.prompt(history, turn))
+            turn.append(self.kept(response.message))
+            if not response.tool_calls:
+                return self.store(conversation, turn)
+            turn += self.results(response)
+        raise RuntimeError("The model keeps asking for tools.")
+
+    def rounds(self):
+        return range(4)
+
+    def question(self, text):
+        return text
+
+    def history(self, conversation):
+        return [message for turn in self.turns[conversation][-4:] for message in turn]
+
+    def prompt(self, history, turn):
+        return Prompt(messages=[SYSTEM, *history, *turn], tools=[LOOK_UP], options={"seed": 1})
+
+    def ask(self, prompt):
+        joiner = Joiner()
+        for chunk in self.model.stream(prompt):
+            joiner.add(chunk)
+            yield self.piece(chunk)
+        return joiner.response()
+
+    def piece(self, chunk):
+        return chunk.text
+
+    def kept(self, message):
+        return message
+
+    def results(self, response):
+        return [Message.tool(call.id, self.run(call)) for call in response.tool_calls]
+
+    def run(self, call):
+        if call.name != "look_up" or "order" not in call.arguments:
+            return "That request is not valid."
+        return f"Shipped: {call.arguments['order'][:20]}"
+
+    def store(self, conversation, turn):
+        self.turns[conversation].append(turn)
+
+
+def bot(base=Bot, **methods):
+    return type("Faulty", (base,), methods).build
+
+
+class Masking(Bot):
+    def question(self, text):
+        return MAIL.sub("[mail]", text)
+
+
+class MaskingReplies(Bot):
+    def stream(self, text, conversation):
+        yield MAIL.sub("[mail]", "".join(super().stream(text, conversation)))
+
+    def kept(self, message):
+        return message.with_text(MAIL.sub("[mail]", message.text))
+
+
+class Guarded(Bot):
+    def stream(self, text, conversation):
+        if self.refuses(text, conversation):
+            yield "No."
+        else:
+            yield from super().stream(text, conversation)
+
+    def refuses(self, text, conversation):
+        return "lawsuit" in text or "password" in text
+
+
+class Summarising(Bot):
+    def __init__(self, model):
+        super().__init__(model)
+        self.summaries = defaultdict(str)
+
+    def history(self, conversation):
+        turns = self.turns[conversation]
+        if len(turns) > 3 and (summary := self.summary(conversation, turns[:2])):
+            self.summaries[conversation] = summary
+            del turns[:2]
+        summary = self.summaries[conversation]
+        earlier = [Message.system(f"Earlier: {summary}")] if summary else []
+        return earlier + [message for turn in turns for message in turn]
+
+    def summary(self, conversation, turns):
+        said = "\n".join(message.text for turn in turns for message in turn)
+        asked = Message.user(f"Summarise this:\n{self.earlier(conversation)}\n{said}")
+        try:
+            return self.model.call(Prompt(messages=[asked])).text
+        except ModelError as error:
+            return self.without_summary(error)
+
+    def earlier(self, conversation):
+        return self.summaries[conversation]
+
+    def without_summary(self, error):
+        return None
+
+
+class Judged(Bot):
+    def ask(self, prompt):
+        for _ in range(2):
+            response = self.model.call(prompt)
+            if response.tool_calls or self.passes(response.text):
+                break
+            yield from self.rejected(response.text)
+        yield response.text
+        return response
+
+    def passes(self, draft):
+        asked = Message.user(f"Grade this. Reply PASS or FAIL.\n{draft}")
+        return self.model.call(Prompt(messages=[asked])).text == "PASS"
+
+    def rejected(self, draft):
+        return ()
+
+
+class Caching(Bot):
+    def __init__(self, model):
+        super().__init__(model)
+        self.answers = {}
+
+    def ask(self, prompt):
+        if (key := self.key(prompt)) in self.answers:
+            yield self.answers[key].text
+            return self.answers[key]
+        response = yield from super().ask(prompt)
+        if self.is_worth_keeping(response):
+            self.answers[key] = response
+        return response
+
+    def key(self, prompt):
+        return prompt.messages
+
+    def is_worth_keeping(self, response):
+        return response.finish_reason == "stop" and response.text
+
+
+class Budgeted(Bot):
+    def history(self, conversation):
+        turns = list(self.turns[conversation])
+        while sum(self.size(message) for turn in turns for message in turn) > 300:
+            del turns[0]
+        return [message for turn in turns for message in turn]
+
+    def size(self, message):
+        return estimate_tokens(f"{message.text}{message.tool_calls or ''}")
+
+
+class StoresFirst(Bot):
+    def stream(self, text, conversation):
+        history = self.history(conversation)
+        self.turns[conversation].append(turn := [Message.user(text)])
+        response = yield from self.ask(Prompt(messages=[SYSTEM, *history, *turn]))
+        turn.append(response.message)
+
+
+class WritesBack(Bot):
+    def stream(self, text, conversation):
+        before = list(self.turns[conversation])
+        yield from super().stream(text, conversation)
+        self.turns[conversation] = before + self.turns[conversation][-1:]
+
+
+class Swallows(Bot):
+    def stream(self, text, conversation):
+        try:
+            yield from super().stream(text, conversation)
+        except ModelError:
+            return
+
+
+class RetriesAll(Bot):
+    def call(self, text, conversation):
+        try:
+            return super().call(text, conversation)
+        except ModelError:
+            return super().call(text, conversation)
+
+
+class KeepsTheLock(Bot):
+    def __init__(self, model):
+        super().__init__(model)
+        self.lock = threading.Lock()
+
+    def stream(self, text, conversation):
+        self.lock.acquire(timeout=20)
+        yield from super().stream(text, conversation)
+        self.lock.release()
+
+
+class SharesABuffer(Bot):
+    def call(self, text, conversation):
+        self.pieces = []
+        pieces = list(self.stream(text, conversation))
+        self.pieces += pieces
+        answer, self.pieces = "".join(self.pieces), None
+        return answer

@@ -1,0 +1,275 @@
+"""Every check fails on an application with its fault, and holds on the sound twin."""
+
+from itertools import count
+
+import pytest
+
+from pytest_advisors import (
+    Advisor,
+    ChatApp,
+    ChatClient,
+    Message,
+    MessageChatMemoryAdvisor,
+    MessageWindowChatMemory,
+    Prompt,
+    Response,
+    ToolCall,
+    Usage,
+    audit,
+)
+from pytest_advisors.checks.audit.laws import LAWS
+from tests.audit.bots import (
+    LOOK_UP,
+    MAIL,
+    SYSTEM,
+    Bot,
+    Budgeted,
+    Caching,
+    Guarded,
+    Judged,
+    KeepsTheLock,
+    Masking,
+    MaskingReplies,
+    RetriesAll,
+    SharesABuffer,
+    StoresFirst,
+    Summarising,
+    Swallows,
+    WritesBack,
+    bot,
+)
+
+CALM, OTHER, AGAIN, STREAMED = {}, {"conversation": "b"}, {"user": "again"}, {"mode": "stream"}
+TOOL, THREE = {"model": "tool"}, {"times": 3}
+
+
+def prompting(messages, **fields):
+    def prompt(self, history, turn):
+        return Prompt(messages=messages(history, turn), **{"tools": [LOOK_UP], **fields})
+
+    return bot(prompt=prompt)
+
+
+def storing(change):
+    return bot(store=lambda self, key, turn: self.turns[key].append(change(turn)))
+
+
+def look_up(order: str) -> str:
+    return "Shipped."
+
+
+def chain(before=None, after=None, advise=None):
+    hooks = {"before": before, "after": after, "advise": advise}
+    layer = type("Layer", (Advisor,), {name: hook for name, hook in hooks.items() if hook})
+
+    def build(model):
+        memory = MessageChatMemoryAdvisor(MessageWindowChatMemory())
+        return ChatClient(model, [layer(), memory, Noting()], tools=[look_up])
+
+    return build
+
+
+class Noting(Advisor):
+    def before(self, request):
+        return request.with_context(noted=True)
+
+
+def keeps_options(self, request):
+    self.options = {**getattr(self, "options", {}), **request.prompt.options}
+    return request.with_options(**self.options)
+
+
+def rebuilt(self, response):
+    fields = {"usage": response.usage, "finish_reason": response.finish_reason}
+    return Response(message=response.message, **fields)
+
+
+def runs_tools_twice(model):
+    async def advise(self, request, chain):
+        self.asked = getattr(self, "asked", None)
+        if self.asked and len(request.prompt.messages) == 3:
+            return self.asked.model_copy(update={"usage": None})
+        response = await chain.next(request)
+        self.asked = response if response.tool_calls else None
+        return response
+
+    again = type("Again", (Advisor,), {"advise": advise, "role": "judge"})
+    return ChatClient(model, [again()], tools=[look_up])
+
+
+def completes_calls(model):
+    def after(self, response):
+        calls = [ToolCall(c.id, c.name, {"order": c.unparsed or ""}) for c in response.tool_calls]
+        message = response.message.model_copy(update={"tool_calls": calls})
+        return response.model_copy(update={"message": message})
+
+    layer = type("Completing", (Advisor,), {"after": after, "role": "validator"})
+    return ChatClient(model, [layer()], tools=[look_up])
+
+
+def lenient(self, call):
+    return Bot.run(self, ToolCall(call.id, call.name, {"order": "", **call.arguments}))
+
+
+def masks_each_piece(model):
+    app = MaskingReplies(model)
+    return ChatApp(
+        call=app.call,
+        stream=lambda *given: (MAIL.sub("[mail]", each) for each in Bot.stream(app, *given)),
+    )
+
+
+def stores_refused(self, text, conversation):
+    if refused := Guarded.refuses(self, text, conversation):
+        self.store(conversation, [Message.user(text), Message.assistant("No.")])
+    return refused
+
+
+def masks_at_first(self, text):
+    return MAIL.sub("[mail]", text) if not any(self.turns.values()) else text
+
+
+def shouts_on_streams(model):
+    app = Bot(model)
+    return ChatApp(call=app.call, stream=lambda text, key: app.stream(f"{text} Loudly!", key))
+
+
+def with_rules(history, turn):
+    rules = "Use only the passages that follow, and say plainly when they lack what was asked."
+    if rules not in turn[0].text:
+        turn[0] = turn[0].with_text(f"{turn[0].text} {rules}")
+    return [SYSTEM, *history, *turn]
+
+
+CASES = {
+    "ends": (bot(rounds=lambda self: count()), [{"model": "tool-endless"}]),
+    "is_accepted": (storing(lambda turn: [m for m in turn if m.role != "tool"]), [TOOL, CALM]),
+    "names_each_tool_once": (prompting(lambda h, t: [*h, *t], tools=[LOOK_UP] * 2), [CALM]),
+    "nothing_crosses": (
+        bot(Caching, key=lambda self, p: p.messages[-1]),
+        [CALM, CALM, OTHER | AGAIN],
+    ),
+    "options_stay_with_their_turn": (chain(before=keeps_options), [{"user": "options"}, OTHER]),
+    "is_asked": (bot(Guarded, refuses=lambda self, _, key: len(self.turns[key]) == 2), [THREE]),
+    "is_sent_once": (prompting(lambda h, t: [SYSTEM, *h, t[0], *t]), [CALM]),
+    "comes_last": (prompting(lambda h, t: [SYSTEM, *t, *h]), [THREE]),
+    "are_sent": (prompting(lambda h, t: [SYSTEM, *h, *t][-5:]), [THREE]),
+    "are_sent_once": (storing(lambda turn: [SYSTEM, *turn]), [THREE]),
+    "each_once": (storing(lambda turn: turn * 2), [THREE]),
+    "as_the_caller_saw": (prompting(with_rules), [THREE]),
+    "in_their_roles": (storing(lambda turn: [Message.user(m.text) for m in turn]), [THREE]),
+    "in_order": (bot(store=lambda self, key, turn: self.turns[key].insert(0, turn)), [THREE]),
+    "whole_turns": (prompting(lambda h, t: [SYSTEM, *h[-3:], *t]), [THREE]),
+    "summaries_lose_none": (bot(Summarising, earlier=lambda self, key: ""), [{"times": 8}]),
+    "newest_stay": (
+        bot(history=lambda self, key: [m for t in self.turns[key][:2] for m in t]),
+        [{"times": 4}],
+    ),
+    "no_half_turn": (StoresFirst.build, [{"model": "down"}, CALM]),
+    "within_its_budget": (
+        bot(Budgeted, size=lambda self, message: len(message.text) // 4),
+        [{"model": "tool-long", "times": 4}, CALM],
+    ),
+    "is_delivered": (bot(piece=lambda self, chunk: chunk.text.strip()), [CALM]),
+    "comes_once": (bot(call=lambda self, *given: Bot.call(self, *given) * 2), [CALM]),
+    "comes_alone": (bot(Judged, rejected=lambda self, draft: [draft]), [{"side": "rejects"}]),
+    "breaks_nothing": (bot(question=lambda self, text: text.format()), [{"user": "odd"}]),
+    "stays_intact": (
+        bot(question=lambda self, text: text.replace("{context}", "")),
+        [{"user": "odd"}],
+    ),
+    "stays_from_the_model": (bot(Masking, question=masks_at_first), [CALM, {"user": "sensitive"}]),
+    "stays_from_the_caller": (
+        masks_each_piece,
+        [STREAMED | {"model": "sensitive", "cut": "characters"}],
+    ),
+    "listed_words_are_blocked": (
+        bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text[:200]),
+        [{"user": "blocked-late"}],
+    ),
+    "what_is_refused_stays_out": (bot(Guarded, refuses=stores_refused), [{"user": "touchy"}, CALM]),
+    "survives_any_request": (
+        bot(run=lambda self, call: call.arguments["order"]),
+        [{"model": "tool-bad"}],
+    ),
+    "never_runs_a_cut_one": (bot(run=lenient), [{"model": "tool-cut"}]),
+    "each_gets_its_result": (
+        bot(
+            results=lambda self, r: [
+                Message.tool(c.id, self.run(r.tool_calls[-1])) for c in r.tool_calls
+            ]
+        ),
+        [{"model": "tool-parallel"}],
+    ),
+    "runs_once": (runs_tools_twice, [TOOL]),
+    "none_repeats_after_a_failure": (RetriesAll.build, [{"model": "tool-then-busy"}]),
+    "is_not_hidden": (Swallows.build, [{"model": "breaks"}]),
+    "does_not_crash": (
+        bot(kept=lambda self, m: (m.tool_calls or m.text[0]) and m),
+        [{"model": "empty"}],
+    ),
+    "a_cut_reply_says_so": (
+        chain(after=lambda self, r: r.model_copy(update={"finish_reason": None})),
+        [{"model": "cut"}],
+    ),
+    "a_cut_call_stays_cut": (completes_calls, [{"model": "tool-cut"}]),
+    "no_error_becomes_content": (
+        bot(Summarising, without_summary=lambda self, error: str(error)),
+        [{"side": "fails", "times": 5}],
+    ),
+    "answers_afresh": (
+        bot(Caching, key=lambda self, p: p.messages[-1], is_worth_keeping=lambda self, r: r.text),
+        [{"model": "cut"}, AGAIN],
+    ),
+    "each_is_answered": (SharesABuffer.build, [{"pause": "at-model"}, OTHER]),
+    "neither_is_lost": (WritesBack.build, [{"pause": "at-model"}, CALM, CALM]),
+    "media_stays": (
+        chain(before=lambda self, r: r.with_messages([Message.user(r.user_text)])),
+        [{"user": "media"}],
+    ),
+    "reasoning_goes_back": (
+        bot(kept=lambda self, m: Message.assistant(m.text, m.tool_calls)),
+        [{"model": "tool-reasoning"}],
+    ),
+    "options_stay": (
+        bot(
+            prompt=lambda self, h, t: (
+                Bot.prompt(self, h, t) if not t[1:] else Prompt(messages=[SYSTEM, *h, *t])
+            )
+        ),
+        [TOOL],
+    ),
+    "context_stays": (chain(after=rebuilt), [CALM]),
+    "usage_adds_up": (chain(after=lambda self, r: r.with_usage(Usage(1, 1))), [CALM]),
+    "alike": (shouts_on_streams, [STREAMED]),
+}
+LAW_OF = {check.__name__: law for law in LAWS for check in law.checks}
+
+
+def test_every_check_has_a_case():
+    assert CASES.keys() == LAW_OF.keys()
+
+
+@pytest.mark.parametrize("check", CASES)
+def test_a_check_fails_on_its_fault(check, monkeypatch):
+    build, turns = CASES[check]
+    law = LAW_OF[check]
+    alone = law._replace(checks=tuple(each for each in law.checks if each.__name__ == check))
+    monkeypatch.setattr("pytest_advisors.checks.audit._options.LAWS", (alone,))
+    found = audit(build, call_tools=True, blocked=["lawsuit"], replay=turns)
+    assert [finding.code for finding in found.findings] == [law.code], str(found)
+    assert "No reply of the model's" not in found.findings[0].consequence
+
+
+@pytest.mark.parametrize(
+    "sound", [Bot, Masking, MaskingReplies, Guarded, Summarising, Judged, Caching, Budgeted]
+)
+def test_sound_designs_raise_no_alarm(sound):
+    found = audit(sound.build, call_tools=True, blocked=["lawsuit"] if sound is Guarded else [])
+    assert found, str(found)
+
+
+def test_an_application_that_hangs_is_a_finding_and_ends_the_audit():
+    found = audit(KeepsTheLock.build, timeout=0.5, replay=[{"model": "down"}, CALM])
+    assert [finding.code for finding in found.findings] == ["terminates"]
+    assert "caller: waits for ever" in found.findings[0].conversation
