@@ -297,6 +297,23 @@ def test_what_differs_in_every_run_is_not_blamed_on_a_mutant(mutate):
     }
 
 
+def test_a_history_that_grows_with_every_rerun_hides_no_survivor(mutate):
+    source = """
+    from pytest_advisors import *
+
+    chain = [SafeGuardAdvisor(["x"]), MessageChatMemoryAdvisor(MessageWindowChatMemory())]
+    CLIENT = ChatClient(FakeChatModel(default="ok"), chain)
+
+    def test_it():
+        CLIENT.call("Hi", conversation_id="c")
+    """
+    assert mutate(source).statuses == {
+        "MessageChatMemoryAdvisor:drop": "survived",
+        "MessageChatMemoryAdvisor:ignore-request": "survived",
+        "SafeGuardAdvisor:drop": "untested",
+    }
+
+
 @pytest.mark.parametrize(
     "test",
     [

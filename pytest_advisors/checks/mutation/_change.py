@@ -74,7 +74,8 @@ def _stands_out(value: object, *unchanged: object) -> bool:
     """Whether it differs from the two unchanged values in a word on which they agree."""
     words, one, other = (_WORD.findall(_text(each)) for each in (value, *unchanged))
     if len(one) != len(other):
-        return False
+        # A history that outlives the test grows with every run, unless the mutant cuts it.
+        return isinstance(value, list) and len(words) < min(len(one), len(other))
     return len(words) != len(one) or any(
         a == b != word for word, a, b in zip(words, one, other, strict=True)
     )
