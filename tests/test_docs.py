@@ -11,7 +11,8 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(
-    r"(?P<fails><!-- fails -->\n)?```python\n(?P<code>.*?)```\n"
+    r"(?P<fails><!-- fails -->\n)?(?:<!-- options: (?P<options>[^\n]*) -->\n)?"
+    r"```python\n(?P<code>.*?)```\n"
     r"(?:[^`#]*```text\n(?P<output>.*?)```)?",
     re.DOTALL,
 )
@@ -37,7 +38,8 @@ def test_an_example(example, run, pytester, monkeypatch, idle_url):
                 monkeypatch.setenv(name, running.enter_context(server()))
         # An inner run forgets what it imports, and compiled modules cannot load twice.
         apart = re.search("openai|anthropic|integrations", example["code"])
-        result = run(example["code"], "-s", "--snapshot-update", apart=bool(apart))
+        options = (example["options"] or "").split()
+        result = run(example["code"], "-s", "--snapshot-update", *options, apart=bool(apart))
     passed = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
     assert result.ret in ([pytest.ExitCode.TESTS_FAILED] if example["fails"] else passed)
     for line in (example["output"] or "").splitlines():
