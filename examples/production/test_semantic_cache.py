@@ -59,7 +59,18 @@ def test_a_cached_answer_never_stands_for_an_action(fake_model, fake_tools):
     assert len(fake_tools.calls) == 2
 
 
+TENANTS = [{"context": {"tenant": name}} for name in ("acme", "globex")]
+SAME_FIRST_QUESTION = [{}, {"conversation": "b", "user": "again"}]
+
+
 def test_the_cache_is_sound():
-    assert_sound(
-        bot, arguments=[{"context": {"tenant": name}} for name in ("acme", "globex")], depth=0
-    )
+    assert_sound(bot, arguments=TENANTS, depth=0)
+    assert_sound(bot, arguments=TENANTS, replay=SAME_FIRST_QUESTION)
+
+
+def test_the_audit_finds_a_cache_that_tenants_share():
+    def shared(model):
+        return ChatClient(model, [SemanticCache(FakeVectorStore(), scope=())])
+
+    with pytest.raises(AssertionError, match=r"\[isolation\]"):
+        assert_sound(shared, arguments=TENANTS, replay=SAME_FIRST_QUESTION)

@@ -197,7 +197,8 @@ def kept_tools(tools: Tools) -> Iterable[Tool]:
 
 def as_tools(tools: Tools, *, after: Iterable[Tool] = ()) -> tuple[Tool, ...]:
     named = {each.name: each for each in after}
-    for each in map(as_tool, [tools] if callable(tools) or _is_foreign(tools) else tools):
+    functions: Any = [tools] if callable(tools) or _is_foreign(tools) else tools
+    for each in map(as_tool, functions):
         if type(each) is _MethodTool:
             raise TypeError(
                 f"Tool {each.name!r} is a method, and has no `self` yet. "
