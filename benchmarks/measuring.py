@@ -9,7 +9,7 @@ ROUNDS = 25
 SECONDS_A_ROUND = 0.05
 
 
-def microseconds(cases):
+def microseconds(cases, rounds=ROUNDS):
     """For each function, plain or async, the least CPU time that a call took in any round."""
     with asyncio.Runner() as runner:
 
@@ -31,8 +31,8 @@ def microseconds(cases):
             timed(function, 1)
         gc.freeze()  # What the frameworks import is no part of anybody's request.
         calls = {name: max(1, int(SECONDS_A_ROUND / timed(f, 2))) for name, f in cases.items()}
-        rounds = [{name: timed(f, calls[name]) for name, f in cases.items()} for _ in range(ROUNDS)]
-    return {name: min(each[name] for each in rounds) * 1e6 for name in cases}
+        times = [{name: timed(f, calls[name]) for name, f in cases.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in times) * 1e6 for name in cases}
 
 
 def print_table(heading, rows):

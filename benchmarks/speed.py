@@ -6,15 +6,18 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
 import httpx2
 import openai
 import subjects
+import vcr
 from measuring import microseconds, print_table
 
-from pytest_advisors import ChatClient, FakeChatModel, FakeLlmApi, explore_orders
+from pytest_advisors import ChatClient, FakeChatModel, FakeLlmApi, FakeLlmServer, explore_orders
+from pytest_advisors.wire.recording._api import RecordedLlmApi
 
 LIBRARIES = {
     "pytest-advisors": subjects.ours,
@@ -23,6 +26,9 @@ LIBRARIES = {
     "openai-agents": subjects.openai_agents,
 }
 LAYERS, CALLS, STREAMS = (0, 5, 50), ("call", "acall"), ("stream", "astream")
+QUESTION = {"role": "user", "content": "Hi"}
+TURN = [{"role": role, "content": "Some words of a turn. " * 20} for role in ("user", "assistant")]
+CONVERSATIONS = {"1 message": [QUESTION], "21 messages": [*TURN * 10, QUESTION]}
 
 
 def requests():
@@ -70,23 +76,65 @@ def orders():
 
 
 def wire():
-    def sending(client):
-        asked = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-        return lambda: client.chat.completions.create(**asked)
-
-    with FakeLlmApi(FakeChatModel(default="Hello")):
-        # Neither client opens a socket.
-        faked = sending(openai.OpenAI(base_url="http://127.0.0.1:9/v1"))
-        body = faked().to_dict()
-        transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=body))
-        bare = openai.OpenAI(
-            base_url="http://127.0.0.1:9/v1", http_client=httpx2.Client(transport=transport)
+    """No client here opens a socket."""
+    for name, messages in CONVERSATIONS.items():
+        with FakeLlmApi(FakeChatModel(default="Hello")):
+            faked = sending(messages)
+            body = faked().to_dict()
+            transport = httpx2.MockTransport(lambda _, body=body: httpx2.Response(200, json=body))
+            bare = sending(messages, http_client=httpx2.Client(transport=transport))
+            cost = microseconds({"ours": faked, "bare": bare})
+        print(
+            f"fake_llm_api, {name}: {cost['ours'] / cost['bare']:.2f}x a bare MockTransport "
+            f"({cost['ours']:.0f} and {cost['bare']:.0f} µs)"
         )
-        cost = microseconds({"ours": faked, "bare": sending(bare)})
-    print(
-        f"fake_llm_api: {cost['ours'] / cost['bare']:.2f}x a bare MockTransport "
-        f"({cost['ours']:.0f} and {cost['bare']:.0f} µs)"
-    )
+
+
+def replay():
+    """Each side records from a server on loopback, which is stopped before the replays."""
+    for name, messages in CONVERSATIONS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            cost = replay_costs(messages, Path(folder))
+        for whole, what in enumerate(("a request", "opening the file and one request")):
+            ours, theirs = cost["ours", whole], cost["vcrpy", whole]
+            print(
+                f"replay, {name}, {what}: {theirs / ours:.2f}x cheaper than vcrpy "
+                f"({ours:,.0f} and {theirs:,.0f} µs)"
+            )
+
+
+def replay_costs(messages, folder):
+    def ours(records=False):
+        api = RecordedLlmApi(FakeChatModel(), folder / "ours.yaml", records=records, command="")
+        api._repeats = True
+        return api
+
+    def vcrpy(records=False):
+        mode = "all" if records else "none"
+        return vcr.use_cassette(folder / "vcr.yaml", record_mode=mode, allow_playback_repeats=True)
+
+    def whole_test(opened):
+        with opened():
+            assert send().choices[0].message.content == "Hello"
+
+    with FakeLlmServer(FakeChatModel(default="Hello")) as server:
+        send = sending(messages, server.url)
+        with ours(records=True) as api:
+            send(), api._save()
+        with vcrpy(records=True):
+            send()
+    # Both patch the same library, so the requests take turns by the block.
+    sides, rounds = {"ours": ours, "vcrpy": vcrpy}, []
+    for name, opened in [*sides.items()] * 3:
+        with opened():
+            rounds.append((name, microseconds({name: send}, rounds=8)[name]))
+    tests = microseconds({(name, True): partial(whole_test, each) for name, each in sides.items()})
+    return tests | {(name, False): min(t for n, t in rounds if n == name) for name in sides}
+
+
+def sending(messages, url="http://127.0.0.1:9", **options):
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key="dummy", **options)
+    return lambda: client.chat.completions.create(model="m", messages=messages)
 
 
 def start_up():
@@ -119,6 +167,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    for part in (requests, streams, orders, wire, start_up):
+    for part in (requests, streams, orders, wire, replay, start_up):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

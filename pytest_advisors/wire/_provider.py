@@ -68,7 +68,8 @@ class FakeProvider:
                 404,
                 f"{request.method} {request.path} is not an endpoint that pytest-advisors fakes. "
                 f"It answers POST to: {names}. Patch that SDK method in the test, "
-                "or give the client a MockTransport.",
+                "or give the client a MockTransport. Simplest is a route, on fake_llm_api or "
+                f"fake_llm_server: .router.{request.method.lower()}({request.path!r}).respond(...)",
             )
         if endpoint.action == "models":
             known = [*self._routes, "fake-model"]

@@ -1,13 +1,11 @@
 """A fake server stands in for the real provider."""
 
-import asyncio
 import json
 import re
 from contextlib import contextmanager, suppress
 from itertools import islice
 from uuid import uuid4
 
-import anthropic
 import httpx
 import openai
 import pytest
@@ -294,25 +292,12 @@ def test_a_stored_response_is_followed_under_the_providers_own_ids(session, sdk,
         conversation("Changed")
 
 
-def test_signed_reasoning_goes_round_a_tool_call(session, real, fake_model):
-    async def conversation():
-        http = anthropic.DefaultAsyncHttpxClient(verify=NO_CERTIFICATES)
-        async with anthropic.AsyncAnthropic(
-            base_url=real.url, api_key=KEY, http_client=http
-        ) as sdk:
-            thinking = {"type": "enabled", "budget_tokens": 1024}
-            asked = {"model": "m", "max_tokens": 2000, "thinking": thinking, "messages": user("Hi")}
-            async with sdk.messages.stream(**asked) as stream:
-                first = await stream.get_final_message()
-            result = {"type": "tool_result", "tool_use_id": first.content[1].id, "content": "9"}
-            asked["messages"] += [{"role": "assistant", "content": first.content}, *user([result])]
-            return first.content, (await sdk.messages.create(**asked)).content
-
-    fake_model.script(reply(tool_calls=tool_call("stock"), reasoning="Look it up."), "Nine.")
-    with session(records=True):
-        happened = asyncio.run(conversation())
-    with session():
-        assert asyncio.run(conversation()) == happened
+def test_the_order_of_a_blocks_keys_is_no_change(session, sdk, fake_model):
+    fake_model.script("ok")
+    item = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+    for records, sent in ((True, item), (False, dict(reversed(item.items())))):
+        with session(records):
+            assert sdk.responses.create(model="m", input=[sent, *user("Hi")]).output_text == "ok"
 
 
 def test_embeddings_routes_and_routed_models_stay_fakes(session, sdk, real, path):

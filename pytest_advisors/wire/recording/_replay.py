@@ -20,14 +20,14 @@ from pytest_advisors.values._chunks import Chunk, Joiner
 from pytest_advisors.values._conversation import prompt_tokens
 from pytest_advisors.values._errors import ModelError
 from pytest_advisors.values._requests import Prompt, Response
-from pytest_advisors.values._transcript import brief, clip, excerpt, transcript
+from pytest_advisors.values._transcript import brief, clip, excerpt
 from pytest_advisors.wire._dispatch import Dispatcher, redacted
+from pytest_advisors.wire.recording._prompt_text import prompt_text
 from pytest_advisors.wire.recording._real_call import RealCall
 from pytest_advisors.wire.recording._recording import Recording
 from pytest_advisors.wire.recording._secrets import (
     keys_in,
     without_keys,
-    without_named_credentials,
 )
 
 __tracebackhide__ = True
@@ -84,7 +84,7 @@ class Replay(Dispatcher):
             return await super()._reply(model, asked, prompt)
         # The real provider has judged the request, so the fake's own rules do not apply.
         model.prompts.append(prompt)
-        shown = self._shown(asked.model, prompt)
+        shown = prompt_text(asked.model, prompt, self._keys)
         if reply := self._recording.take(shown, again=self._repeats):
             self._replayed, asked.signs = True, False
             return model._prepare(reply, prompt_tokens(prompt))
@@ -95,16 +95,6 @@ class Replay(Dispatcher):
 
     def _for_the_client(self, message: str) -> str:
         return message
-
-    def _shown(self, model_name: str, prompt: Prompt) -> str:
-        """What a recording holds of a request, and finds its reply by."""
-        tools = tuple(
-            each.model_copy(update={"parameters": without_named_credentials(each.parameters)})
-            for each in prompt.tools
-        )
-        options = without_named_credentials({**prompt.options, "model": model_name})
-        text = transcript(prompt._with(tools=tools, options=options))
-        return str(without_keys(text, self._keys))
 
     def _missing(self, prompt: Prompt, shown: str) -> str:
         recording, number = self._recording, len(self._model.prompts)
@@ -196,8 +186,10 @@ class Replay(Dispatcher):
 
 
 def _ids(body: Json) -> list[str]:
+    """Of a Responses reply and its items. No other protocol refers back by id."""
     body = body.get("response", body)
-    return [str(each.get("id")) for each in (body, *(body.get("output") or ()))]
+    items = body.get("output")
+    return [str(each.get("id")) for each in (body, *items)] if isinstance(items, list) else []
 
 
 def _written(chunks: list[Chunk], failure: ModelError | None, keys: set[str]) -> Json:
