@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from os import PathLike
 from re import Pattern
 from textwrap import indent
-from typing import Generic, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, NoReturn, Self, TypeVar
 
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._stepping import finish, resolved
@@ -69,6 +69,16 @@ class FakeChatModel(ChatModel):
     def __repr__(self) -> str:
         left = len(self._script.steps) - self._script.used
         return f"<{self._label}: {count(len(self.prompts), 'call')}, {left} scripted left>"
+
+    # The first things that LangChain and pydantic-ai ask of a model. Type checkers need not know.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            hint = _needs_bridge("langchain") if name in ("bind", "bind_tools") else ""
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
+
+        def __contains__(self, text):
+            raise TypeError(f"A FakeChatModel is not a model's name{_needs_bridge('pydantic_ai')}")
 
     def __deepcopy__(self, memo: object) -> Self:
         """A framework that copies its model must not restart the script."""
@@ -259,6 +269,13 @@ class FakeChatModel(ChatModel):
             self._mistakes[:] = mistakes
 
         return restore
+
+
+def _needs_bridge(integration: str) -> str:
+    return (
+        ". Give the agent chat_model(fake_model), with chat_model from "
+        f"pytest_advisors.integrations.{integration}."
+    )
 
 
 def checked_fake(fake: object, taker: str) -> FakeChatModel:

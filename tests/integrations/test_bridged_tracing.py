@@ -249,6 +249,7 @@ def parity_of(thing):
         (lint_chain, graph, r"traced\(create_deep_agent\)"),
         (lambda build: lc.traced(build)(), lambda: dict, "the class dict, not an instance"),
         (lambda build: lc.traced(build)(), lambda: print, "did not call LangChain's create_agent"),
+        (pydantic_ai.Agent, FakeChatModel, r"Give the agent chat_model\(fake_model\)"),
         (lc.traced, Wrap, "Put it in a list"),
         (lint_chain, Thinking, "Put it in a list"),
         (lc.traced, pydantic_ai.Agent, "That is for pytest_advisors.integrations.pydantic_ai"),
@@ -265,3 +266,8 @@ def parity_of(thing):
 def test_something_given_by_mistake_gets_advice(take, make, advice):
     with pytest.raises(TypeError, match=advice):
         take(make())
+
+
+def test_a_bare_fake_given_to_langchain_gets_advice():
+    with pytest.raises(AttributeError, match=r"Give the agent chat_model\(fake_model\)"):
+        create_agent(FakeChatModel()).invoke(HI)
