@@ -47,6 +47,15 @@ class SdkChatModel(ChatModel):
         async_client: Any = None,
         **client_arguments: Any,
     ) -> None:
+        """Makes no request and builds no client yet.
+
+        Args:
+            model: The provider's name for the model.
+            options: What goes into every request, under the prompt's own options.
+            client: An SDK client of your own. With no `async_client`, it serves every mode.
+            async_client: An async one of your own, for one event loop.
+            **client_arguments: For the clients that it builds, such as `base_url` and `api_key`.
+        """
         if not isinstance(model, str):
             raise TypeError(f"{self.name} takes the model's name first; got {brief(model)}.")
         if (client or async_client) and client_arguments:

@@ -45,7 +45,7 @@ class FakeProvider:
         self._numbers = count(1)
 
     def route(self, model_name: str, fake: FakeChatModel) -> Self:
-        """Sends the calls for one model name to another fake."""
+        """Sends the calls for the model `model_name` to `fake`."""
         self._routes[model_name] = checked_fake(fake, "route")
         return self
 

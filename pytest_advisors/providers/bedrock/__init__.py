@@ -5,6 +5,7 @@ import re
 from pytest_advisors.providers._codec import DUMMY_KEY, Codec, Route
 from pytest_advisors.providers._errors import retry_headers
 from pytest_advisors.providers._http import Answer, json_answer
+from pytest_advisors.providers._reader import Reader
 from pytest_advisors.providers.bedrock._reply import EXCEPTIONS, ConverseReader
 from pytest_advisors.providers.bedrock._request import ConverseRequest
 from pytest_advisors.values._errors import OVERFLOW, ModelError
@@ -18,7 +19,7 @@ class BedrockCodec(Codec):
         Route("generate", "converse", f"{MODEL}/converse(?P<stream>-stream)?"),
     )
     request = ConverseRequest
-    reader = ConverseReader
+    reader: type[Reader] = ConverseReader
     overflow = "Input is too long for requested model."
     signs = re.compile(r"(^|\.)bedrock-runtime[.-]")
     credentials = {
