@@ -9,6 +9,7 @@ from pytest_advisors import (
     FakeChatModel,
     Message,
     MessageChatMemoryAdvisor,
+    MessageWindowChatMemory,
     MissingConversationId,
     ModelError,
     OutputError,
@@ -22,6 +23,7 @@ from pytest_advisors import (
     Verdict,
     When,
     assert_conversations_isolated,
+    assert_sound,
     reply,
     tool_call,
 )
@@ -195,6 +197,13 @@ def test_inner_layers_see_a_prompt_memorys_history_and_the_caller_does_not(fake_
     response = client.call("q2", conversation_id="c")
     assert response.request.context["recalled_history"] == tuple(turn(1))
     assert response.context == {"conversation_id": "c"}
+
+
+def test_the_audit_lets_a_prompt_memory_take_its_history_back():
+    def build(model):
+        return ChatClient(model, [PromptChatMemoryAdvisor(MessageWindowChatMemory())])
+
+    assert_sound(build, replay=[{"times": 2}])
 
 
 def test_retrieval_searches_with_a_prompt_memorys_history(chat_memory, fake_vector_store):

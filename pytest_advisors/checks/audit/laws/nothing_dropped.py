@@ -8,7 +8,7 @@ from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.tracing._context_flow import handovers
 from pytest_advisors.tracing._span import walk
-from pytest_advisors.values._requests import Response
+from pytest_advisors.values._requests import RECALLED_HISTORY, Response
 
 _PER_ROUND = re.compile("tool|stream|model|cache|previous_response|function")
 
@@ -88,7 +88,9 @@ def context_stays(play: Play) -> Trial:
                 and not passed.inwards
                 and passed.value.message == given.value.message
             ):  # type: ignore[union-attr]
-                lost = sorted(given.value.context.keys() - passed.value.context.keys())
+                # A prompt memory lends its history to inner layers, and takes it back.
+                owed = given.value.context.keys() - {RECALLED_HISTORY}
+                lost = sorted(owed - passed.value.context.keys())
                 yield TESTED
                 if lost:
                     yield Broken(
