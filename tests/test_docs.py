@@ -37,7 +37,7 @@ def test_an_example(example, run, pytester, monkeypatch, idle_url):
             if name in example["code"]:
                 monkeypatch.setenv(name, running.enter_context(server()))
         # An inner run forgets what it imports, and compiled modules cannot load twice.
-        apart = re.search("openai|anthropic|integrations", example["code"])
+        apart = re.search("openai|anthropic|genai|integrations", example["code"])
         options = (example["options"] or "").split()
         result = run(example["code"], "-s", "--snapshot-update", *options, apart=bool(apart))
     passed = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)

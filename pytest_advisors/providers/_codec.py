@@ -73,6 +73,9 @@ class Codec(ABC):
     def read_request(self, body: Json, headers: Mapping[str, str]) -> Conversation:
         return self.request(body, headers)
 
+    def read_embeddings(self, body: Json) -> Embeddings:
+        return self.embeddings(body)
+
     def counted(self, tokens: int) -> Json:
         """The answer to a request that only counts a prompt."""
         return {"input_tokens": tokens}

@@ -15,7 +15,9 @@ from pytest_advisors.providers.ollama import OLLAMA
 from pytest_advisors.providers.responses import RESPONSES
 from pytest_advisors.values._errors import ModelError
 
+# The first whose path fits takes a request.
 CODECS: tuple[Codec, ...] = (
+    OLLAMA,
     CHAT,
     RESPONSES,
     ANTHROPIC,
@@ -23,7 +25,6 @@ CODECS: tuple[Codec, ...] = (
     BEDROCK,
     CLAUDE_ON_BEDROCK,
     CLAUDE_ON_VERTEX,
-    OLLAMA,
 )
 
 
@@ -48,6 +49,8 @@ def codec_for(request: RawRequest) -> Codec:
         return endpoint.codec
     if "anthropic-version" in request.headers:
         return ANTHROPIC
+    if "/model/" in request.path:
+        return BEDROCK
     if endpoint:
         return GEMINI if "x-goog-api-key" in request.headers else CHAT
     signs = f"{request.headers.get('host', '')} {request.headers.get('user-agent', '')}"

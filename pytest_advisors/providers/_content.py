@@ -73,6 +73,11 @@ def linked_media(owner: Json, *keys: str, name: str = "") -> Media:
     return media_at(need(owner, key, str))._with(name=name)
 
 
+def is_uploaded(media: Media) -> bool:
+    """Whether its `url` is the id that OpenAI or Anthropic gave a file."""
+    return (media.url or "").startswith(("file-", "file_"))
+
+
 def stand_in_id(name: str, place: int) -> str:
     """For a tool call that came with no id: its name and its place among the message's calls."""
     return f"{name}-{place + 1}"

@@ -11,13 +11,19 @@ T = TypeVar("T")
 _KINDS = {str: "a string", dict: "an object", list: "a list", int: "an integer", bool: "a boolean"}
 
 
+class _BadField(ValueError):
+    def __init__(self, key: str, fault: str) -> None:
+        super().__init__(f"{key!r} {fault}")
+        self.key = key
+
+
 def need(owner: Json, key: str, kind: type[T]) -> T:
     value = owner.get(key)
     if isinstance(value, kind):
         return value
     if key in owner:
-        raise ValueError(f"{key!r} must be {_KINDS[kind]}, not {brief(value, 60)}")
-    raise ValueError(f"{key!r} is required, and missing from {brief(owner, 100)}")
+        raise _BadField(key, f"must be {_KINDS[kind]}, not {brief(value, 60)}")
+    raise _BadField(key, f"is required, and missing from {brief(owner, 100)}")
 
 
 def maybe(owner: Json, key: str, kind: type[T]) -> T:
@@ -29,13 +35,13 @@ def objects(owner: Json, key: str) -> list[Json]:
     found = maybe(owner, key, list)
     for each in found:
         if not isinstance(each, dict):
-            raise ValueError(f"{key!r} must hold objects, not {brief(each, 60)}")
+            raise _BadField(key, f"must hold objects, not {brief(each, 60)}")
     return found
 
 
 def one_of(owner: Json, key: str, *choices: str) -> Any:
     if (value := need(owner, key, str)) not in choices:
-        raise ValueError(f"{key!r} must be one of {', '.join(choices)}, not {brief(value, 60)}")
+        raise _BadField(key, f"must be one of {', '.join(choices)}, not {brief(value, 60)}")
     return value
 
 
@@ -45,7 +51,8 @@ def read_each(name: str, items: Iterable[Json], read: Callable[[Json], Iterable[
         try:
             yield from read(item)
         except ValueError as error:
-            raise ValueError(f"{name}[{index}]: {error}") from None
+            key = f".{error.key}" if isinstance(error, _BadField) and error.key in item else ""
+            raise ValueError(f"{name}.{index}{key}: {error}") from None
 
 
 def mapping(value: Any) -> Json:

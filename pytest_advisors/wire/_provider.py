@@ -135,7 +135,7 @@ class FakeProvider:
     def _embedded(
         self, request: RawRequest, endpoint: Endpoint, body: Json, timeout: float | None
     ) -> Answer:
-        asked = endpoint.codec.embeddings({**endpoint.fields, **body})
+        asked = endpoint.codec.read_embeddings({**endpoint.fields, **body})
         if error := self._embedding_failures.take(timeout):
             return self._failed(request, error)
         return json_answer(embedded(asked))

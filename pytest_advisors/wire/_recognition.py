@@ -16,6 +16,9 @@ _NOT_FAKED = re.compile(
 )
 # An application's own service may have one of these paths too.
 _COMMON_PATH = re.compile(r"/(messages|responses|embeddings|api/\w+|count_tokens|input_tokens)/?$")
+# At these, even a model and messages may be for the application itself.
+_APPLICATIONS_PATH = re.compile(r"/api/(chat|generate)/?$")
+_OLLAMAS_KEYS = {"options", "keep_alive", "think"}
 
 
 def is_ours(request: Any) -> bool:
@@ -37,6 +40,7 @@ def is_for_a_provider(request: Any) -> bool:
         any(codec.signs.search(signs) for codec in CODECS)
         or "anthropic-version" in headers
         or headers.get("authorization", "").endswith(DUMMY_KEY)
+        or ("/bedrock/aws4_request" in headers.get("authorization", "") and "/model/" in url.path)
         # Frameworks replace the user agent, and other companies' SDKs send this header too.
         or ("x-stainless-lang" in headers and _NOT_FAKED.search(url.path))
         or (
@@ -56,4 +60,7 @@ def _names_a_model(request: Any) -> bool:
     except (ValueError, RuntimeError):  # The latter, too, for a body that is still a stream.
         return False
     keys = set(body) if isinstance(body, dict) else set()
-    return "model" in keys and bool(keys & {"input", "messages"})
+    telling = (
+        _OLLAMAS_KEYS if _APPLICATIONS_PATH.search(request.url.path) else {"input", "messages"}
+    )
+    return "model" in keys and bool(keys & telling)

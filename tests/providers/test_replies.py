@@ -135,7 +135,7 @@ def test_a_failure_keeps_its_status_code_and_wait(protocol):
 @each_protocol
 def test_an_overflow_is_known_by_the_providers_words_and_is_worded_once(protocol):
     scripted = Caller(protocol, failure(400, "Too much.", code="context_length_exceeded"))
-    with pytest.raises(ModelError, match=r"\. Too much") as caught:
+    with pytest.raises(ModelError, match=". Too much.$") as caught:
         scripted.ask()
     error = caught.value
     assert error.code == "context_length_exceeded"

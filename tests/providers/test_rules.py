@@ -61,7 +61,7 @@ REJECTED = {
         ({"messages": [{"role": "user", "content": None}]}, "got null.* has no content"),
         ({"messages": [HI, {"role": "assistant", "tool_calls": [CALL]}]}, "^An assistant .*: c"),
         ({"messages": [{"role": "tool", "tool_call_id": "c", "content": ""}]}, "^Invalid param"),
-        (says({"type": "text", "content": "Hi"}), r"messages\[0\]: 'text' is required"),
+        (says({"type": "text", "content": "Hi"}), r"messages.0: 'text' is required"),
         (says({"type": "input_text", "text": "Hi"}), "which is Responses'"),
         (says({"type": "image_url", "image_url": "u"}), "must be an object"),
         ({"messages": [turn("system", IMAGE)]}, "only a user's message"),

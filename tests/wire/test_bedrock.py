@@ -162,3 +162,9 @@ def test_anthropics_client_for_a_cloud(cloud, base_url, wire, fake_judge):
         with pytest.raises(anthropic.BadRequestError, match="is too long"):
             claude.messages.create(**asked, max_tokens=9)
     assert fake_judge.prompts[0].options == {"max_tokens": 9}
+
+
+@pytest.mark.advisors(verify=False)
+def test_another_makers_own_body_is_not_faked_and_says_so(bedrock):
+    with pytest.raises(ClientError, match="is not an endpoint that pytest-advisors fakes"):
+        bedrock.invoke_model(modelId="amazon.titan-embed-text-v2:0", body="{}")

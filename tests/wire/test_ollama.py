@@ -1,7 +1,9 @@
+import httpx
 import ollama
 import pytest
 
 from pytest_advisors import FakeEmbedding, Media, Message, ToolCall, failure, reply, tool_call
+from pytest_advisors.wire._recognition import is_for_a_provider
 
 HI = [{"role": "user", "content": "Hi"}]
 
@@ -59,3 +61,22 @@ def test_embeddings_the_list_of_models_and_failures(llama, fake_model):
     with pytest.raises(ollama.ResponseError) as caught:
         llama.chat("m", HI)
     assert (caught.value.status_code, caught.value.error) == (404, "No such model.")
+
+
+@pytest.mark.parametrize(
+    ("url", "more", "is_ollamas"),
+    [
+        ("http://localhost:11434/api/chat", {}, True),
+        ("http://localhost:11434/api/pull", {}, True),
+        ("http://localhost:8000/api/chat", {"options": {}}, True),
+        ("http://localhost:8000/api/chat", {}, False),
+    ],
+)
+def test_an_applications_own_chat_endpoint_is_not_taken_for_ollama(url, more, is_ollamas):
+    unsent = httpx.Request("POST", url, json={"model": "m", "messages": HI, **more})
+    assert is_for_a_provider(unsent) == is_ollamas
+
+
+def test_openais_embeddings_under_a_base_url_that_ends_in_api(gpt, base_url):
+    client = gpt.with_options(base_url=f"{base_url}/api")
+    assert client.embeddings.create(model="e", input="a", encoding_format="float").data

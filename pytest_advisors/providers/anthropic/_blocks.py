@@ -11,6 +11,7 @@ from itertools import groupby
 from pytest_advisors.providers._content import (
     blocks_in,
     inline_media,
+    is_uploaded,
     linked_media,
     opaque,
     own_block,
@@ -111,7 +112,7 @@ def _attachment(media: Media) -> Json:
     mime_type = mime_type.partition(";")[0].replace("image/jpg", "image/jpeg")
     is_image = mime_type.partition("/")[0] in ("image", "")
     is_text = mime_type.startswith("text/") or mime_type.endswith(("json", "xml", "yaml"))
-    if media.url and ":" not in media.url:
+    if is_uploaded(media):
         source = {"type": "file", "file_id": media.url}
     elif is_image or mime_type == "application/pdf":
         inline = {"type": "base64", "media_type": mime_type, "data": base64_of(media)}

@@ -12,8 +12,7 @@ from pytest_advisors.providers.chat._request import ChatRequest
 class _Chat(OpenAICodec):
     routes = (
         Route("generate", "chat/completions", f"{DEPLOYMENT}/chat/completions"),
-        # The bare /api/embeddings is Ollama's.
-        Route("embed", "embeddings", f"{DEPLOYMENT}(?<!^/api)/embeddings"),
+        Route("embed", "embeddings", f"{DEPLOYMENT}/embeddings"),
         Route("models", "models", "(?:^|/v1|/openai)/models(?:/(?P<model>.+))?"),
     )
     request = ChatRequest

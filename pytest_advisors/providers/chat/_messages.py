@@ -10,6 +10,7 @@ from itertools import groupby
 
 from pytest_advisors.providers._content import (
     blocks_in,
+    is_uploaded,
     linked_media,
     message_of,
     opaque,
@@ -166,7 +167,7 @@ def _write_content(part: Part) -> Iterator[Json]:
 def _attachment(media: Media) -> Json:
     mime_type = media.mime_type or mimetypes.guess_type(media.url or media.name)[0] or ""
     kind, _, form = mime_type.partition(";")[0].partition("/")
-    if media.url and ":" not in media.url:
+    if is_uploaded(media):
         return {"type": "file", "file": {"file_id": media.url}}
     if kind in ("image", ""):
         return {"type": "image_url", "image_url": {"url": url_of(media)}}

@@ -76,8 +76,7 @@ def _message(sent: Json, waiting: list[ToolCall]) -> Message:
 class OllamaEmbeddings(Embeddings):
     def __init__(self, body: Json) -> None:
         self.model = need(body, "model", str)
-        # The older endpoint takes one prompt.
-        self._is_old = "prompt" in body
+        self._is_old = "older" in body
         given = body.get("prompt" if self._is_old else "input") or []
         many = given if isinstance(given, list) else [given]
         self.texts = [need({"input": each}, "input", str) for each in many]
