@@ -79,10 +79,10 @@ def wire():
     """No client here opens a socket."""
     for name, messages in CONVERSATIONS.items():
         with FakeLlmApi(FakeChatModel(default="Hello")):
-            faked = sending(messages)
+            faked = partial(sender(), messages)
             body = faked().to_dict()
             transport = httpx2.MockTransport(lambda _, body=body: httpx2.Response(200, json=body))
-            bare = sending(messages, http_client=httpx2.Client(transport=transport))
+            bare = partial(sender(http_client=httpx2.Client(transport=transport)), messages)
             cost = microseconds({"ours": faked, "bare": bare})
         print(
             f"fake_llm_api, {name}: {cost['ours'] / cost['bare']:.2f}x a bare MockTransport "
@@ -91,50 +91,52 @@ def wire():
 
 
 def replay():
-    """Each side records from a server on loopback, which is stopped before the replays."""
-    for name, messages in CONVERSATIONS.items():
+    rows = []
+    for turns in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
-            cost = replay_costs(messages, Path(folder))
-        for whole, what in enumerate(("a request", "opening the file and one request")):
-            ours, theirs = cost["ours", whole], cost["vcrpy", whole]
-            print(
-                f"replay, {name}, {what}: {theirs / ours:.2f}x cheaper than vcrpy "
-                f"({ours:,.0f} and {theirs:,.0f} µs)"
-            )
+            cost = replay_costs([[*TURN * n, QUESTION] for n in range(turns)], Path(folder))
+        for whole, what in ((True, "with opening the file"), (False, "without")):
+            ours = cost["ours", whole]
+            ratios = (f"{cost[side, whole] / ours:.2f}x" for side in ("URL", "body"))
+            rows.append([f"{turns} requests, {what}", f"{ours / turns:,.0f}", *ratios])
+    print_table(["Replay", "our µs for a request", "vcrpy by URL", "vcrpy by body too"], rows)
 
 
-def replay_costs(messages, folder):
+def replay_costs(prompts, folder):
+    """Each side records from a server on loopback, which is stopped before the replays."""
+
     def ours(records=False):
         api = RecordedLlmApi(FakeChatModel(), folder / "ours.yaml", records=records, command="")
         api._repeats = True
         return api
 
-    def vcrpy(records=False):
-        mode = "all" if records else "none"
-        return vcr.use_cassette(folder / "vcr.yaml", record_mode=mode, allow_playback_repeats=True)
+    def vcrpy(*match_on, record_mode="none"):
+        options = {"match_on": ("method", "uri", *match_on), "allow_playback_repeats": True}
+        return vcr.use_cassette(folder / "vcr.yaml", record_mode=record_mode, **options)
+
+    def converse():
+        for messages in prompts:
+            assert send(messages).choices[0].message.content == "Hello"
 
     def whole_test(opened):
         with opened():
-            assert send().choices[0].message.content == "Hello"
+            converse()
 
     with FakeLlmServer(FakeChatModel(default="Hello")) as server:
-        send = sending(messages, server.url)
+        send = sender(server.url)
         with ours(records=True) as api:
-            send(), api._save()
-        with vcrpy(records=True):
-            send()
-    # Both patch the same library, so the requests take turns by the block.
-    sides, rounds = {"ours": ours, "vcrpy": vcrpy}, []
-    for name, opened in [*sides.items()] * 3:
-        with opened():
-            rounds.append((name, microseconds({name: send}, rounds=8)[name]))
-    tests = microseconds({(name, True): partial(whole_test, each) for name, each in sides.items()})
-    return tests | {(name, False): min(t for n, t in rounds if n == name) for name in sides}
+            converse(), api._save()
+        with vcrpy(record_mode="all"):
+            converse()
+    sides = {"ours": ours, "URL": vcrpy, "body": partial(vcrpy, "body")}
+    inside = {(name, False): opened for name, opened in sides.items()}
+    tests = {(name, True): partial(whole_test, opened) for name, opened in sides.items()}
+    return microseconds(dict.fromkeys(inside, converse) | tests, inside)
 
 
-def sending(messages, url="http://127.0.0.1:9", **options):
+def sender(url="http://127.0.0.1:9", **options):
     client = openai.OpenAI(base_url=f"{url}/v1", api_key="dummy", **options)
-    return lambda: client.chat.completions.create(model="m", messages=messages)
+    return lambda messages: client.chat.completions.create(model="m", messages=messages)
 
 
 def start_up():
