@@ -10,9 +10,12 @@ from pytest_advisors.engine._streams import AsyncStream
 from pytest_advisors.values._call_arguments import Input
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._foreign import foreign_advice
+from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Response
 
 __tracebackhide__ = True
+
+_NO_ANSWER = Message.assistant()
 
 
 class ModeCaller:
@@ -24,7 +27,7 @@ class ModeCaller:
         self.mode = mode
         self.chunks: list[Chunk] = []
         """What the last request streamed, even if it then failed."""
-        self._answer = ""
+        self._answer = _NO_ANSWER
         self._loop = loop
 
     def __repr__(self) -> str:
@@ -33,7 +36,11 @@ class ModeCaller:
     @property
     def delivered(self) -> str:
         """The text that the caller of the last request received."""
-        return self._answer + "".join(chunk.text for chunk in self.chunks)
+        return self._answer.text + "".join(chunk.text for chunk in self.chunks)
+
+    @property
+    def _reasoning(self) -> str:
+        return self._answer.reasoning + "".join(chunk.reasoning for chunk in self.chunks)
 
     def __call__(
         self,
@@ -43,7 +50,7 @@ class ModeCaller:
     ) -> Response:
         """Sends `text_or_messages` through `client`, with the `arguments` of `ChatClient.call`."""
         require_client(client, "each_mode")
-        self.chunks, self._answer = [], ""
+        self.chunks, self._answer = [], _NO_ANSWER
         if self.mode == "stream":
             with client.stream(text_or_messages, **arguments) as stream:
                 self.chunks.extend(stream)
@@ -54,7 +61,7 @@ class ModeCaller:
             response = self._loop.run(client.acall(text_or_messages, **arguments))
         else:
             response = client.call(text_or_messages, **arguments)
-        self._answer = response.text
+        self._answer = response.message
         return response
 
     async def _drain(self, stream: AsyncStream) -> Response:

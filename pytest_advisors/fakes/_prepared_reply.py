@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import NamedTuple, TypeAlias
 
@@ -15,10 +15,19 @@ __tracebackhide__ = True
 
 Cutter: TypeAlias = Callable[[str], Iterable[str]]
 
-# While it is set, every fake model cuts its text this way, whatever the script says.
-recut: ContextVar[Cutter | None] = ContextVar("pytest_advisors.recut", default=None)
+_cutters: list[Cutter | None] = [None]
 
 _PIECE = re.compile(r"\S{1,16}\s*|\s+")
+
+
+@contextmanager
+def recutting(cutter: Cutter | None) -> Iterator[None]:
+    """Every fake model, on any thread, cuts its text this way, whatever its script says."""
+    _cutters.append(cutter)
+    try:
+        yield
+    finally:
+        _cutters.pop()
 
 
 def by_word(text: str) -> list[str]:
@@ -50,7 +59,7 @@ class PreparedReply(NamedTuple):
         self.raise_if_refused()
         if self.reply.fail_after is not None:
             return chain(islice(self._content(None), self.reply.fail_after), self._ending())
-        return chain(self._content(recut.get()), self._ending())
+        return chain(self._content(_cutters[-1]), self._ending())
 
     def _ending(self) -> Iterator[Chunk]:
         if self.reply.fail_after is not None:

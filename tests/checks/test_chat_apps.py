@@ -48,6 +48,11 @@ class Bot:
         return ChatApp(call=self.chat, stream=self.stream)
 
 
+class Redacts(Bot):
+    def shown(self, text):
+        return text and text.replace("secret", "***")
+
+
 def test_a_sound_application_passes_as_it_is_or_built_on_a_model(sdk):
     assert_stream_parity(Bot(sdk).app(), "Hi", "Again")
     assert_stream_parity(lambda model: Bot(sdk).app(), "Hi")
@@ -55,13 +60,18 @@ def test_a_sound_application_passes_as_it_is_or_built_on_a_model(sdk):
 
 
 def test_a_redactor_that_works_piece_by_piece_is_caught(sdk, fake_model, fake_llm_api):
-    class Redacts(Bot):
-        def shown(self, text):
-            return text and text.replace("secret", "***")
-
     fake_model.default = "The secret is out."
     with pytest.raises(AssertionError, match="every character part at the application"):
         assert_stream_parity(lambda: Redacts(sdk).app(), "Hi")
+
+
+def test_replies_from_a_server_are_cut_anew_too(fake_model, fake_llm_server):
+    fake_model.default = "The secret is out."
+    with (
+        openai.OpenAI(base_url=fake_llm_server.url, api_key="none") as sdk,
+        pytest.raises(AssertionError, match="every character part at the application"),
+    ):
+        assert_stream_parity(Redacts(sdk).app(), "Hi")
 
 
 def test_a_prompt_that_differs_in_one_mode_is_caught(sdk):

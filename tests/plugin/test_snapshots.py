@@ -116,6 +116,9 @@ def test_it(prompt_snapshot):
         Message(role="user", parts=["Look:", Media(url="u", name="Cat"), "Well?"]),
         Message(role="assistant", parts=[Reasoning("Hm."), signature, call, "Wait."]),
         Message.tool("1", "No.", is_error=True),
+        Message.assistant(tool_calls=[ToolCall("2", "custom", {"input": "text"})]),
+        Message.tool("2", "Done."),
+        Message(role="assistant", reasoning="Nothing to add."),
     ]
     assert Prompt(messages=messages) == prompt_snapshot
 """

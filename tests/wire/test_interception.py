@@ -97,11 +97,10 @@ def test_a_stream_is_made_only_as_it_is_read(fake_llm_api, fake_model, idle_url)
             yield character
 
     fake_model.script("abc")
-    token = _prepared_reply.recut.set(cutter)
     client = openai.OpenAI(base_url=idle_url)
-    with client.chat.completions.create(**HI, stream=True) as stream:
+    create = client.chat.completions.create
+    with _prepared_reply.recutting(cutter), create(**HI, stream=True) as stream:
         next(stream), next(stream)
-    _prepared_reply.recut.reset(token)
     assert made == ["a"]
 
 

@@ -59,7 +59,7 @@ def hook_pairs(one: Outcome, other: Outcome) -> Iterator[tuple[Span, Span]]:
     """The same call of a framework's hook in two runs, where it returned something of its own."""
     for a, b in zip(one.spans, other.spans, strict=False):
         replies = isinstance(a.output, Response) or isinstance(b.output, Response)
-        if b.hook and a.name == b.name and not replies:
+        if b.hook and a.name == b.name and not replies and not (a.error or b.error):
             yield a, b
 
 

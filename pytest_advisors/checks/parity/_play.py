@@ -18,7 +18,7 @@ from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._run import MODES, Mode
 from pytest_advisors.fakes._model import FakeChatModel, watching
-from pytest_advisors.fakes._prepared_reply import Cutter, recut
+from pytest_advisors.fakes._prepared_reply import Cutter, recutting
 from pytest_advisors.fakes._replies import Step
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
@@ -57,11 +57,8 @@ class Player(NamedTuple):
         with collecting_evidence() as evidence, watching(seen.note), self._built() as client:
             callers = self._callers(client)
             way = way or next(iter(callers))
-            token = recut.set(cutter)
-            try:
+            with recutting(cutter):
                 outcomes = [self._outcome(callers[way], client, each, seen) for each in self.turns]
-            finally:
-                recut.reset(token)
         scripts = [fake._script for fake in seen.fakes]
         return Play(
             way,
@@ -107,23 +104,20 @@ class Player(NamedTuple):
 
     def _outcome(self, caller: Caller, client: object, turn: object, seen: "_Fakes") -> Outcome:
         traces: list[Trace] = []
-        error, response, seen.prompts = None, None, []
+        error, seen.prompts = None, []
         with observing(traces.append):
             try:
-                response = caller(client, turn, **self.arguments)
+                caller(client, turn, **self.arguments)
             except Exception as caught:
                 error = caught
         trace, prompts = traces[0] if traces else None, seen.prompts
-        delivered, reasoning = caller.delivered, ""
+        delivered = caller.delivered
         if isinstance(caller, AppCaller):
             prompts = [_without(caller.conversation_id, prompt) for prompt in prompts]
             delivered = delivered.replace(caller.conversation_id, "parity")
         elif trace:
             prompts = [span.input.prompt for span in trace.spans if span.kind == "model"]
-        if isinstance(caller, ModeCaller):
-            whole: Any = response and cast(Any, response).message
-            sources = caller.chunks if caller.mode.endswith("stream") or not whole else [whole]
-            reasoning = "".join(each.reasoning for each in sources)
+        reasoning = caller._reasoning if isinstance(caller, ModeCaller) else ""
         is_app = isinstance(caller, AppCaller)
         return Outcome(caller.mode, delivered, reasoning, error, trace, prompts, is_app)
 
