@@ -6,8 +6,10 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from pytest_advisors.checks.audit.service._command import declare as declare_audit
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes.files._script_file import read_recording
 from pytest_advisors.values._errors import LoadError
@@ -17,11 +19,19 @@ from pytest_advisors.wire.recording._server import RecordedLlmServer
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="pytest-advisors")
-    serve = parser.add_subparsers(dest="command", required=True).add_parser(
-        "serve",
-        help="Answer the OpenAI and Anthropic APIs from a script file, on loopback.",
-        epilog="Stop it with Ctrl-C or SIGTERM. It exits with 1 if a request broke the script.",
-    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, declare, purpose in (
+        ("serve", _declare_serve, "Answer the providers' APIs from a script file, on loopback."),
+        ("audit", declare_audit, "Play the user and the model of a running chat service."),
+    ):
+        declare(commands.add_parser(name, help=purpose, description=purpose))
+    arguments = parser.parse_args()
+    return int(arguments.run(arguments))
+
+
+def _declare_serve(serve: argparse.ArgumentParser) -> None:
+    serve.epilog = "Stop it with Ctrl-C or SIGTERM. It exits with 1 if a request broke the script."
+    serve.set_defaults(run=partial(_run_serve, serve))
     serve.add_argument("script", help="a YAML or JSON script file, or a recording")
     serve.add_argument("--port", type=int, default=0, help="default: any free port")
     serve.add_argument(
@@ -30,7 +40,9 @@ def main() -> int:
         type=_provider_url,
         help="ask the real provider at this base URL for what the file lacks, and add it",
     )
-    arguments = parser.parse_args()
+
+
+def _run_serve(serve: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     model = FakeChatModel()
     model._label = arguments.script
     try:

@@ -2,12 +2,14 @@
 
 import asyncio
 import threading
+from functools import partial
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 import pytest_advisors as pa
 from pytest_advisors.checks._own_loop import OwnLoop
+from pytest_advisors.fakes._replies import as_step
 from pytest_advisors.strategies import awkward_text, chunkings
 from pytest_advisors.tracing._listeners import observing
 from tests import support
@@ -23,6 +25,21 @@ class Twice(pa.Advisor):
     async def advise(self, request, chain):
         await chain.next(request, hold=True)
         return await chain.next(request)
+
+
+class AtOnce(pa.Advisor):
+    """Runs two held attempts, one of them tapped, and at the same time where there is a loop."""
+
+    async def advise(self, request, chain):
+        attempts = [
+            partial(chain.next, request, hold=True, on_chunk=chain.emit),
+            partial(chain.next, request, hold=True),
+        ]
+        if chain.mode.startswith("a"):
+            results = await asyncio.gather(*(each() for each in attempts), return_exceptions=True)
+        else:
+            results = [await each() for each in attempts]
+        return results[0]
 
 
 def lookup() -> str:
@@ -55,6 +72,9 @@ KINDS = {
 }
 chains = st.lists(st.sampled_from(list(KINDS)), max_size=6)
 cut_text = (st.just("a secret") | awkward_text(2)).flatmap(chunkings)
+IMAGE, BLOCK = pa.Media(mime_type="image/png", data=b"x"), pa.Opaque("acme", {"signature": "s"})
+parts = st.lists(st.sampled_from(["a secret ", "text", pa.Reasoning("hm, so"), IMAGE, BLOCK]))
+messages = parts.map(lambda each: pa.Message(role="assistant", parts=each, metadata={"k": 1}))
 replies = st.lists(
     st.one_of(
         st.builds(pa.reply, chunks=cut_text),
@@ -65,6 +85,7 @@ replies = st.lists(
             tool_calls=st.sampled_from([pa.tool_call("lookup"), pa.tool_call("direct")]),
         ),
         st.just(pa.failure(500)),
+        messages.map(as_step),
     ),
     max_size=5,
 )
@@ -120,3 +141,40 @@ def test_an_early_close_leaves_nothing_running(kinds, script, chunks_read, is_as
         asyncio.run(read())
     assert all(span.ended is not None for span in traces[0].spans)
     assert not any(t.name.startswith("pytest-advisors") for t in threading.enumerate())
+
+
+class Slow(pa.ChatModel):
+    """Gives other attempts a turn between its chunks."""
+
+    def __init__(self, message):
+        self.fake = pa.FakeChatModel(default=message)
+
+    def call(self, prompt):
+        return self.fake.call(prompt)
+
+    def stream(self, prompt):
+        return self.fake.stream(prompt)
+
+    async def astream(self, prompt):
+        for chunk in self.fake.stream(prompt):
+            await asyncio.sleep(0)
+            yield chunk
+
+
+STATELESS = ["pass", "redact", "shout", "blocking", "blocking shout", "twice", "at once"]
+
+
+@given(st.lists(st.sampled_from(STATELESS), max_size=4), messages)
+def test_attempts_that_run_at_once_give_what_they_give_one_by_one(kinds, message):
+    results = []
+    with OwnLoop() as loop:
+        for mode in ("call", "stream", "acall", "astream"):
+            advisors = [AtOnce(), *((KINDS | {"at once": AtOnce})[kind]() for kind in kinds)]
+            caller = pa.ModeCaller(mode, loop)
+            response = caller(pa.ChatClient(Slow(message), advisors), "hi")
+            assert caller.delivered == response.text
+            if mode.endswith("stream"):
+                assert "".join(each.reasoning for each in caller.chunks) == message.reasoning
+                assert caller.chunks[-1].media == message.media
+            results.append(response.message)
+    assert results[1:] == results[:-1]
