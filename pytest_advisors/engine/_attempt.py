@@ -56,6 +56,11 @@ class Attempt:
     def answer_reasoning(self) -> str:
         return "".join([chunk.reasoning for chunk in (*self.answer, *self.preamble)])
 
+    def likeness_to(self, response: Response) -> int:
+        """How plainly that response was made from this attempt's."""
+        own = self.response
+        return (own.request is response.request) + (own.message is response.message) if own else 0
+
     def note(self, chunk: Chunk) -> None:
         self.sent.append(chunk)
         self.answer.append(chunk)

@@ -222,12 +222,7 @@ class Chain:
         chosen = self._finished[-1] if self._finished else None
         response = attempt.response
         if response and len(self._finished) > 1:
-            alike = [
-                each
-                for each in self._finished
-                if each.response and each.response.message is response.message
-            ]
-            chosen = alike[-1] if alike else chosen
+            chosen = max(reversed(self._finished), key=lambda each: each.likeness_to(response))
         attempt.on_success = chosen.on_success + self._on_success if chosen else self._on_success
         if response and response.message.tool_calls:
             inside = chosen.kept.items() if chosen else ()

@@ -138,6 +138,8 @@ class Stage:
             model.prompts.clear()
         turn.refused += [(str(why), None) for why in self._provider._violations]
         self._provider._violations.clear()
+        if any("chat/completions" not in each.url for each in self._provider.requests):
+            self.habits.may_repeat_ids = False
         self._provider.requests.clear()
 
     def _on_loop(self, start: Callable[[], Awaitable[None]]) -> Future[None]:

@@ -60,6 +60,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for pick in range(len(setup.replies)):
         yield Turn(model="sample", pick=pick), _CALM, _OTHER
     yield _CALM, _AGAIN, _CALM
+    yield _CALM, replace(_OTHER, user="again")
     for model in ("tool", "down", "always-breaks"):
         yield Turn(model=model), _OTHER, _CALM
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
@@ -118,6 +119,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
         "tool-endless": not target.is_agent,  # Its caller sets the limit, with each call.
+        "tool-same-id": habits.may_repeat_ids,
         "rejects": any(kind.rejects for kind in habits.side_calls),
         "rejects-all": any(kind.rejects for kind in habits.side_calls),
         "fails": habits.side_calls or target.is_client,
