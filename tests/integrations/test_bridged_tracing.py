@@ -127,6 +127,13 @@ def test_a_pydantic_ai_sub_agent_is_a_side_call(fake_model, advisor_traces, laye
     assert outline(advisor_traces[0].root) == [MODEL, (f"ask {name}", [MODEL]), MODEL]
 
 
+def test_a_run_that_resumes_an_earlier_one_makes_no_side_call(fake_model, advisor_traces):
+    agent = with_pydantic_ai(fake_model.script("one", "two"), [window()])
+    question, _ = asyncio.run(agent.run("Hi")).all_messages()
+    asyncio.run(agent.run(message_history=[question]))
+    assert outline(advisor_traces[1].root) == [MODEL]
+
+
 def with_langchain(fake, layers):
     return create_agent(lc.chat_model(fake), [weather], middleware=lc.traced(layers))
 

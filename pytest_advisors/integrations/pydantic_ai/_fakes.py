@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic_ai import ModelMessage, ModelProfile, ModelResponse, ModelSettings, RequestUsage
+from pydantic_ai._run_context import get_current_run_context
 from pydantic_ai.messages import ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.native_tools import SUPPORTED_NATIVE_TOOLS, AbstractNativeTool
@@ -86,7 +87,7 @@ class _ScriptedModel(Model):
         prompt = prompt_of(messages, settings, parameters)
         with (
             as_their_errors(),
-            model_call(self.model_name, prompt, _run_of(messages), streams=False) as call,
+            model_call(self.model_name, prompt, get_current_run_context(), streams=False) as call,
         ):
             call.end(response := (await self._start(prompt, parameters)).whole())
         return whole(response, self.model_name)
@@ -103,7 +104,7 @@ class _ScriptedModel(Model):
         prompt = prompt_of(messages, settings, parameters)
         with (
             as_their_errors(),
-            model_call(self.model_name, prompt, _run_of(messages), streams=True) as call,
+            model_call(self.model_name, prompt, run_context, streams=True) as call,
         ):
             answer = await self._start(prompt, parameters)
             answer.raise_if_refused()
@@ -112,10 +113,6 @@ class _ScriptedModel(Model):
     async def _start(self, prompt: Prompt, parameters: ModelRequestParameters) -> PreparedReply:
         forced = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
         return await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in forced])
-
-
-def _run_of(messages: list[ModelMessage]) -> str | None:
-    return messages[-1].run_id if messages else None
 
 
 @dataclass

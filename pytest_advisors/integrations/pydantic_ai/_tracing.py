@@ -85,11 +85,11 @@ def traced(layers: Any) -> Any:
 
 
 @contextmanager
-def model_call(name: str, prompt: Prompt, run_id: str | None, streams: bool) -> Iterator[ModelCall]:
+def model_call(name: str, prompt: Prompt, ctx: Any, streams: bool) -> Iterator[ModelCall]:
     """Records the call in the trace that is open, if any. The body reports the reply."""
     trace = _open_trace() or AgentTrace("", "acall")
-    by_a_sub_agent = run_id is not None and _traces.get(run_id) is not trace
-    call = trace._begin_model_call(name, prompt, trace._open_span(), aside=by_a_sub_agent)
+    is_another_runs = ctx is None or _traces.get(ctx.run_id) is not trace
+    call = trace._begin_model_call(name, prompt, trace._open_span(), aside=is_another_runs)
     if streams and not call.ask:
         trace.root.name = "astream"
     try:
