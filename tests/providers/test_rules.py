@@ -53,6 +53,7 @@ BEDROCK_ROUND = [
 ]
 GEMINI_CALLS = {"role": "model", "parts": [{"functionCall": {"name": "f"}}] * 2}
 GEMINI_RESULT = {"parts": [{"functionResponse": {"name": "f"}}]}
+SOUND_FILE = {"type": "input_file", "filename": "a.mp3", "file_data": "data:audio/mpeg;base64,"}
 WAV = {"type": "base64", "media_type": "audio/wav", "data": ""}
 
 # What the request changes, and how the error starts or what it then explains.
@@ -83,6 +84,7 @@ REJECTED = {
         ({"input": [{"role": "tool", "content": "2"}]}, "'role' must be one of"),
         ({"tools": [function()]}, "Chat Completions' shape"),
         ({"max_tokens": 99}, "here it is max_output_tokens"),
+        ({"input": [turn("user", SOUND_FILE)]}, "unsupported MIME type 'audio/mpeg'"),
         ({"max_output_tokens": 15}, "16 or more"),
     ],
     "anthropic": [

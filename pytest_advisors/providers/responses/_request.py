@@ -74,6 +74,13 @@ class ResponsesRequest(OpenAIConversation):
             if key in prompt.options:
                 explanation = f"{key} is Chat Completions' parameter; here it is {ours}"
                 yield Fault(explanation, f"Unsupported parameter: '{key}'.", "unknown_parameter")
+        for media in (media for message in prompt.messages for media in message.media):
+            if media.mime_type.startswith(("audio/", "video/")) and media.name:
+                yield Fault(
+                    f"the file {media.name!r} is sound or video, which input_file does not take",
+                    f"Invalid file data: unsupported MIME type '{media.mime_type}'.",
+                    "invalid_value",
+                )
         items = self._items()
         sent = {str(item.get("id")) for item in items}
         for index, item in enumerate(items):
