@@ -72,7 +72,8 @@ def _serve(server: FakeLlmServer) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server, suppress(KeyboardInterrupt):
         print(f"Serving on {server.url}")
-        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
-            print(f"  {name}={server.env[name]}", flush=True)
+        for name, value in server.env.items():
+            if value.startswith(server.url):
+                print(f"  {name}={value}", flush=True)
         while True:
             time.sleep(3600)

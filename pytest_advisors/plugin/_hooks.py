@@ -23,7 +23,7 @@ __tracebackhide__ = True
 
 _REPORTS = "advisors-reports"
 _FIRST_FIXTURES = ("_advisors_kit", "_advisors_guard")
-_SDKS = ("openai.", "anthropic.")
+_SDKS = ("openai.", "anthropic.", "google.genai.", "botocore.", "ollama.")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -51,7 +51,8 @@ def recorded_llm_api(
     except LoadError as error:
         problem = f"{error}\nMend that file, or delete it and run:\n  {command}"
         raise pytest.fail.Exception(problem, pytrace=False) from None
-    passed = item.stash[_PASSED] = []
+    passed: list[bool] = []
+    item.stash[_PASSED] = passed
     yield _advisors_kit.add(_advisors_kit.enter_context(api))
     if records and not (passed and all(passed)):
         item.user_properties.append((_OUTCOME, f"not written, as its test did not pass: {path}"))

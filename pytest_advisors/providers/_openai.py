@@ -40,8 +40,6 @@ class OpenAICodec(Codec):
         "AZURE_OPENAI_API_KEY": DUMMY_KEY,
         "AZURE_OPENAI_AD_TOKEN": None,
         "OPENAI_ADMIN_KEY": None,
-        # It would post traces to OpenAI from a thread, perhaps after the test.
-        "OPENAI_AGENTS_DISABLE_TRACING": "1",
     }
     base_urls = {"OPENAI_BASE_URL": "/v1"}
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
 from types import ModuleType
 from unittest.mock import patch
@@ -14,7 +14,15 @@ from pytest_advisors.wire._imports import once_imported
 
 _CREDENTIALS = {name: value for codec in CODECS for name, value in codec.credentials.items()}
 _DEFAULTS = {name: value for codec in CODECS for name, value in codec.defaults.items()}
+_NO_SIDE_TRAFFIC = {
+    # It would post traces to OpenAI from a thread, perhaps after the test.
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    # It would download newer copies of these tables.
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
 VARIABLES = {name: value for name, value in _CREDENTIALS.items() if value is not None}
+VARIABLES |= _NO_SIDE_TRAFFIC
 
 
 def variables_for(url: str) -> dict[str, str]:
@@ -28,16 +36,28 @@ def dummy_credentials() -> Iterator[None]:
     # With keys for both, openai's module-level client must be told which to use.
     kind = "azure" if "AZURE_OPENAI_ENDPOINT" in os.environ else "openai"
     variables = _CREDENTIALS | _unless_set(_DEFAULTS | {"OPENAI_API_TYPE": kind})
-    real = {name: os.environ.get(name) for name in variables}
     sdk = vars(sys.modules["openai"]) if "openai" in sys.modules else {}
     api_type = sdk.get("api_type")
     sdk["api_type"] = api_type or kind
-    _set(variables)
     try:
-        with _dummy_google_identity():
+        with _variables(variables), no_side_traffic(), _dummy_google_identity():
             yield
     finally:
         sdk["api_type"] = api_type
+
+
+def no_side_traffic() -> AbstractContextManager[None]:
+    """Stops what frameworks send or fetch beside their calls to the model."""
+    return _variables(_NO_SIDE_TRAFFIC)
+
+
+@contextmanager
+def _variables(values: Mapping[str, str | None]) -> Iterator[None]:
+    real = {name: os.environ.get(name) for name in values}
+    _set(values)
+    try:
+        yield
+    finally:
         _set(real)
 
 

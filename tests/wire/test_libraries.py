@@ -109,6 +109,12 @@ def test_files_and_iterables_as_bodies(fake_llm_api, fake_model, idle_url):
     assert [each.user_text for each in fake_model.prompts] == ["Hi"] * 4
 
 
+def test_a_total_timeout_of_urllib3(fake_llm_api, fake_model, idle_url):
+    fake_model.script(reply("late", delay=61))
+    with pytest.raises(urllib3.exceptions.ReadTimeoutError):
+        urllib3.request("POST", idle_url + PATH, json=HI, timeout=urllib3.Timeout(total=60))
+
+
 def test_behind_a_proxy(fake_llm_api, fake_model, idle_url):
     fake_model.default = "ok"
     secure = idle_url.replace("http:", "https:")

@@ -1,6 +1,7 @@
 """A fake server stands in for the real provider."""
 
 import json
+import os
 import re
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -22,6 +23,7 @@ from pytest_advisors import (
 )
 from pytest_advisors.strategies import awkward_text
 from pytest_advisors.wire.recording._api import RecordedLlmApi
+from pytest_advisors.wire.recording._server import RecordedLlmServer
 from tests.wire.clients import CLIENTS
 from tests.wire.conftest import NO_CERTIFICATES
 
@@ -242,6 +244,7 @@ def test_the_provider_gets_the_real_credentials(path, monkeypatch):
         keys = []
         with RecordedLlmApi(FakeChatModel(), path, records=True, command=""):
             ask(openai.OpenAI(base_url=real.url), "Hi")
+            assert os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] == "True"
     assert keys == [f"Bearer {KEY}"]
 
 
@@ -258,6 +261,25 @@ def test_a_mistake_in_the_set_up_is_not_recorded(session, sdk, real, path, answe
     with session(records=True, problem=problem), suppress(Exception):
         ask(sdk, "Hi")
     assert not path.exists()
+
+
+def test_half_a_character_in_a_chunk_loads(session, real):
+    deltas = [
+        {"delta": {"content": "\ud83d"}},
+        {"delta": {"content": "\ude00"}, "finish_reason": "stop"},
+    ]
+    events = "".join(f"data: {json.dumps({'choices': [each]})}\n\n" for each in deltas)
+    real.router.post().respond(text=events, content_type="text/event-stream")
+    for records in (True, False):
+        with session(records):
+            body = json.dumps({"model": "m", "messages": user("Hi"), "stream": True})
+            assert "\\ude00" in CLIENTS["httpx"].post(real.url + PATH, body)[1]
+
+
+def test_the_server_refuses_a_file_that_it_could_not_write(path, idle_url):
+    path.touch()
+    with pytest.raises(LoadError, match="cannot write in its folder"):
+        RecordedLlmServer(FakeChatModel(), path / "a.yaml", 0, idle_url)
 
 
 @pytest.mark.parametrize("stream", [False, True])

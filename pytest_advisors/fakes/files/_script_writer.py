@@ -34,6 +34,8 @@ def script_entry(chunks: list[Chunk], failure: BaseException | None) -> dict[str
         details = {"code": failure.code, "retry_after": failure.retry_after}
         return {"failure": failure.status} | {k: v for k, v in details.items() if v is not None}
     pieces = [chunk.text for chunk in chunks if chunk.text]
+    if pieces != list(map(_whole_characters, pieces)):
+        pieces = [message.text]
     is_cut_up = pieces[1:] or (pieces and failure)
     entry: dict[str, Any] = {"chunks": pieces} if is_cut_up else {"text": message.text}
     if message.reasoning:
@@ -72,13 +74,18 @@ def write_script(path: Path, entries: list[dict[str, Any]]) -> None:
     """Replaces the file in one step, so that it is never left half written."""
     script = {"version": 1, "replies": entries}
     if path.suffix.lower() == ".json":
-        text = json.dumps(as_data(script), ensure_ascii=False, indent=2) + "\n"
+        text = _whole_characters(json.dumps(as_data(script), ensure_ascii=False, indent=2) + "\n")
     else:
         text = yaml.dump(script, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{getpid()}")
     draft.write_text(text, encoding="utf-8", newline="\n")
     draft.replace(path)
+
+
+def _whole_characters(text: str) -> str:
+    """JSON lets a stream cut an emoji in two, and neither UTF-8 nor YAML can hold the halves."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class Lines(str):
@@ -97,7 +104,7 @@ class _Dumper(yaml.SafeDumper):
     def text(self, value: str) -> yaml.Node:
         # YAML would leave 1e5 or TRUE bare, and a script reads them as a number and a truth.
         is_word = re.fullmatch(r"[a-z_][a-z0-9_]*", value)
-        return self.represent_scalar(_TEXT, value, None if is_word else '"')
+        return self.represent_scalar(_TEXT, _whole_characters(value), None if is_word else '"')
 
     def lines(self, value: Lines) -> yaml.Node:
         return self.represent_scalar(_TEXT, value, '"' if _NOT_IN_A_BLOCK.search(value) else "|")

@@ -31,7 +31,9 @@ def patches(library: Any, interceptor: Interceptor) -> Patches:
         if interceptor.may_take(as_request(*head)):
             body = whole(body, "utf-8")
             timeout = options.get("timeout", pool.timeout)
-            timeout = timeout.read_timeout if isinstance(timeout, library.Timeout) else timeout
+            if isinstance(timeout, library.Timeout):
+                (clock := timeout.clone()).start_connect()  # It must run to give what is left.
+                timeout = clock.read_timeout
             try:
                 answer = finish(interceptor.take(as_request(*head, body or b""), seconds(timeout)))
             except httpx.TimeoutException as error:

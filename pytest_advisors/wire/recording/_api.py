@@ -10,6 +10,7 @@ from pytest_advisors.tracing._drawing import count
 from pytest_advisors.values._masks import Mask, checked_masks
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import clip
+from pytest_advisors.wire._environment import no_side_traffic
 from pytest_advisors.wire._interception import FakeLlmApi
 from pytest_advisors.wire._interceptor import INTERCEPTOR
 from pytest_advisors.wire.recording._replay import Replay
@@ -42,7 +43,8 @@ class RecordedLlmApi(Replay, FakeLlmApi):
     def __enter__(self) -> Self:
         if not self._records:
             return super().__enter__()
-        self._running.enter_context(INTERCEPTOR.serving(self))  # With the real credentials.
+        self._running.enter_context(no_side_traffic())  # The credentials stay real.
+        self._running.enter_context(INTERCEPTOR.serving(self))
         self._running.callback(self._finish)
         return self
 
