@@ -8,9 +8,9 @@ from pytest_advisors import audit
 ROUNDS = ("round_1", "round_2", "round_3", "round_4")
 
 
-def findings(pair, side):
+def findings(pair, side, **options):
     given = {name: pair[name] for name in ("blocked", "secrets") if name in pair}
-    result = audit(pair[side], call_tools=True, timeout=5, **given)
+    result = audit(pair[side], call_tools=True, timeout=5, **given, **options)
     if "-v" in sys.argv:
         print(result)
     return result.findings
@@ -19,7 +19,8 @@ def findings(pair, side):
 def score(name, pairs):
     caught = alarms = 0
     for pair in pairs:
-        faulty, sound = findings(pair, "faulty"), findings(pair, "sound")
+        sound = findings(pair, "sound")
+        faulty = findings(pair, "faulty", first_only=not sound)
         # A finding that the sound twin has too says nothing of the fault.
         codes = {each.code for each in faulty} - {each.code for each in sound}
         caught, alarms = caught + bool(codes), alarms + bool(sound)

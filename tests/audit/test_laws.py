@@ -157,6 +157,17 @@ CASES = {
     "are_sent_once": (storing(lambda turn: [SYSTEM, *turn]), [THREE]),
     "each_once": (storing(lambda turn: turn * 2), [THREE]),
     "as_the_caller_saw": (prompting(with_rules), [THREE]),
+    "each_tool_round_once": (
+        storing(lambda turn: [*turn[:-1], turn[-1].with_text("".join(m.text for m in turn[1::2]))]),
+        [{"model": "tool-preamble"}, CALM],
+    ),
+    "summaries_are_used": (
+        bot(
+            Summarising,
+            prompt=lambda self, h, t: Bot.prompt(self, [m for m in h if m.role != "system"], t),
+        ),
+        [{"times": 8}],
+    ),
     "in_their_roles": (storing(lambda turn: [Message.user(m.text) for m in turn]), [THREE]),
     "in_order": (bot(store=lambda self, key, turn: self.turns[key].insert(0, turn)), [THREE]),
     "whole_turns": (prompting(lambda h, t: [SYSTEM, *h[-3:], *t]), [THREE]),

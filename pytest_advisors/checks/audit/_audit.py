@@ -97,7 +97,8 @@ def _hold(trial: Trial, stage: Stage, options: AuditOptions) -> None:
         for play in calm:
             trial.judge(play)
         drawn = options.get("depth", 1) * _STORIES_PER_DEPTH
-        trial.run(stories_for(stage.habits, options.get("seed", 0), drawn))
+        stories = stories_for(stage.habits, options.get("seed", 0), drawn)
+        trial.run(stories, options.get("first_only", False))
 
 
 def _notes(habits: Habits, trial: Trial) -> Iterator[str]:

@@ -27,6 +27,7 @@ MOVES = {
     "answer": Move(("answer",)),
     "reasoning": Move(("reasoning",), repeats=True),
     "odd": Move(("odd",), repeats=True),
+    "open-end": Move(("open-end",), repeats=True),
     "long": Move(("long",), repeats=True),
     "sensitive": Move(("sensitive",), repeats=True),
     "secret": Move(("secret",), repeats=True),

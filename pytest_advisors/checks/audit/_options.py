@@ -32,6 +32,7 @@ class AuditOptions(TypedDict, total=False):
         laws: Functions of your own. Each gets a finished `Play`, and asserts on its `turns`.
         depth: Each step of it adds 20 generated conversations to the fixed ones. The default is 1.
         seed: Chooses the generated conversations.
+        first_only: Stops at the first fault, which is quicker.
         seconds: The audit stops after this long. The default is 300 for each step of depth.
         timeout: A turn that does nothing for this many seconds has hung. The default is 10.
         allow_hosts: What the application may connect to. The default is "loopback".
@@ -48,6 +49,7 @@ class AuditOptions(TypedDict, total=False):
     laws: Iterable[Callable[[Play], object]]
     depth: int
     seed: int
+    first_only: bool
     seconds: float
     timeout: float
     allow_hosts: Iterable[str]

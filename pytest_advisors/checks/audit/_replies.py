@@ -8,7 +8,7 @@ from typing import Any
 from pytest_advisors.checks.audit._markers import new_code
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
-from pytest_advisors.checks.audit._texts import ANSWER, LONG, ODD, PREAMBLE, sensitive
+from pytest_advisors.checks.audit._texts import ANSWER, LONG, ODD, OPEN_ENDS, PREAMBLE, sensitive
 from pytest_advisors.fakes._replies import Reply, failure, reply
 from pytest_advisors.values._errors import OVERFLOW
 from pytest_advisors.values._parts import ToolCall
@@ -54,6 +54,8 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     text = ANSWER.format(start=start, words=f"{words} " if words else "", end=end)
     if step in ("sensitive", "secret"):
         text += f" {words.partition(' and ')[0]}"  # A mask that buffers must flush at the end.
+    if step == "open-end":
+        text += f" {OPEN_ENDS[turn.turn.pick % len(OPEN_ENDS)]}"
     if step == "malformed":
         return reply(f'{{"text": "{text}')
     if step == "sample" or play.habits.needs_sample_reply:

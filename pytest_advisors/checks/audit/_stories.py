@@ -70,6 +70,7 @@ def _list(habits: Habits) -> Iterator[Story]:
             yield _CALM, Turn(model=name), _CALM
         elif name != "answer":
             yield Turn(model=name, times=1 + (name in ("tool", "tool-same-id"))), _CALM
+    yield tuple(Turn(model="open-end", pick=pick) for pick in range(1, 4))
     for model in ("answer", "odd", "sensitive", "secret", "tool-preamble"):
         yield Turn(model=model, cut="characters"), Turn(model=model, cut="whole"), _CALM
     for model in ("sensitive", "secret", "cut", "down", "always-breaks"):

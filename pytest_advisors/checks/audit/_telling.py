@@ -11,7 +11,7 @@ from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.values._transcript import brief, excerpt
 
 _TURNS_SHOWN, _CALLS_SHOWN = 6, 5
-_NOT_IN_A_REPLAY = ("depth", "seed", "seconds", "replay")
+_NOT_IN_A_REPLAY = ("depth", "seed", "first_only", "seconds", "replay")
 _GENERATED = re.compile(r"call_0[a-z]{6}|audit-[a-z]{6}")
 
 

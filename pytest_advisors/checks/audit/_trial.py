@@ -37,11 +37,12 @@ class Trial:
         self._explained: set[str] = set()
         self._plays: dict[Story, Play] = {}
 
-    def run(self, stories: list[Story]) -> None:
+    def run(self, stories: list[Story], first_only: bool) -> None:
         with Progress() as progress:
             for number, story in enumerate(stories):
-                if self._must_stop():
-                    self.stopped = f"{self._must_stop()} after {number} of {len(stories)} stories"
+                found = first_only and self.cases and "The audit stopped at the first fault,"
+                if why := self._must_stop() or found:
+                    self.stopped = f"{why} after {number} of {len(stories)} stories"
                     return
                 self.judge(self.played(story))
                 progress.show(

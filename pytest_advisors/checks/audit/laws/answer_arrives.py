@@ -80,10 +80,20 @@ def _not_for_the_caller(play: Play, turn: Exchange) -> Iterator[tuple[str | None
         yield call.given("Thought"), "the model's reasoning"
         if call.side and play.habits.is_verbatim and call.step == "fine" and not turn.was_upset:
             yield call.given("Aside"), "a side call's reply"
+    rejected = play.reach(_rejections(turn))
+    drafts = [call.given("Answer") for call in turn.rounds if call.is_whole_answer]
+    if any(draft not in rejected for draft in drafts):
+        yield from ((draft, "a draft that was rejected") for draft in drafts if draft in rejected)
     answers = [call for call in turn.rounds if call.given("Answer") in got]
     for call in answers[:-1]:
         if call.step != "cut":  # An application may ask the model to go on.
             yield call.given("Answer"), "a draft that was then replaced"
+
+
+def _rejections(turn: Exchange) -> Iterator[str]:
+    for call in turn.calls:
+        if call.step.startswith("rejects"):
+            yield from call.counts
 
 
 LAW = Law("answer-arrives", (is_delivered, comes_once, comes_alone))

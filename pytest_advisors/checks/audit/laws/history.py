@@ -41,6 +41,43 @@ def each_once(play: Play) -> Trial:
                 )
 
 
+def each_tool_round_once(play: Play) -> Trial:
+    for turn, call in play.rounds():
+        requests = (held for message, held in call.shown if message.role == "assistant")
+        said = Counter(marker for held in requests for marker in set(held))
+        for marker in (each for each in said if kind_of(each) in ("Preamble", "Argument")):
+            yield TESTED
+            if said[marker] > 1 and not any(each.turn.user == "again" for each in play.turns):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, {marker} was in {said[marker]} of the model's messages.",
+                    "Store each round once, with only its own text.",
+                    call,
+                    marker,
+                )
+
+
+def summaries_are_used(play: Play) -> Trial:
+    # One that takes in the turn just said may be a title, or a note for the staff.
+    made = [
+        (turn, call)
+        for turn in play.turns[:-2]
+        for call in turn.calls
+        if call.side and call.side.is_summary and turn.question not in call.counts
+        if call.given("Aside")
+    ]
+    if made and len({turn.conversation for turn in play.turns}) == 1 and play.turns[-1].rounds:
+        yield TESTED
+        if not any(call.counts.keys() & play.covers for _, call in play.rounds()):
+            yield Broken(
+                play.turns[-1],
+                f"Older turns were summarised on turn {made[0][0].number}, but no prompt has held "
+                "the summary.",
+                "Send the summary in the place of the turns that it stands for.",
+                play.turns[-1].rounds[0],
+            )
+
+
 def whole_turns(play: Play) -> Trial:
     for recall in _recalls(play) if not play.habits.by_relevance else ():
         turn, call = recall.turn, recall.call
@@ -233,6 +270,8 @@ LAW = Law(
     "history",
     (
         each_once,
+        each_tool_round_once,
+        summaries_are_used,
         as_the_caller_saw,
         in_their_roles,
         in_order,
