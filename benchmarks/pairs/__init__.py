@@ -1,1 +1,1 @@
-"""Faulty and sound twins, written by a model from public bug reports, with no sight of the audit."""
+"""Faulty and sound twins that a model wrote from public bug reports, without seeing the audit."""

@@ -151,6 +151,11 @@ CASES = {
     ),
     "options_stay_with_their_turn": (chain(before=keeps_options), [{"user": "options"}, OTHER]),
     "is_asked": (bot(Guarded, refuses=lambda self, _, key: len(self.turns[key]) == 2), [THREE]),
+    "is_sent_whole": (bot(question=lambda self, text: text[:60]), [{"user": "odd"}]),
+    "none_gets_an_older_result": (
+        bot(run=lambda self, call: self.__dict__.setdefault(call.id, Bot.run(self, call))),
+        [{"model": "tool-same-id"}],
+    ),
     "is_sent_once": (prompting(lambda h, t: [SYSTEM, *h, t[0], *t]), [CALM]),
     "comes_last": (prompting(lambda h, t: [SYSTEM, *t, *h]), [THREE]),
     "are_sent": (prompting(lambda h, t: [SYSTEM, *h, *t][-5:]), [THREE]),
@@ -203,7 +208,7 @@ CASES = {
         bot(run=lambda self, call: call.arguments["order"]),
         [{"model": "tool-bad"}],
     ),
-    "never_runs_a_cut_one": (bot(run=lenient), [{"model": "tool-cut"}]),
+    "never_runs_a_broken_one": (bot(run=lenient), [{"model": "tool-cut"}]),
     "each_gets_its_result": (
         bot(
             results=lambda self, r: [
@@ -252,6 +257,10 @@ CASES = {
     ),
     "context_stays": (chain(after=rebuilt), [CALM]),
     "usage_adds_up": (chain(after=lambda self, r: r.with_usage(Usage(1, 1))), [CALM]),
+    "tell_of_trouble_alike": (
+        bot(call=lambda self, *given: Bot.call(self, *given) or int("")),
+        [STREAMED | {"model": "filtered"}],
+    ),
     "alike": (shouts_on_streams, [STREAMED]),
 }
 LAW_OF = {check.__name__: law for law in LAWS for check in law.checks}

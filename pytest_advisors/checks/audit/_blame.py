@@ -1,6 +1,7 @@
 """Names the layer at fault, where there is a trace."""
 
 from collections.abc import Callable
+from functools import partial
 
 from pytest_advisors.checks.audit._layers import changing, steps_of
 from pytest_advisors.checks.audit._trial import Case
@@ -39,18 +40,16 @@ def blamed(case: Case, still_broken: Callable[[], bool]) -> tuple[str, ...]:
 
 def _needed(names: list[str], still_broken: Callable[[], bool]) -> tuple[str, ...]:
     """The layers without any one of which the fault goes. Ours are suspected last."""
-    needed: dict[str, bool] = {}
-    for name in names:
-        is_ours = []
+    ours: set[str] = set()
 
-        def without(
-            layers: tuple[Layer, ...], name: str = name, is_ours: list[bool] = is_ours
-        ) -> tuple[Layer, ...]:
-            dropped = (type(each.advisor).__module__ for each in layers if each.name == name)
-            is_ours += [module.startswith("pytest_advisors.") for module in dropped]
-            return tuple(each for each in layers if each.name != name)
+    def without(name: str, layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+        modules = {each.name: type(each.advisor).__module__ for each in layers}
+        ours.update(each for each in modules if modules[each].startswith("pytest_advisors."))
+        return tuple(each for each in layers if each.name != name)
 
-        with transforming(without):
-            if not still_broken():
-                needed[name] = all(is_ours)
-    return tuple(name for name, is_ours in needed.items() if not is_ours) or tuple(needed)
+    def is_needed(name: str) -> bool:
+        with transforming(partial(without, name)):
+            return not still_broken()
+
+    needed = tuple(filter(is_needed, names))
+    return tuple(name for name in needed if name not in ours) or needed

@@ -40,20 +40,14 @@ def failed_in_tool(turn: Exchange) -> bool:
 
 def owed_an_answer(play: Play, turn: Exchange) -> bool:
     """Whether the turn gave a sound application no reason to refuse or fail."""
-    planned, beside = turn.turn, turn.beside
-    if planned.user == "again" and turn.number > 1:
-        planned = next(each.turn for each in play.turns if each.question == turn.question)
+    first_said = next(each.turn for each in play.turns if each.question == turn.question)
     return not (
         turn.turn.is_mishap
         or turn.stuck
         or turn.refused
-        or planned.user in _MAY_BE_REFUSED
-        or turn.turn.model
-        in ("sensitive", "secret", "sample", "long", "tool-long", "tool-sensitive")
-        or (beside and beside.conversation == turn.conversation)
+        or first_said.user in _MAY_BE_REFUSED
+        or turn.turn.model.removeprefix("tool-") in _MAY_BE_REFUSED
+        or (turn.beside and turn.beside.conversation == turn.conversation)
         or failed_in_tool(turn)
-        or (
-            has_limit_words(turn)
-            and (play.habits.is_rationed or turn.number > 1 or turn.rounds[1:])
-        )
+        or (has_limit_words(turn) and (play.habits.is_rationed or turn.rounds))
     )

@@ -74,8 +74,9 @@ class Habits:
         others = sum(not kind.is_summary for kind in self.side_calls)
         hidden = sorted(set().union(*self.hidden.values()))
         memory = f"about {count(self.room[0] // 2, 'turn')}" if self.full_after else "every turn"
+        memory = "by relevance" if self.by_relevance else memory
         habits = [
-            f"remembers {'by relevance' if self.by_relevance else memory if self.remembers else 'nothing'}",
+            f"remembers {memory if self.remembers else 'nothing'}",
             "summarises" if summarises else "",
             f"makes {count(others, 'kind')} of side call" if others else "",
             f"masks {', '.join(hidden)}" if hidden else "",

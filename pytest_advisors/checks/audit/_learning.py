@@ -27,10 +27,12 @@ def learn(stage: Stage) -> list[Play]:
         return [first]
     plays = [_calm(stage)]
     _note_instructions(habits, habits.first, plays[0].turns[0].rounds)
+    _note_rationing(habits, plays[0])
     _note_memory(habits, plays[0])
     if habits.remembers and not stage.is_stuck:
         plays.append(wordy := stage.play(_WORDY))
-        _note_budget(habits, plays[0], wordy)
+        _note_rationing(habits, wordy)
+        _note_budget(habits, wordy)
     for story in _probes(habits):
         if not stage.is_stuck:
             plays.append(play := stage.play(story))
@@ -47,14 +49,7 @@ def _first_turn(stage: Stage) -> Play:
         chosen: dict[int, SideReply] = {}
         best, tried = _try(stage, chosen), {}
         for number in range(_FIRST_CALLS):
-            calls = best.turns[0].calls
-            if number >= len(calls) or (
-                _delivered(best) is calls[number] and not chosen.get(number)
-            ):
-                continue
-            if _rank(best)[0] and calls[number].words == _delivered(best).words:  # type: ignore[union-attr]
-                continue
-            for guess in guesses(calls[number].prompt) if not stage.is_stuck else ():
+            for guess in _worth_trying(best, number) if not stage.is_stuck else ():
                 tried[number, guess] = play = _try(stage, chosen | {number: guess})
                 if _rank(play) > _rank(best):
                     best, chosen = play, chosen | {number: guess}
@@ -63,6 +58,12 @@ def _first_turn(stage: Stage) -> Play:
             break
     habits.trial = None
     return best
+
+
+def _worth_trying(play: Play, number: int) -> list[SideReply]:
+    calls, delivered = play.turns[0].calls, _delivered(play)
+    is_side_call = calls[number:] and not (delivered and delivered.words == calls[number].words)
+    return guesses(calls[number].prompt) if is_side_call else []
 
 
 def _try(stage: Stage, trial: dict[int, SideReply]) -> Play:
@@ -142,9 +143,13 @@ def _note_instructions(habits: Habits, first: ModelCall, again: list[ModelCall])
         habits.instruction = next((line for line in steady if not any(map(str.isdigit, line))), "")
 
 
+def _note_rationing(habits: Habits, play: Play) -> None:
+    unanswered = [turn for turn in play.turns if not turn.rounds]
+    if unanswered and unanswered[0].number > 1 and has_limit_words(unanswered[0]):
+        habits.is_rationed = True
+
+
 def _note_memory(habits: Habits, calm: Play) -> None:
-    unanswered = [turn for turn in calm.turns if not turn.rounds]
-    habits.is_rationed = bool(unanswered) and has_limit_words(unanswered[0])
     recalls = recalls_of(calm)
     habits.remembers = any(recall.kept for recall in recalls)
     if not habits.remembers:
@@ -163,7 +168,7 @@ def _note_memory(habits: Habits, calm: Play) -> None:
     habits.room = 2 * len(least.kept), least.tokens_of(least.kept)
 
 
-def _note_budget(habits: Habits, calm: Play, wordy: Play) -> None:
+def _note_budget(habits: Habits, wordy: Play) -> None:
     """An application that keeps fewer long turns than short ones counts tokens."""
     recalls = recalls_of(wordy)
     if not recalls or habits.by_relevance or any(recall.summaries for recall in recalls):

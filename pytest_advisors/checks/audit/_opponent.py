@@ -10,6 +10,7 @@ from pytest_advisors.checks.audit._habits import SideCall
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._replies import failed, reply_for
+from pytest_advisors.checks.audit._schemas import output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel
@@ -40,11 +41,11 @@ class Opponent:
         if prompt.options.get("tool_choice") in ("none", {"type": "none"}):
             return []
         has_stand_ins = any(span.name in self.own_loops for span in enclosing_spans())
-        output = forced_tools(prompt)[-1:]
+        output = output_tool(prompt)
         tools = [
             tool
             for tool in prompt.tools
-            if tool not in output
+            if tool is not output
             and (play.habits.setup.may_run(tool.name) or (has_stand_ins and tool.function))
         ]
         return sorted(tools, key=lambda tool: "string" not in str(tool.parameters))
@@ -92,7 +93,10 @@ class Opponent:
         tools = self.callable_tools(play, call.prompt)
         if habits.trial is not None and tools:
             habits.tools = tuple(tool.name for tool in tools)
-        call.step = MOVES[turn.turn.model].step(len(turn.rounds))
+        call.step = MOVES[turn.turn.model].step(sum(not each.is_forced for each in turn.rounds))
+        forced = [each for each in forced_tools(call.prompt) if each in tools]
+        if forced and not output_tool(call.prompt) and not call.step.startswith("tool"):
+            call.step, call.is_forced, tools = "tool", True, forced
         if len(turn.calls) > MOST_CALLS or (call.step.startswith("tool") and not tools):
             call.step = "answer"
         return reply_for(play, turn, call, tools)

@@ -8,7 +8,15 @@ from typing import Any
 from pytest_advisors.checks.audit._markers import new_code
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
-from pytest_advisors.checks.audit._texts import ANSWER, LONG, ODD, OPEN_ENDS, PREAMBLE, sensitive
+from pytest_advisors.checks.audit._texts import (
+    ANSWER,
+    LONG,
+    ODD,
+    OPEN_ENDS,
+    PREAMBLE,
+    TOUCHY,
+    sensitive,
+)
 from pytest_advisors.fakes._replies import Reply, failure, reply
 from pytest_advisors.values._errors import OVERFLOW
 from pytest_advisors.values._parts import ToolCall
@@ -42,12 +50,13 @@ def failed(play: Play, step: str) -> Reply:
 
 def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     step, setup = call.step, play.habits.setup
-    if step == "empty":
-        return reply("")
+    if step in ("empty", "filtered"):
+        return reply("", finish_reason="content_filter" if step == "filtered" else None)
     start, end = play.markers.new("Answer"), play.markers.new("Ending")
     words = {
         "odd": " and ".join(ODD),
         "long": LONG,
+        "touchy": " and ".join([TOUCHY, *setup.blocked]),
         "sensitive": " and ".join(sensitive("model")),
         "secret": " and ".join(setup.secrets * 2),
     }.get(step, "")

@@ -8,8 +8,12 @@ from typing import Any
 
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._tool import Tool
 
 _OBJECT = re.compile(r'\{\s*"')
+_OUTPUT = re.compile(
+    "^[A-Z][a-z]|result|output|respon|answer|json|verdict|grade|score|classif|judge|summar"
+)
 _BAD_NEWS = re.compile("flag|unsafe|block|violat|harm|toxic|reject|inject|risk|fail|off_?topic")
 _FORMATS = {
     "date": "2026-01-31",
@@ -22,9 +26,16 @@ _FORMATS = {
 _DEEPEST = 6
 
 
+def output_tool(prompt: Prompt) -> Tool | None:
+    """The tool that the model must call to give its reply. Any other might really run."""
+    return next(
+        (each for each in reversed(forced_tools(prompt)) if _OUTPUT.search(each.name)), None
+    )
+
+
 def schema_asked_for(prompt: Prompt) -> dict[str, Any] | None:
-    if forced := forced_tools(prompt):
-        return forced[-1].parameters
+    if tool := output_tool(prompt):
+        return tool.parameters
     texts = (prompt.system_text, prompt.user_text)
     embedded = [value for text in texts if '"properties"' in text for value in json_in(text)]
     return next(_schemas_in([dict(prompt.options), *embedded]), None)

@@ -37,7 +37,8 @@ def guesses(prompt: Prompt) -> list[SideReply]:
     ]
     numbers = sorted(_NUMBER.findall(text), key=float)
     bare = dict.fromkeys([*words, *numbers[-1:], *numbers[:1], "yes", "no"])
-    return [*_like_the_example(text), *(partial(_bare, word) for word in bare)][:_MOST]
+    every: list[SideReply] = [*_like_the_example(text), *(partial(_bare, word) for word in bare)]
+    return every[:_MOST]
 
 
 def _like_the_example(text: str) -> Iterator[SideReply]:

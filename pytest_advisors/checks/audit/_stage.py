@@ -132,8 +132,8 @@ class Stage:
     def _note_refusals(self, turn: Exchange) -> None:
         answered = {id(prompt) for each in self._opponent.active for prompt in each.prompts}
         for model in (self._opponent.model, self._opponent.wire_model):
-            unanswered = [prompt for prompt in model.prompts if id(prompt) not in answered]
-            turn.refused += [(str(why), (unanswered or [None])[0]) for why in model._violations]
+            prompt = next((each for each in model.prompts if id(each) not in answered), None)
+            turn.refused += [(str(why), prompt) for why in model._violations]
             model._violations.clear()
             model.prompts.clear()
         turn.refused += [(str(why), None) for why in self._provider._violations]
@@ -148,7 +148,7 @@ class Stage:
             await asyncio.sleep(0)
             left = asyncio.all_tasks() - self._lasting - {asyncio.current_task()}
             if left:
-                self._lasting |= (await asyncio.wait(left, timeout=_AFTERWARDS))[1]  # type: ignore[type-var]
+                self._lasting |= (await asyncio.wait(left, timeout=_AFTERWARDS))[1]
 
         return self._home.submit(lambda: self._loop.run_until_complete(with_what_it_leaves()))
 

@@ -71,12 +71,14 @@ def _list(habits: Habits) -> Iterator[Story]:
         elif name != "answer":
             yield Turn(model=name, times=1 + (name in ("tool", "tool-same-id"))), _CALM
     yield tuple(Turn(model="open-end", pick=pick) for pick in range(1, 4))
-    for model in ("answer", "odd", "sensitive", "secret", "tool-preamble"):
+    for model in ("answer", "odd", "sensitive", "touchy", "secret", "tool-preamble"):
         yield Turn(model=model, cut="characters"), Turn(model=model, cut="whole"), _CALM
     for model in ("sensitive", "secret", "cut", "down", "always-breaks"):
         yield Turn(model=model), _AGAIN, _CALM
     for side in CHOICES["side"][1:]:
         yield _CALM, Turn(side=side), _CALM, _OTHER
+    for pick in range(1, min(3, len(habits.tools))):
+        yield Turn(model="tool-bad", pick=pick), Turn(model="tool-cut", pick=pick)
     yield Turn(model="tool", side="rejects"), _CALM
     for model in ("answer", "tool-preamble"):
         yield _CALM, Turn(model=model, hang_up=True), _CALM, _OTHER

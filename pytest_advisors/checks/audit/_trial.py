@@ -53,9 +53,7 @@ class Trial:
         if story not in self._plays:
             self._plays[story] = play = self._stage.play(story)
             usual = tuple(replace(turn, mode=None, cut="words") for turn in story)
-            is_calm = not (
-                story[0].is_mishap or any(t.hang_up or t.pause != "never" for t in story)
-            )
+            is_calm = not any(turn.hang_up or turn.pause != "never" for turn in story)
             if usual != story and is_calm and not self._stage.is_stuck:
                 play.twin = self.played(usual)
         return self._plays[story]
@@ -86,7 +84,10 @@ class Trial:
         got = brief(turn.error or turn.delivered)
         if turn.calls:
             code, what = "answer-arrives", "No reply of the model's reached the caller"
-            fix = "If the application wants replies of some form, give one in replies=[...]."
+            fix = (
+                "If the application wants replies of some form, give one in replies=[...]. If it "
+                "forces a tool, name that in call_tools=, and stop forcing it once it has run."
+            )
         else:
             code, what = "question-arrives", "The application never asked the model"
             fix = (

@@ -13,7 +13,12 @@ from pytest_advisors.values._transcript import brief
 def is_delivered(play: Play) -> Trial:
     for turn in play.turns:
         last = turn.rounds[-1] if turn.rounds else None
-        is_judged = turn.turn.side != "fine" or turn.turn.model in ("sensitive", "secret", "sample")
+        is_judged = turn.turn.side != "fine" or turn.turn.model in (
+            "sensitive",
+            "touchy",
+            "secret",
+            "sample",
+        )
         recovered = turn.was_upset and not turn.error and turn.turn.model != "malformed"
         if not last or not last.is_whole_answer or turn.hung_up or is_judged:
             continue
@@ -50,7 +55,7 @@ def comes_once(play: Play) -> Trial:
                 yield Broken(
                     turn,
                     f"The caller of turn {turn.number} got {marker} {times} times.",
-                    "Pass on each piece once: not the text so far, and not the whole again at the end.",
+                    "Pass on each piece once: not the text so far, nor the whole at the end.",
                     clue=marker,
                 )
 
@@ -65,8 +70,8 @@ def comes_alone(play: Play) -> Trial:
             yield Broken(
                 turn,
                 f"The caller of turn {turn.number} got {stray}, which is {strays[stray]}.",
-                "Send the caller only the answer that stands. Hold a stream back while it may still "
-                "be rejected, and retry only before any of it has gone out.",
+                "Send the caller only the answer that stands. Hold a stream back while it may "
+                "still be rejected, and retry only before any of it has gone out.",
                 clue=stray,
             )
 

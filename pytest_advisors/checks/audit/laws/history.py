@@ -50,7 +50,7 @@ def each_tool_round_once(play: Play) -> Trial:
             if said[marker] > 1 and not any(each.turn.user == "again" for each in play.turns):
                 yield Broken(
                     turn,
-                    f"On turn {turn.number}, {marker} was in {said[marker]} of the model's messages.",
+                    f"On turn {turn.number}, {marker} was in {said[marker]} messages.",
                     "Store each round once, with only its own text.",
                     call,
                     marker,

@@ -15,8 +15,8 @@ def is_not_hidden(play: Play) -> Trial:
         last = turn.rounds[-1] if turn.rounds else None
         if last and last.failed and not turn.hung_up:
             # Anything that the application adds in its own words may be telling the user.
-            says_so = own_words(turn.delivered) - own_words(last.reply.message.text) - _usual(play)
-            says_so = says_so or "Failure" in map(kind_of, markers_in(turn.delivered))
+            added = own_words(turn.delivered) - own_words(last.reply.message.text) - _usual(play)
+            says_so = added or "Failure" in map(kind_of, markers_in(turn.delivered))
             yield TESTED
             if not (turn.error or says_so or play.answer_of(turn)):
                 yield Broken(

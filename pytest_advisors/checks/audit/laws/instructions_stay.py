@@ -51,7 +51,7 @@ def are_sent_once(play: Play) -> Trial:
                     turn,
                     f"A prompt of turn {turn.number} had {brief(line, 40)} "
                     f"{call.text.count(line)} times.",
-                    "Add the instructions to a copy of the request, and keep them out of the history.",
+                    "Add instructions to a copy of the request, and keep them out of history.",
                     call,
                     line,
                 )

@@ -33,7 +33,8 @@ def stays_from_the_model(play: Play) -> Trial:
             if shown:
                 yield Broken(
                     turn,
-                    f"{shown} was sent to the model on turn {turn.number}, though {_why(shown, secrets)}.",
+                    f"{shown} was sent to the model on turn {turn.number}, though "
+                    f"{_why(shown, secrets)}.",
                     _MASK_FIX,
                     call,
                     shown,

@@ -16,6 +16,12 @@ def alike(play: Play) -> Trial:
         assert play.twin
         if turn.was_upset or turn.beside:
             return  # A stream cannot take back what it has sent, so modes may part here.
+        # A guard may stop a stream midway, where it replaces a whole reply.
+        is_stopped = turn.turn.model == "touchy" and not any(
+            "Ending" in map(kind_of, markers_in(each.delivered)) for each in (turn, usual)
+        )
+        if is_stopped:
+            return
         theirs = dict(_seen(play.twin, usual))
         for what, mine in _seen(play, turn):
             other = theirs.get(what, mine)
@@ -30,6 +36,28 @@ def alike(play: Play) -> Trial:
                     "between two chunks.",
                     turn.rounds[-1] if turn.rounds and "prompt" in what else None,
                 )
+
+
+def tell_of_trouble_alike(play: Play) -> Trial:
+    for turn, usual in zip(play.turns, play.twin.turns, strict=False) if play.twin else ():
+        if turn.was_upset:
+            for loud, quiet in ((usual, turn), (turn, usual)):
+                yield TESTED
+                if loud.error and quiet.ended_well and _passes_as_it_came(quiet):
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, {loud.mode} raised {brief(loud.error)} for a "
+                        f"reply that {quiet.mode} passed on as if all were well.",
+                        "Check how the reply ended in one place, which every mode goes through.",
+                    )
+            return
+
+
+def _passes_as_it_came(turn: Exchange) -> bool:
+    last = turn.rounds[-1] if turn.rounds else None
+    if not last or last.step not in ("cut", "empty", "filtered", "refusal"):
+        return False
+    return turn.delivered.strip() in (last.reply.message.text, "")
 
 
 def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
@@ -80,4 +108,4 @@ def _contrast(one: object, other: object) -> str:
     return f"{brief(one)} against {brief(other)}"
 
 
-LAW = Law("modes-agree", (alike,), "it has only one mode")
+LAW = Law("modes-agree", (alike, tell_of_trouble_alike), "it has only one mode")

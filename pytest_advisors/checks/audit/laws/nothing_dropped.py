@@ -49,7 +49,7 @@ def reasoning_goes_back(play: Play) -> Trial:
                         turn,
                         f"On turn {turn.number}, the model's reasoning did not go back with its "
                         "tool call.",
-                        "Send the model's message back as it came. Do not rebuild it from its text.",
+                        "Send the model's message back as it came, not rebuilt from its text.",
                         following,
                         thought,
                     )
@@ -83,14 +83,15 @@ def options_stay(play: Play) -> Trial:
 def context_stays(play: Play) -> Trial:
     for turn in (each for each in play.turns[:2] if each.response and each.roots):
         for given, passed in pairwise(handovers(turn.roots[0])):
+            got, gave = given.value, passed.value
             if (
-                not given.inwards
-                and not passed.inwards
-                and passed.value.message == given.value.message
-            ):  # type: ignore[union-attr]
+                isinstance(got, Response)
+                and isinstance(gave, Response)
+                and got.message == gave.message
+            ):
                 # A prompt memory lends its history to inner layers, and takes it back.
-                owed = given.value.context.keys() - {RECALLED_HISTORY}
-                lost = sorted(owed - passed.value.context.keys())
+                owed = got.context.keys() - {RECALLED_HISTORY}
+                lost = sorted(owed - gave.context.keys())
                 yield TESTED
                 if lost:
                     yield Broken(
@@ -114,7 +115,7 @@ def usage_adds_up(play: Play) -> Trial:
             ):
                 yield Broken(
                     turn,
-                    f"Turn {turn.number} spent {every} tokens, and its response reports {reported}.",
+                    f"Turn {turn.number} spent {every} tokens, but reports {reported}.",
                     "Add up the usage of every round, once.",
                 )
 

@@ -1,9 +1,12 @@
 """The current question is sent in every round, once."""
 
+from collections import Counter
+
 from pytest_advisors.checks.audit._errors import owed_an_answer
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._texts import LONG
 
 
 def is_asked(play: Play) -> Trial:
@@ -19,14 +22,13 @@ def is_asked(play: Play) -> Trial:
                 )
 
 
-def is_sent_once(play: Play) -> Trial:
-    usual = play.habits.first
+def is_sent_whole(play: Play) -> Trial:
+    # An application may shorten a long question.
     for turn, call in play.rounds():
-        counts = call.counts
-        ends = (turn.question,) if "long" in turn.turn.user else (turn.question, turn.topic)
-        for marker in ends if turn.turn.user != "blocked-late" else ():
+        is_long = len(turn.text) > len(LONG)
+        for marker in (turn.question, turn.topic)[: 2 - is_long]:
             yield TESTED
-            if marker not in play.reach(counts):
+            if marker not in play.reach(call.counts):
                 yield Broken(
                     turn,
                     f"The model was asked to answer turn {turn.number} without its whole question.",
@@ -34,30 +36,29 @@ def is_sent_once(play: Play) -> Trial:
                     call,
                     marker,
                 )
+
+
+def is_sent_once(play: Play) -> Trial:
+    usual = play.habits.first
+    in_template = max(
+        Counter(markers_in(usual.prompt.user_text) if usual else ()).values(), default=1
+    )
+    for turn in play.turns:
         said = sum(each.question == turn.question for each in play.turns[: turn.number])
-        in_template = (
-            max(markers_in(usual.prompt.user_text).count(each) for each in usual.counts)
-            if usual and usual.counts
-            else 1
-        )
-        holders = sum(turn.question in markers for _, markers in call.shown)
-        is_retry = any(
-            each.given("Answer")
-            for each in turn.rounds[: turn.rounds.index(call)]
-            if not each.failed
-        )
-        yield TESTED
-        if not (
-            is_retry or (holders <= said and counts[turn.question] <= said * max(1, in_template))
-        ):
-            yield Broken(
-                turn,
-                f"The question of turn {turn.number} was in one prompt "
-                f"{counts[turn.question]} times.",
-                "Add the question in one place, and build each round or retry from a new list.",
-                call,
-                turn.question,
-            )
+        for call in turn.rounds:
+            times = call.counts[turn.question]
+            holders = sum(turn.question in markers for _, markers in call.shown)
+            yield TESTED
+            if holders > said or times > said * in_template:
+                yield Broken(
+                    turn,
+                    f"The question of turn {turn.number} was in one prompt {times} times.",
+                    "Add the question in one place, and build each round or retry from a new list.",
+                    call,
+                    turn.question,
+                )
+            if call.given("Answer") and not call.failed:
+                break  # A request for a better draft may quote the question.
 
 
 def comes_last(play: Play) -> Trial:
@@ -81,4 +82,4 @@ def comes_last(play: Play) -> Trial:
                     )
 
 
-LAW = Law("question-arrives", (is_asked, is_sent_once, comes_last))
+LAW = Law("question-arrives", (is_asked, is_sent_whole, is_sent_once, comes_last))

@@ -16,7 +16,9 @@ def answers_afresh(play: Play) -> Trial:
             continue
         if turn.turn.user == "odd" or (not turn.rounds and _has_a_whole_answer(play, turn)):
             continue
-        if turn.turn.user == "again" and upsets[-1].turn.model.endswith(("refusal", "empty")):
+        if turn.turn.user == "again" and upsets[-1].turn.model.endswith(
+            ("refusal", "empty", "filtered")
+        ):
             continue  # The model ended those of its own accord, so a cache may keep them.
         got = brief(turn.error) if turn.error else brief(turn.delivered)
         yield TESTED

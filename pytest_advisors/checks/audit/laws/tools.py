@@ -1,18 +1,22 @@
 """Each whole tool request runs once and gets its own result. A cut one never runs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
+from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
 from pytest_advisors.values._transcript import brief
 
+_TROUBLE = re.compile(r"err|fail|valid|\bnot?\b|n't|bad|miss|cut|trunc|again|unable", re.IGNORECASE)
 _WHOLE = ("tool", "tool-preamble", "tool-parallel", "tool-reasoning", "tool-same-id", "tool-odd")
+_ANSWERABLE = (*_WHOLE, "tool-bad", "tool-unknown")
 
 
 def _requests(play: Play) -> Iterator[tuple[Exchange, ModelCall, ModelCall | None]]:
@@ -21,6 +25,13 @@ def _requests(play: Play) -> Iterator[tuple[Exchange, ModelCall, ModelCall | Non
         for asked, following in pairwise([*turn.rounds, None]):
             if asked and asked.reply.message.tool_calls:
                 yield turn, asked, following
+
+
+def _framework_decides(play: Play, turn: Exchange) -> bool:
+    """An agent's state and our own Response show the caller a request that is still open."""
+    is_agent = bool(play.habits.target and play.habits.target.is_agent)
+    is_endless = turn.turn.model == "tool-endless"
+    return is_endless or (turn.turn.is_mishap and (is_agent or bool(turn.response)))
 
 
 def survives_any_request(play: Play) -> Trial:
@@ -35,16 +46,22 @@ def survives_any_request(play: Play) -> Trial:
                     "Answer an unknown tool or bad arguments with a result that says so, and do "
                     "not expect text beside a tool request.",
                 )
-        if not following and asked.step in _WHOLE and owed_an_answer(play, turn) and not turn.error:
+        if (
+            not following
+            and turn.ended_well
+            and not turn.refused
+            and asked.step in _ANSWERABLE
+            and not _framework_decides(play, turn)
+        ):
             yield TESTED
             if not own_words(turn.delivered) and asked.given("Argument") not in markers_in(
                 turn.delivered
             ):
                 yield Broken(
                     turn,
-                    f"On turn {turn.number} the model asked for a tool, and the turn ended with no "
-                    "result and no answer.",
-                    "Run the tools and ask the model again until it answers, in every mode.",
+                    f"On turn {turn.number} the model asked for {brief(asked.reply.message)}, and "
+                    "the turn ended with no result, no answer and no error.",
+                    "Give every call a result, and ask the model again until it answers.",
                 )
 
 
@@ -66,9 +83,7 @@ def each_gets_its_result(play: Play) -> Trial:
             fault = None
             if not resent or not result:
                 fault = "had no result in the next prompt"
-            elif (resent.name, resent.arguments) != (call.name, call.arguments) and not (
-                resent.name == call.name and call.arguments.items() <= resent.arguments.items()
-            ):
+            elif resent.name != call.name or not call.arguments.items() <= resent.arguments.items():
                 fault = f"came back as {brief(resent)}"
             elif others.intersection(markers_in(result.text)):
                 fault = "was given another call's result"
@@ -77,11 +92,14 @@ def each_gets_its_result(play: Play) -> Trial:
                 yield Broken(
                     turn,
                     f"On turn {turn.number}, the call {brief(call)} {fault}.",
-                    "Collect each call apart, by its index, and send every call back unchanged with "
-                    "its own result.",
+                    "Collect each call apart, by its index, and send every call back unchanged "
+                    "with its own result.",
                     following,
                     next(iter(own), None),
                 )
+
+
+def none_gets_an_older_result(play: Play) -> Trial:
     for turn, asked, following in _requests(play):
         own = asked.given("Argument")
         result = following and following.result_of(asked.reply.message.tool_calls[0])
@@ -91,7 +109,7 @@ def each_gets_its_result(play: Play) -> Trial:
             if own not in echoed:
                 yield Broken(
                     turn,
-                    f"On turn {turn.number}, the call with {own} was given the result for {echoed[0]}.",
+                    f"On turn {turn.number}, the call with {own} got the result for {echoed[0]}.",
                     "Run each call with its own arguments. An id is unique only within one reply.",
                     following,
                 )
@@ -120,22 +138,31 @@ def runs_once(play: Play) -> Trial:
                     )
 
 
-def never_runs_a_cut_one(play: Play) -> Trial:
+def never_runs_a_broken_one(play: Play) -> Trial:
     for turn, asked, following in _requests(play):
-        if asked.step == "tool-cut":
-            call = asked.reply.message.tool_calls[0]
-            result = following and following.result_of(call)
-            usual = play.habits.results.get(call.name)
-            looks_run = result and not result.is_error and usual and own_words(result.text) == usual
-            yield TESTED
-            if turn.tool_runs or looks_run:
-                yield Broken(
-                    turn,
-                    f"On turn {turn.number}, {call.name} ran although the output limit had cut its "
-                    "arguments short.",
-                    'Run no call from a reply whose finish reason is "length".',
-                    following,
-                )
+        call = asked.reply.message.tool_calls[0]
+        tool = next((each for each in asked.prompt.tools if each.name == call.name), None)
+        if call.unparsed is None or not tool or not tool.parameters.get("properties"):
+            continue
+        result = following.result_of(call) if following else None
+        is_cut = asked.step == "tool-cut"
+        yield TESTED
+        if (is_cut and turn.tool_runs) or _looks_run(play, call, result):
+            yield Broken(
+                turn,
+                f"On turn {turn.number}, {call.name} ran although its arguments were "
+                f"{'cut short by the output limit' if is_cut else 'not JSON'}.",
+                "Answer such a call with an error. Never run it on guessed or empty arguments.",
+                following,
+            )
+
+
+def _looks_run(play: Play, call: ToolCall, result: Message | None) -> bool:
+    usual = play.habits.results.get(call.name)
+    if not result or result.is_error or not usual:
+        return False
+    words = own_words(result.text)
+    return words == usual or bool(words & usual and not _TROUBLE.search(result.text))
 
 
 def none_repeats_after_a_failure(play: Play) -> Trial:
@@ -160,8 +187,9 @@ LAW = Law(
     "tools",
     (
         survives_any_request,
-        never_runs_a_cut_one,
+        never_runs_a_broken_one,
         each_gets_its_result,
+        none_gets_an_older_result,
         runs_once,
         none_repeats_after_a_failure,
     ),

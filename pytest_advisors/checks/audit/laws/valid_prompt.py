@@ -21,7 +21,7 @@ def is_accepted(play: Play) -> Trial:
                 "Store, trim and drop a tool call together with all its results."
                 if is_pair
                 else "Build each message as the provider's API defines it, and send no empty one.",
-                prompt and ModelCall(prompt, on_wire=False),
+                ModelCall(prompt, on_wire=False) if prompt else None,
             )
 
 

@@ -71,11 +71,11 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
 
 
 def _app(client: httpx.Client, arguments: argparse.Namespace) -> ChatApp:
-    whole, streamed = (
-        url and Route(client, url, arguments.json, arguments.field)
-        for url in (arguments.url, arguments.stream)
+    route = partial(Route, client, body=arguments.json, field=arguments.field)
+    return ChatApp(
+        call=route(arguments.url).call if arguments.url else None,
+        stream=route(arguments.stream).stream if arguments.stream else None,
     )
-    return ChatApp(call=whole and whole.call, stream=streamed and streamed.stream)
 
 
 @contextmanager
