@@ -134,6 +134,11 @@ def shouts_on_streams(model):
     return ChatApp(call=app.call, stream=lambda text, key: app.stream(f"{text} Loudly!", key))
 
 
+def wraps_again(history, turn):
+    turn[0] = turn[0].with_text(f"Cite your sources.\n{turn[0].text}")
+    return [SYSTEM, *history, *turn]
+
+
 def with_rules(history, turn):
     rules = "Use only the passages that follow, and say plainly when they lack what was asked."
     if rules not in turn[0].text:
@@ -157,6 +162,7 @@ CASES = {
         [{"model": "tool-same-id"}],
     ),
     "is_sent_once": (prompting(lambda h, t: [SYSTEM, *h, t[0], *t]), [CALM]),
+    "is_wrapped_once": (prompting(wraps_again), [TOOL]),
     "comes_last": (prompting(lambda h, t: [SYSTEM, *t, *h]), [THREE]),
     "are_sent": (prompting(lambda h, t: [SYSTEM, *h, *t][-5:]), [THREE]),
     "are_sent_once": (storing(lambda turn: [SYSTEM, *turn]), [THREE]),

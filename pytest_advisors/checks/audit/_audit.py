@@ -19,6 +19,7 @@ from pytest_advisors.checks.audit._trial import Case, Trial
 from pytest_advisors.checks.audit._turn import read_story
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.tracing._listeners import audit_readers
+from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._value import one_or_many
 from pytest_advisors.wire._guard import NetworkGuard
 from pytest_advisors.wire._interception import FakeLlmApi
@@ -91,7 +92,9 @@ def _hold(trial: Trial, stage: Stage, options: AuditOptions) -> None:
     calm = learn(stage)
     if not stage.habits.first:
         trial.judge_unanswered(calm[0])
-    elif replay:
+        return
+    _require_offered(stage.habits)
+    if replay:
         trial.judge(trial.played(replay), shrink=False)
     else:
         for play in calm:
@@ -99,6 +102,15 @@ def _hold(trial: Trial, stage: Stage, options: AuditOptions) -> None:
         drawn = options.get("depth", 1) * _STORIES_PER_DEPTH
         stories = stories_for(stage.habits, options.get("seed", 0), drawn)
         trial.run(stories, options.get("first_only", False))
+
+
+def _require_offered(habits: Habits) -> None:
+    """A misspelled tool would go untested. One that is not like any may be offered later."""
+    named = () if isinstance(habits.setup.call_tools, bool) else habits.setup.call_tools
+    offered = [tool.name for tool in habits.first.prompt.tools] if habits.first else []
+    for name in named:
+        if name not in offered and (hint := did_you_mean(name, set(offered) - set(named), 0.8)):
+            raise ValueError(f"call_tools names {name!r}, which the model is not offered.{hint}")
 
 
 def _notes(habits: Habits, trial: Trial) -> Iterator[str]:

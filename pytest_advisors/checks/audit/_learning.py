@@ -95,7 +95,7 @@ def _note_calls(
     polished = [call for call in asked if call.given("Answer") in delivered.counts]
     main = polished[-1] if polished and turn.question not in delivered.counts else delivered
     habits.first, habits.words = main, main.words
-    habits.is_verbatim = _is_unedited(main.reply.message.text, turn.delivered)
+    habits.is_verbatim = _is_unedited(main.answer, turn.delivered)
     for number, call in enumerate(turn.calls):
         if call.words - main.words and not any(call.words == k.words for k in habits.side_calls):
             rejections = [

@@ -73,14 +73,20 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
     replies = [as_step(each) for each in ([given] if isinstance(given, str | Mapping) else given)]
     if not all(isinstance(each, Reply) for each in replies):
         raise TypeError("replies takes text, JSON, reply(...) or tool_call(...), not a function.")
+    blocked, secrets = (
+        one_or_many(options.get("blocked", ()), str),
+        one_or_many(options.get("secrets", ()), str),
+    )
+    if not all(word.strip() for word in (*blocked, *secrets)):
+        raise ValueError("A blank word or secret would match every message. Take it out.")
     return Setup(
         build,
         tools if isinstance(tools, bool) else one_or_many(tools, str),
         (arguments,) if isinstance(arguments, Mapping) else tuple(arguments),
         one_or_many(options.get("turns", ()), str),
         tuple(each for each in replies if isinstance(each, Reply)),
-        one_or_many(options.get("blocked", ()), str),
-        one_or_many(options.get("secrets", ()), str),
+        blocked,
+        secrets,
         options.get("timeout", 10),
     )
 

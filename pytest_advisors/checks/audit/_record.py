@@ -76,6 +76,14 @@ class ModelCall:
         return {kind_of(m): m for m in reversed(markers_in(content_of(self.reply.message)))}
 
     @property
+    def answer(self) -> str:
+        """The reply's text from its marker on. A sample reply's own words come before that."""
+        text = self.reply.message.text
+        return (
+            text if text.startswith(("{", "[")) else text[text.find(self.given("Answer") or "") :]
+        )
+
+    @property
     def failed(self) -> bool:
         return bool(self.reply.status) or self.reply.fail_after is not None
 

@@ -4,6 +4,7 @@ import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
@@ -40,5 +41,6 @@ class Worker:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
 
     def _work(self) -> None:
-        for job in iter(self._jobs.get, None):
-            job()
+        with suppress(SystemExit):
+            for job in iter(self._jobs.get, None):
+                job()

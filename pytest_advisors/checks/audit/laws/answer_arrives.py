@@ -37,13 +37,13 @@ def is_delivered(play: Play) -> Trial:
             )
         if answer and play.habits.is_verbatim and answer.step not in ("odd", "long"):
             yield TESTED
-            if answer.reply.message.text not in turn.delivered:
+            if answer.answer not in turn.delivered:
                 yield Broken(
                     turn,
-                    f"The answer to turn {turn.number} was {brief(answer.reply.message.text)}, "
+                    f"The answer to turn {turn.number} was {brief(answer.answer)}, "
                     f"but the caller {got}.",
                     "Pass on every piece as it is: blank, repeated, first and last ones too.",
-                    clue=answer.reply.message.text,
+                    clue=answer.answer,
                 )
 
 

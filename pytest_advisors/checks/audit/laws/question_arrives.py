@@ -4,9 +4,11 @@ from collections import Counter
 
 from pytest_advisors.checks.audit._errors import owed_an_answer
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
-from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
-from pytest_advisors.checks.audit._texts import LONG
+from pytest_advisors.checks.audit._texts import LONG, own_words
+
+_ENOUGH = 30
 
 
 def is_asked(play: Play) -> Trial:
@@ -61,6 +63,23 @@ def is_sent_once(play: Play) -> Trial:
                 break  # A request for a better draft may quote the question.
 
 
+def is_wrapped_once(play: Play) -> Trial:
+    usual = play.habits.first.prompt.user_text if play.habits.first else ""
+    around = (line.strip() for line in MARKER.sub("\n", usual).splitlines())
+    for words in [line[:_ENOUGH] for line in around if len(own_words(line)) > 1][:1]:
+        for turn in (each for each in play.turns if each.rounds[1:]):
+            first, last = (turn.rounds[n].holder(turn.question) for n in (0, -1))
+            yield TESTED
+            if first and last and last.text.count(words) > first.text.count(words):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, a later round added {words!r} to the question again.",
+                    "Build each round from the question as it was first asked.",
+                    turn.rounds[-1],
+                    words,
+                )
+
+
 def comes_last(play: Play) -> Trial:
     for turn in play.turns:
         if turn.rounds and play.habits.in_dialogue and not turn.beside:
@@ -82,4 +101,4 @@ def comes_last(play: Play) -> Trial:
                     )
 
 
-LAW = Law("question-arrives", (is_asked, is_sent_whole, is_sent_once, comes_last))
+LAW = Law("question-arrives", (is_asked, is_sent_whole, is_sent_once, is_wrapped_once, comes_last))

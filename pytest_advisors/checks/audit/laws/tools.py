@@ -68,11 +68,7 @@ def survives_any_request(play: Play) -> Trial:
 def each_gets_its_result(play: Play) -> Trial:
     for turn, asked, following in _requests(play):
         calls = asked.reply.message.tool_calls
-        if (
-            not following
-            or asked.step not in _WHOLE
-            or any(kind_of(m) == "Aside" for m in following.counts)
-        ):
+        if not following or asked.step not in _WHOLE or _is_last_word(asked, following):
             continue
         sent = {each.id: each for m in following.prompt.messages for each in m.tool_calls}
         for call in calls:
@@ -97,6 +93,15 @@ def each_gets_its_result(play: Play) -> Trial:
                     following,
                     next(iter(own), None),
                 )
+
+
+def _is_last_word(asked: ModelCall, following: ModelCall) -> bool:
+    """Whether the loop dropped the request on purpose, at its limit or into a summary."""
+    before, after = (each.prompt for each in (asked, following))
+    is_closed = after.options.get("tool_choice") in ("none", {"type": "none"}) or not after.tools
+    is_unanswered = not following.result_of(asked.reply.message.tool_calls[0])
+    is_summarised = "Aside" in map(kind_of, following.counts)
+    return is_summarised or (is_closed and is_unanswered and before.messages[-1].role == "tool")
 
 
 def none_gets_an_older_result(play: Play) -> Trial:

@@ -1,0 +1,260 @@
+"""What `audit` takes, what it reports, and what it must never do."""
+
+import socket
+import sys
+import time
+from functools import partial
+
+import pytest
+
+import pytest_advisors as pa
+from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
+from tests.audit import bots
+from tests.audit.bots import Bot
+
+ONE_TURN, TOOL_TURN = [{}], [{"model": "tool"}]
+
+
+def remembering(**arguments):
+    return pa.MessageChatMemoryAdvisor(pa.MessageWindowChatMemory(4), **arguments)
+
+
+def guarded(model, *, outside):
+    layers = [pa.SafeGuardAdvisor(["password"]), remembering()]
+    return ChatClient(model, layers if outside else layers[::-1])
+
+
+class CallOnly(pa.CallAdvisor):
+    def advise_call(self, request, chain):
+        return chain.next_call(request.with_system_text("Give no legal advice."))
+
+
+class Everywhere(pa.Advisor):
+    def before(self, request):
+        return request.with_system_text("Give no legal advice.")
+
+
+class Template(pa.Advisor):
+    def before(self, request):
+        return request.with_user_text(request.user_text.format())
+
+
+def on(*kinds):
+    return lambda model: ChatClient(model, [pa.SimpleLoggerAdvisor(), *(kind() for kind in kinds)])
+
+
+@pytest.mark.parametrize(
+    ("faulty", "sound", "code", "layers", "turns"),
+    [
+        (
+            partial(guarded, outside=False),
+            partial(guarded, outside=True),
+            "masking-holds",
+            ("MessageChatMemoryAdvisor",),
+            2,
+        ),
+        (on(CallOnly), on(Everywhere), "instructions-stay", ("CallOnly",), 1),
+        (on(Template), on(Everywhere), "text-is-data", ("Template",), 1),
+        (bots.WritesBack.build, Bot.build, "overlap", (), 3),
+    ],
+)
+def test_one_fault_is_one_short_finding_whose_test_tells_the_twins_apart(
+    faulty, sound, code, layers, turns
+):
+    (finding,) = audit(lambda model: faulty(model), depth=0).findings
+    assert (finding.code, finding.advisors) == (code, layers)
+    assert finding.conversation.count("  user: ") == turns
+    exec(finding.reproduction, pasted := {})
+    test = pasted[f"test_{code.replace('-', '_')}"]
+    pasted["build"] = sound
+    test()
+    pasted["build"] = faulty
+    with pytest.raises(AssertionError, match=rf"\[{code}\]"):
+        test()
+
+
+def build_writes_back(model):
+    return bots.WritesBack.build(model)
+
+
+def test_the_report_is_the_same_every_time_and_its_test_imports_the_build():
+    turns = [{"model": "tool"}, {"pause": "at-model"}, {}, {}]
+    first, second = (str(audit(build_writes_back, call_tools=True, replay=turns)) for _ in "12")
+    assert first == second
+    assert "from tests.audit.test_audit import build_writes_back" in first
+    assert "assert_sound(build_writes_back, call_tools=True, replay=turns)" in first
+
+
+def test_the_report_says_what_held_and_what_was_not_checked():
+    result = assert_sound(Bot.build, allow=["history"], replay=[{}, {}])
+    assert result.held["question-arrives"] > 0
+    assert result.unchecked["history"] == "it is allowed"
+    assert "call_tools=" in result.unchecked["tools"]
+    assert not result.held.keys() & result.unchecked.keys()
+    assert "remembers about 4 turns" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model, text: "Hello.", "never asked the model: the caller got 'Hello.'"),
+        (lambda model, text: 1 / 0, "never asked the model: the caller got ZeroDivisionError"),
+        (lambda model, text: ChatClient(model).call(text) and "Hello.", "No reply of the model's"),
+    ],
+)
+def test_an_application_that_gives_no_answer_is_no_pass_whatever_is_allowed(call, message):
+    with pytest.raises(AssertionError, match=message):
+        assert_sound(
+            lambda model: ChatApp(call=lambda text, _: call(model, text)),
+            allow=["question-arrives", "answer-arrives"],
+        )
+
+
+@pytest.mark.parametrize(("allowed", "runs"), [([], False), (["refund"], True), (True, True)])
+def test_a_real_tool_runs_only_if_it_is_named(allowed, runs):
+    ran = []
+
+    def refund(order: str) -> str:
+        ran.append(order)
+        return "Refunded."
+
+    result = assert_sound(
+        lambda model: ChatClient(model, tools=[refund]), call_tools=allowed, replay=TOOL_TURN
+    )
+    assert (bool(ran), "tools" in result.held) == (runs, True)
+
+
+@pytest.mark.parametrize("options", [{}, {"tool_choice": "required"}])
+def test_outside_our_loop_a_tool_that_is_not_named_is_never_asked_for(options):
+    def prompt(self, history, turn):
+        return pa.Prompt(messages=turn, tools=[bots.LOOK_UP], options=options)
+
+    ran = []
+    assert_sound(bots.bot(prompt=prompt, run=ran.append), replay=TOOL_TURN)
+    assert ran == []
+
+
+def test_tenants_with_one_conversation_id_must_be_kept_apart():
+    tenants = [{"context": {"tenant": name}} for name in ("acme", "globex")]
+    check = partial(audit, arguments=tenants, replay=[{}, {"conversation": "b"}])
+    assert check(lambda model: ChatClient(model, [remembering(scope=["tenant"])]))
+    assert check(lambda model: ChatClient(model, [remembering()])).findings[0].code == "isolation"
+
+
+def test_samples_get_past_a_topic_guard_and_a_parser():
+    def build(model):
+        def call(text, conversation):
+            if "bicycle" not in text:
+                return "I only know bicycles."
+            return ChatClient(model).call(text).text.split("Final: ")[1]
+
+        return ChatApp(call=call)
+
+    assert not audit(build, turns=["my bicycle"], replay=ONE_TURN)
+    assert audit(build, turns=["my bicycle"], replies=["Final: Oil it."], replay=ONE_TURN)
+
+
+def test_a_secret_must_not_pass():
+    (finding,) = audit(Bot.build, secrets="otter-92", replay=[{"user": "secret"}]).findings
+    assert "otter-92 was sent to the model on turn 1, though it is a secret" in finding.consequence
+
+
+def test_a_law_of_one_s_own():
+    def short_prompts(play):
+        """Keep less history."""
+        assert all(len(each.messages) < 6 for turn in play.turns for each in turn.prompts), "Long."
+
+    (finding,) = audit(Bot.build, laws=[short_prompts], first_only=True).findings
+    assert (finding.code, finding.consequence, finding.fix) == (
+        "short-prompts",
+        "Long.",
+        "Keep less history.",
+    )
+    assert "{'times': 3}" in finding.reproduction
+
+
+def test_the_network_guard_is_on():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        app = ChatApp(call=lambda *given: socket.create_connection(listener.getsockname()))
+        with pytest.raises(pa.NetworkBlocked):
+            audit(lambda model: app, allow_hosts=[])
+
+
+def test_a_busy_loop_is_stopped_and_a_backoff_is_not_waited_for():
+    class Spins(Bot):
+        def call(self, *given):
+            try:
+                return super().call(*given)
+            except pa.ModelError as error:
+                time.sleep(30)
+                while error.status == 500:
+                    pass
+                return super().call(*given)
+
+    assert audit(Spins.build, replay=[{"model": "busy"}])
+    (finding,) = audit(Spins.build, timeout=0.5, replay=[{"model": "down"}]).findings
+    assert finding.code == "terminates"
+    for _ in range(500):
+        if not any(
+            "call" in repr(frame) and "test_audit" in repr(frame)
+            for frame in sys._current_frames().values()
+        ):
+            return
+        time.sleep(0.01)
+    pytest.fail("The thread still runs.")
+
+
+def test_an_audit_that_runs_out_of_time_says_so():
+    assert "The time ran out after 0 of" in str(audit(Bot.build, seconds=0, depth=0))
+
+
+async def later(text, conversation):
+    return text
+
+
+@pytest.mark.parametrize(
+    ("build", "options", "message"),
+    [
+        (ChatClient(pa.FakeChatModel()), {}, "takes a function that builds"),
+        (lambda model: None, {}, "Is a `return` missing"),
+        (lambda model: Bot(model), {}, "Wrap other code in ChatApp"),
+        (lambda model: ChatApp(), {}, "needs a way to call it"),
+        (lambda model: ChatApp(call="chat"), {}, "takes a function of"),
+        (lambda model: ChatApp(call=later), {}, "as acall= or astream="),
+        (lambda model: ChatApp(stream=lambda *given: "text"), {}, "must give pieces of text"),
+        (Bot.build, {"call_tool": True}, "Did you mean 'call_tools'"),
+        (Bot.build, {"call_tools": ["lookup"], "replay": ONE_TURN}, "Did you mean 'look_up'"),
+        (Bot.build, {"allow": ["histroy"]}, "Did you mean 'history'"),
+        (Bot.build, {"blocked": [" "]}, "blank"),
+        (Bot.build, {"replies": [print]}, "not a function"),
+        (Bot.build, {"replay": []}, "the list of turns"),
+        (Bot.build, {"replay": [{"hangup": True}]}, "Did you mean 'hang_up'"),
+        (Bot.build, {"replay": [{"user": "loud"}]}, "is one of plain"),
+        (Bot.build, {"replay": [{"mode": "acall"}]}, "has no acall"),
+    ],
+)
+def test_a_mistake_is_named_with_its_fix(build, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        audit(build, **options)
+
+
+def test_findings_are_on_the_html_page_and_the_audit_s_runs_fail_no_verification(run, pytester):
+    result = run(
+        """
+        from pytest_advisors import *
+
+        class CallOnly(CallAdvisor):
+            def advise_call(self, request, chain):
+                return chain.next_call(request.with_system_text("Be <b>kind</b> to all."))
+
+        def test_it(fake_model):
+            build = lambda model: ChatClient(model, [CallOnly()])
+            assert not audit(build, replay=[{"mode": "stream"}])
+        """,
+        "--advisors-html=page.html",
+    )
+    result.assert_outcomes(passed=1)
+    page = (pytester.path / "page.html").read_text()
+    assert "<h2>Audit</h2>" in page
+    assert "[instructions-stay]" in page
+    assert "&lt;b&gt;kind" in page
