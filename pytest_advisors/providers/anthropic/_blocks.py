@@ -113,7 +113,7 @@ def _attachment(media: Media) -> Json:
     is_image = mime_type.partition("/")[0] in ("image", "")
     is_text = mime_type.startswith("text/") or mime_type.endswith(("json", "xml", "yaml"))
     if is_uploaded(media):
-        source = {"type": "file", "file_id": media.url}
+        source: Json = {"type": "file", "file_id": media.url}
     elif is_image or mime_type == "application/pdf":
         inline = {"type": "base64", "media_type": mime_type, "data": base64_of(media)}
         source = {"type": "url", "url": media.url} if media.url else inline
