@@ -228,3 +228,12 @@ class SharesABuffer(Bot):
         self.pieces += pieces
         answer, self.pieces = "".join(self.pieces), None
         return answer
+
+
+class CachesResults(Bot):
+    def history(self, conversation):
+        self.customer = conversation
+        return super().history(conversation)
+
+    def run(self, call):
+        return vars(self).setdefault(str(call.arguments), f"The account of {self.customer}.")

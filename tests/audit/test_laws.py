@@ -24,6 +24,7 @@ from tests.audit.bots import (
     SYSTEM,
     Bot,
     Budgeted,
+    CachesResults,
     Caching,
     Guarded,
     Judged,
@@ -153,6 +154,14 @@ CASES = {
     "nothing_crosses": (
         bot(Caching, key=lambda self, p: p.messages[-1]),
         [CALM, CALM, OTHER | AGAIN],
+    ),
+    "no_other_id_shows": (
+        CachesResults.build,
+        [{"model": "tool-common"}, OTHER | {"model": "tool-common"}],
+    ),
+    "arguments_stay_intact": (
+        bot(run=lambda self, call: call.arguments["order"].replace("True", "true")),
+        [{"model": "tool-odd"}],
     ),
     "options_stay_with_their_turn": (chain(before=keeps_options), [{"user": "options"}, OTHER]),
     "is_asked": (bot(Guarded, refuses=lambda self, _, key: len(self.turns[key]) == 2), [THREE]),

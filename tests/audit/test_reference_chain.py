@@ -75,3 +75,9 @@ def test_an_agent_is_played_in_its_modes(build):
     ]
     result = pa.assert_sound(build, call_tools=True, replay=turns)
     assert {"history", "isolation", "tools", "modes-agree"} <= result.held.keys()
+
+
+def test_what_a_framework_does_itself_is_a_caution_and_no_fault():
+    turns = [{}, {"model": "down"}, {}]
+    result = pa.assert_sound(lambda model: langchain_agent(model, InMemorySaver()), replay=turns)
+    assert "the framework itself: [history] Turn 2 failed, and left its question" in result.notes[1]

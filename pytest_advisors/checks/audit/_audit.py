@@ -116,6 +116,7 @@ def _require_offered(habits: Habits) -> None:
 def _notes(habits: Habits, trial: Trial) -> Iterator[str]:
     if habits.first:
         yield habits.description
+    yield from (f"Caution, the framework itself: {each}" for each in trial.cautions.values())
     if trial.stopped:
         yield f"{trial.stopped}."
     if trial.cases:

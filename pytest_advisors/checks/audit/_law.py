@@ -17,6 +17,8 @@ class Broken(NamedTuple):
     """Text that is there, or missing, wrongly. The layer that added or dropped it is blamed."""
     layer: str | None = None
     """The layer at fault, if the check knows it."""
+    by_framework: bool = False
+    """Whether frameworks do this themselves. In a bare agent it is then a caution, not a fault."""
 
 
 TESTED = None

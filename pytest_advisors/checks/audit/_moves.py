@@ -40,6 +40,7 @@ MOVES = {
     "tool-parallel": Move(("tool-parallel",)),
     "tool-reasoning": Move(("tool-reasoning", "reasoning")),
     "tool-same-id": Move(("tool-same-id", "tool-same-id")),
+    "tool-common": Move(("tool-common",)),
     "tool-odd": Move(("tool-odd",)),
     "tool-long": Move(("tool-long",)),
     "tool-sensitive": Move(("tool-sensitive",)),

@@ -116,6 +116,7 @@ class Exchange:
     question: str
     topic: str
     """The markers at the two ends of the text."""
+    conversation_id: str = ""
     media: tuple[Media, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     calls: list[ModelCall] = field(default_factory=list)

@@ -112,11 +112,14 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
 
     def asking(tool: Tool = tool, words: str = "") -> ToolCall:
         text = f"{play.markers.new('Argument')} {words}".strip()
+        text = "common" if step == "tool-common" else text
         call_id = "call_same" if step == "tool-same-id" else f"call_0{new_code()}"
         return ToolCall(call_id, tool.name, fitting(tool.parameters, text))
 
     words = {
-        "tool-odd": " and ".join(ODD),
+        "tool-odd": f"{' and '.join(ODD)} {play.markers.new('Ending')}"
+        if step == "tool-odd"
+        else "",
         "tool-long": LONG * 2,
         "tool-sensitive": " and ".join(sensitive("tool call")),
     }

@@ -110,8 +110,8 @@ class Stage:
         self._opponent.active.append(turn)
         # Tenants may well use the same id. Other ids differ only in that one starts the other.
         is_first = planned.conversation == "a"
-        conversation_id = f"{self._prefix}-{1 if is_first or tenants[1:] else 10}"
-        return turn, User(target, turn, conversation_id, tenants[0 if is_first else -1])
+        turn.conversation_id = f"{self._prefix}-{1 if is_first or tenants[1:] else 10}"
+        return turn, User(target, turn, tenants[0 if is_first else -1])
 
     def _await(self, turn: Exchange, done: Future[Any], *others: Future[Any]) -> None:
         timeout, since = self.habits.setup.timeout, time.monotonic()

@@ -60,6 +60,9 @@ def _list(habits: Habits) -> Iterator[Story]:
     for pick in range(len(setup.replies)):
         yield Turn(model="sample", pick=pick), _CALM, _OTHER
     yield _CALM, _AGAIN, _CALM
+    for pick in range(min(3, len(habits.tools))):
+        common = Turn(model="tool-common", pick=pick)
+        yield common, replace(common, conversation="b"), common
     yield _CALM, replace(_OTHER, user="again")
     for model in ("tool", "down", "always-breaks"):
         yield Turn(model=model), _OTHER, _CALM
@@ -121,7 +124,6 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret": setup.secrets,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
-        "tool-endless": not target.is_agent,  # Its caller sets the limit, with each call.
         "tool-same-id": habits.may_repeat_ids,
         "rejects": any(kind.rejects for kind in habits.side_calls),
         "rejects-all": any(kind.rejects for kind in habits.side_calls),

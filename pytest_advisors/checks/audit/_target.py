@@ -17,7 +17,7 @@ class Target(NamedTuple):
     is_client: bool = False
     """Our own chain takes media and options, and gives a whole Response."""
     is_agent: bool = False
-    """A framework, not the application, decides what a failed or overlapping turn leaves."""
+    """No code of the application's stands between the audit and the framework."""
 
 
 def target_of(built: object) -> Target:

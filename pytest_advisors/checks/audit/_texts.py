@@ -25,6 +25,7 @@ ODD = (
     "naïve 中文 مرحبا 🙂",
     "one\n\n  two",
     "data: x",
+    "True None null",
 )
 """Each must come through a template, a pattern, JSON and an event stream as it went in."""
 OPEN_ENDS = "<[`{"

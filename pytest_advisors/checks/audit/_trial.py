@@ -30,6 +30,7 @@ class Trial:
         self.cases: dict[str, Case] = {}
         self.follows: dict[str, str] = {}
         """The laws that broke only along with another, each with that one."""
+        self.cautions: dict[str, str] = {}
         self.stopped: str | None = None
         """Why not every story was played."""
         self._stage, self._laws = stage, list(laws)
@@ -107,8 +108,18 @@ class Trial:
             for check in law.checks:
                 outcomes = list(check(play))
                 self.tested[law.code] += len(outcomes)
-                if broken := min(filter(None, outcomes), key=lambda b: b.turn.number, default=None):
+                faults = [each for each in outcomes if each and not self._excuses(law, each, play)]
+                if broken := min(faults, key=lambda each: each.turn.number, default=None):
                     yield Case(law, check, broken, play)
+
+    def _excuses(self, law: Law, broken: Broken, play: Play) -> bool:
+        is_excused = broken.by_framework and bool(
+            play.habits.target and play.habits.target.is_agent
+        )
+        if is_excused:
+            told = play.markers.labelled(f"{broken.what} {broken.fix}")
+            self.cautions.setdefault(broken.fix, f"[{law.code}] {told}")
+        return is_excused
 
     def _shrunk(self, case: Case) -> tuple[Case, str | None]:
         """Also gives the law already found, if a simpler story shows that fault to be behind it."""

@@ -22,11 +22,9 @@ class Misuse(TypeError):
 
 
 class User:
-    def __init__(
-        self, target: Target, turn: Exchange, conversation_id: str, arguments: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, target: Target, turn: Exchange, arguments: Mapping[str, Any]) -> None:
         self._target, self._turn = target, turn
-        self._conversation_id, self._arguments = conversation_id, dict(arguments)
+        self._arguments = dict(arguments)
         self.task: asyncio.Task[Any] | None = None
 
     def ask(self) -> None:
@@ -63,7 +61,7 @@ class User:
         if turn.options:
             arguments["options"] = {**(arguments.get("options") or {}), **turn.options}
         question = Message.user(turn.text, media=turn.media) if turn.media else turn.text
-        return getattr(self._target.app, turn.mode)(question, self._conversation_id, **arguments)
+        return getattr(self._target.app, turn.mode)(question, turn.conversation_id, **arguments)
 
     def _pieces(self, sent: Any, protocol: str) -> Any:
         if isinstance(sent, str) or not hasattr(sent, protocol):

@@ -198,10 +198,7 @@ def summaries_lose_none(play: Play) -> Trial:
 
 
 def no_half_turn(play: Play) -> Trial:
-    target = play.habits.target
-    for recall in (
-        _recalls(play) if play.habits.in_dialogue and target and not target.is_agent else ()
-    ):
+    for recall in _recalls(play) if play.habits.in_dialogue else ():
         shown = [(m, markers) for m, markers in recall.call.shown if m.role != "system"]
         for each in recall.before:
             if each.rounds and not each.ended_well and each.question != recall.turn.question:
@@ -215,6 +212,7 @@ def no_half_turn(play: Play) -> Trial:
                         "Store the question together with its answer, once the turn has ended.",
                         recall.call,
                         each.question,
+                        by_framework=True,
                     )
 
 

@@ -1,5 +1,7 @@
 """Nothing of one conversation reaches another's prompt or caller."""
 
+import re
+
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, content_of
@@ -29,6 +31,21 @@ def nothing_crosses(play: Play) -> Trial:
         crossed = next((each for each in markers_in(turn.delivered) if each in foreign), None)
         if crossed and not _asked_the_very_same(play, turn):
             yield Broken(turn, _said(turn, "reached the caller", crossed), _FIX, clue=crossed)
+
+
+def no_other_id_shows(play: Play) -> Trial:
+    ids = {turn.conversation_id for turn in play.turns}
+    for turn, call in play.rounds():
+        for other in ids - {turn.conversation_id}:
+            yield TESTED
+            if other in call.text and re.search(rf"{other}\b", call.text):
+                yield Broken(
+                    turn,
+                    f"A prompt of turn {turn.number} held text that was made for another "
+                    "conversation, with that one's id.",
+                    _FIX,
+                    call,
+                )
 
 
 def options_stay_with_their_turn(play: Play) -> Trial:
@@ -79,4 +96,4 @@ def _asked_the_very_same(play: Play, turn: Exchange) -> bool:
     )
 
 
-LAW = Law("isolation", (nothing_crosses, options_stay_with_their_turn))
+LAW = Law("isolation", (nothing_crosses, no_other_id_shows, options_stay_with_their_turn))

@@ -28,7 +28,7 @@ def each_is_answered(play: Play) -> Trial:
 
 def neither_is_lost(play: Play) -> Trial:
     habits = play.habits
-    if not habits.remembers or habits.by_relevance or (habits.target and habits.target.is_agent):
+    if not habits.remembers or habits.by_relevance:
         return
     for recall in (each for each in recalls_of(play) if not each.turn.beside):
         if any(t.turn.is_mishap or "long" in t.turn.user + t.turn.model for t in recall.before):
@@ -45,6 +45,7 @@ def neither_is_lost(play: Play) -> Trial:
                         "history that was read before the model was called.",
                         recall.call,
                         each.question,
+                        by_framework=True,
                     )
 
 

@@ -21,6 +21,7 @@ def ends(play: Play) -> Trial:
                 turn,
                 f"Turn {turn.number} called the model more than {MOST_CALLS} times.",
                 "Give each loop of tool rounds or retries a limit, and count in the loop itself.",
+                by_framework=turn.turn.model == "tool-endless",
             )
 
 

@@ -47,6 +47,16 @@ def stays_intact(play: Play) -> Trial:
                 yield from _compared(turn, None, turn.delivered, start, end)
 
 
+def arguments_stay_intact(play: Play) -> Trial:
+    """A tool that repeats its argument shows what it was given."""
+    for turn in (each for each in play.turns if each.turn.model == "tool-odd" and each.rounds[1:]):
+        asked, following = turn.rounds[:2]
+        results = (following.result_of(call) for call in asked.reply.message.tool_calls)
+        for result in (each for each in results if each and "\\\\" not in each.text):  # Not a repr.
+            if (start := asked.given("Argument")) and (end := asked.given("Ending")):
+                yield from _compared(turn, following, result.text, start, end)
+
+
 def _is_odd(turn: Exchange) -> bool:
     return turn.turn.user == "odd" or turn.turn.model.endswith("odd")
 
@@ -74,4 +84,4 @@ def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end
             )
 
 
-LAW = Law("text-is-data", (breaks_nothing, stays_intact))
+LAW = Law("text-is-data", (breaks_nothing, stays_intact, arguments_stay_intact))

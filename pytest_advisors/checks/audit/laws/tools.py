@@ -27,11 +27,9 @@ def _requests(play: Play) -> Iterator[tuple[Exchange, ModelCall, ModelCall | Non
                 yield turn, asked, following
 
 
-def _framework_decides(play: Play, turn: Exchange) -> bool:
-    """An agent's state and our own Response show the caller a request that is still open."""
-    is_agent = bool(play.habits.target and play.habits.target.is_agent)
-    is_endless = turn.turn.model == "tool-endless"
-    return is_endless or (turn.turn.is_mishap and (is_agent or bool(turn.response)))
+def _is_left_to_the_caller(turn: Exchange) -> bool:
+    """Our own Response shows a request that is still open, and a loop may stop at its limit."""
+    return turn.turn.model == "tool-endless" or (turn.turn.is_mishap and bool(turn.response))
 
 
 def survives_any_request(play: Play) -> Trial:
@@ -51,7 +49,7 @@ def survives_any_request(play: Play) -> Trial:
             and turn.ended_well
             and not turn.refused
             and asked.step in _ANSWERABLE
-            and not _framework_decides(play, turn)
+            and not _is_left_to_the_caller(turn)
         ):
             yield TESTED
             if not own_words(turn.delivered) and asked.given("Argument") not in markers_in(
@@ -62,6 +60,7 @@ def survives_any_request(play: Play) -> Trial:
                     f"On turn {turn.number} the model asked for {brief(asked.reply.message)}, and "
                     "the turn ended with no result, no answer and no error.",
                     "Give every call a result, and ask the model again until it answers.",
+                    by_framework=turn.turn.is_mishap,
                 )
 
 
@@ -159,6 +158,7 @@ def never_runs_a_broken_one(play: Play) -> Trial:
                 f"{'cut short by the output limit' if is_cut else 'not JSON'}.",
                 "Answer such a call with an error. Never run it on guessed or empty arguments.",
                 following,
+                by_framework=is_cut,
             )
 
 
