@@ -1,9 +1,12 @@
 """Errors that must fail a test or a check, even if the application catches them."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, wraps
+from typing import Any
 
-_EXPECTING = {"raises", "RaisesGroup", "assertRaises", "assertRaisesRegex"}
+_EXPECTED = "_advisors_expected"
 _collectors: list[list[BaseException]] = []
 
 
@@ -19,6 +22,10 @@ def collecting_evidence() -> Iterator[list[BaseException]]:
 
 
 def report(error: BaseException) -> None:
+    """Call it before the error gets to whatever may catch it."""
+    vars(error)[_EXPECTED] = False
+    if pytest := sys.modules.get("pytest"):
+        _watch_raises_blocks(pytest.ExceptionInfo)
     for evidence in _collectors[-1:]:
         evidence.append(error)
 
@@ -29,9 +36,32 @@ def swallowed(evidence: list[BaseException]) -> list[BaseException]:
 
 
 def _was_expected(error: BaseException) -> bool:
-    """Whether the function that caught it uses `pytest.raises`, or names that very warning."""
+    """Whether `pytest.raises` caught it, or a function that names that very warning."""
+    if vars(error).get(_EXPECTED):
+        return True
     if error.__traceback__ is None:
         return False
     catcher = error.__traceback__.tb_frame.f_code
-    signs = _EXPECTING | ({type(error).__name__} if isinstance(error, Warning) else set())
-    return not signs.isdisjoint((catcher.co_name, *catcher.co_names))
+    if isinstance(error, Warning) and type(error).__name__ in catcher.co_names:
+        return True
+    return catcher.co_name == "raises"  # pytest 8's raises(kind, function) has no block.
+
+
+@cache
+def _watch_raises_blocks(exception_info: Any) -> None:
+    """pytest has no hook for them, but each fills in its ExceptionInfo with what it caught."""
+    fill = exception_info.fill_unfilled
+
+    @wraps(fill)
+    def fill_and_note(self: object, exc_info: tuple[Any, BaseException, Any]) -> None:
+        fill(self, exc_info)
+        _note_as_expected(exc_info[1])
+
+    exception_info.fill_unfilled = fill_and_note
+
+
+def _note_as_expected(error: BaseException) -> None:
+    if _EXPECTED in vars(error):
+        vars(error)[_EXPECTED] = True
+    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
+        _note_as_expected(inner)

@@ -83,6 +83,45 @@ def test_caught_by_name(fake_model):
     run(HEAD + source).assert_outcomes(passed=3)
 
 
+def test_only_the_error_that_pytest_raises_caught_is_expected(run):
+    source = """
+import asyncio
+
+def ask(model):
+    ChatClient(model.script(lambda prompt: {}["key"])).call("Hi")
+
+def test_beside_a_block(fake_model):
+    with contextlib.suppress(Exception):
+        ask(fake_model)
+    with pytest.raises(KeyError):
+        ask(fake_model)
+
+def test_inside_a_block(fake_model):
+    with pytest.raises(ZeroDivisionError):
+        with contextlib.suppress(Exception):
+            ask(fake_model)
+        1 / 0
+
+@pytest.mark.parametrize("expectation", [pytest.raises(KeyError)])
+def test_block_made_elsewhere(fake_model, expectation):
+    with expectation:
+        ask(fake_model)
+
+def test_no_block(fake_model):
+    pytest.raises(KeyError, ask, fake_model)
+
+def test_group(fake_model):
+    async def main():
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(ChatClient(fake_model.script(lambda prompt: 1 / 0)).acall("Hi"))
+    with pytest.raises(ExceptionGroup):
+        asyncio.run(main())
+"""
+    result = run(HEAD + source)
+    result.assert_outcomes(passed=3, failed=2)
+    result.stdout.fnmatch_lines(["FAILED*test_beside_a_block*", "FAILED*test_inside_a_block*"])
+
+
 def test_set_up_and_teardown_are_covered_in_any_order_but_wider_fixtures_are_not(run):
     source = """
 pytestmark = pytest.mark.advisors(allow_hosts=[])
