@@ -98,7 +98,7 @@ def replay():
         for whole, what in ((True, "with opening the file"), (False, "without")):
             ours = cost["ours", whole]
             ratios = (f"{cost[side, whole] / ours:.2f}x" for side in ("URL", "body"))
-            rows.append([f"{turns} requests, {what}", f"{ours / turns:,.0f}", *ratios])
+            rows.append([f"{turns} in a test, {what}", f"{ours / turns:,.0f}", *ratios])
     print_table(["Replay", "our µs for a request", "vcrpy by URL", "vcrpy by body too"], rows)
 
 
