@@ -1,4 +1,8 @@
-"""Runs each Python example as a test file. A text block after it is output that it must give."""
+"""Runs each Python example as a test file. A text block after it is output that it must give.
+
+A comment on the line before an example says more: `<!-- fails -->`, `<!-- options: -x -->`, or
+`<!-- file: bot.py -->` for a module that the page's later examples can import.
+"""
 
 import re
 import shutil
@@ -12,8 +16,9 @@ from tests.support import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(
     r"(?P<fails><!-- fails -->\n)?(?:<!-- options: (?P<options>[^\n]*) -->\n)?"
+    r"(?:<!-- file: (?P<file>\S+) -->\n)?"
     r"```python\n(?P<code>.*?)```\n"
-    r"(?:[^`#]*```text\n(?P<output>.*?)```)?",
+    r"(?:(?:(?!```|\n#).)*```text\n(?P<output>.*?)```)?",
     re.DOTALL,
 )
 SERVERS = {"POSTGRES_URL": servers.postgres_server, "REDIS_URL": servers.redis_server}
@@ -21,15 +26,30 @@ SERVERS = {"POSTGRES_URL": servers.postgres_server, "REDIS_URL": servers.redis_s
 
 def examples():
     for page in PAGES:
-        text = page.read_text("utf-8")
+        text, files = page.read_text("utf-8"), {}
         for found in EXAMPLE.finditer(text):
-            line = text.count("\n", 0, found.start()) + 1
-            yield pytest.param(found, id=f"{page.name}:{line}")
+            if found["file"]:
+                files = files | {found["file"]: found["code"]}
+            else:
+                line = text.count("\n", 0, found.start()) + 1
+                yield pytest.param(found, files, id=f"{page.name}:{line}")
 
 
-@pytest.mark.parametrize("example", list(examples()))
-def test_an_example(example, run, pytester, monkeypatch, idle_url):
+def first_missing(shown, printed):
+    """The first line of `shown` that `printed` lacks after the lines before it. "…" is a gap."""
+    for line in shown.splitlines():
+        if wanted := line.removeprefix("E ").strip(" …"):
+            _, found, printed = printed.partition(wanted)
+            if not found:
+                return line
+    return None
+
+
+@pytest.mark.parametrize(("example", "files"), list(examples()))
+def test_an_example(example, files, run, pytester, monkeypatch, idle_url):
     shutil.copytree(ROOT / "fixtures", pytester.path / "fixtures")
+    for name, source in files.items():
+        (pytester.path / name).write_text(source, "utf-8")
     for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
         monkeypatch.setenv(name, idle_url)
     with ExitStack() as running:
@@ -37,16 +57,31 @@ def test_an_example(example, run, pytester, monkeypatch, idle_url):
             if name in example["code"]:
                 monkeypatch.setenv(name, running.enter_context(server()))
         # An inner run forgets what it imports, and compiled modules cannot load twice.
-        apart = re.search("openai|anthropic|genai|integrations", example["code"])
+        imported = [files[name] for name in files if f"from {name[:-3]} " in example["code"]]
+        apart = re.search("openai|anthropic|genai|integrations", str([example["code"], imported]))
         options = (example["options"] or "").split()
         result = run(example["code"], "-s", "--snapshot-update", *options, apart=bool(apart))
     passed = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
     assert result.ret in ([pytest.ExitCode.TESTS_FAILED] if example["fails"] else passed)
-    for line in (example["output"] or "").splitlines():
-        assert line.removeprefix("E ").strip() in result.stdout.str()
+    assert first_missing(example["output"] or "", result.stdout.str()) is None
+
+
+@pytest.mark.parametrize(
+    ("printed", "missing"),
+    [("one\nmore\ntwo\ntwo", None), ("two\ntwo\none", "two"), ("one\ntwo", "two"), ("", "E  one")],
+)
+def test_output_must_come_in_the_order_shown(printed, missing):
+    assert first_missing("E  one\n…\ntwo\ntwo", printed) == missing
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))
-    assert [each for each in targets if not (page.parent / each).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for path, anchor in re.findall(r"\]\(([^)#:\s]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
