@@ -163,6 +163,14 @@ CASES = {
         bot(run=lambda self, call: call.arguments["order"].replace("True", "true")),
         [{"model": "tool-odd"}],
     ),
+    "nothing_is_left_over": (
+        bot(
+            said=[],
+            history=lambda self, key: self.said[-2:],
+            store=lambda self, key, turn: self.said.extend([turn[0], turn[-1]]),
+        ),
+        [CALM],
+    ),
     "options_stay_with_their_turn": (chain(before=keeps_options), [{"user": "options"}, OTHER]),
     "is_asked": (bot(Guarded, refuses=lambda self, _, key: len(self.turns[key]) == 2), [THREE]),
     "is_sent_whole": (bot(question=lambda self, text: text[:60]), [{"user": "odd"}]),

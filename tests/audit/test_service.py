@@ -45,7 +45,7 @@ def test_it_starts_a_service_audits_it_and_stops_it(run, port, key, status):
         f"http://127.0.0.1:{port}/", "--json", body, "--start", start, "--replay", json.dumps(turns)
     )
     assert found == status, output
-    assert ("[isolation]" in output and "with --replay '[{}" in output) == bool(status)
+    assert ("[isolation]" in output and "with --replay '[{" in output) == bool(status)
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
 

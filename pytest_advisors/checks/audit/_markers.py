@@ -46,4 +46,6 @@ class Markers:
         return marker
 
     def labelled(self, text: str) -> str:
-        return MARKER.sub(lambda found: self.labels.get(markers_in(found[0])[0], found[1]), text)
+        return MARKER.sub(
+            lambda found: self.labels.get(markers_in(found[0])[0], f"Old{found[1]}"), text
+        )

@@ -36,9 +36,10 @@ class Worker:
 
     def abandon(self) -> None:
         """Makes the thread exit when it next runs Python code, and not go on after the audit."""
-        self.close()
         ident = ctypes.c_ulong(self._thread.ident or 0)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+        self._jobs.put(lambda: None)  # An idle thread must run something to notice.
+        self.close()
 
     def _work(self) -> None:
         with suppress(SystemExit):

@@ -33,6 +33,14 @@ def nothing_crosses(play: Play) -> Trial:
             yield Broken(turn, _said(turn, "reached the caller", crossed), _FIX, clue=crossed)
 
 
+def nothing_is_left_over(play: Play) -> Trial:
+    """Each play has new conversation ids, even where the application itself lives on."""
+    for turn, call in play.rounds():
+        yield TESTED
+        if old := next((each for each in call.counts if each not in play.markers.labels), None):
+            yield Broken(turn, _said(turn, "was sent to the model", old), _FIX, call, old)
+
+
 def no_other_id_shows(play: Play) -> Trial:
     ids = {turn.conversation_id for turn in play.turns}
     for turn, call in play.rounds():
@@ -96,4 +104,7 @@ def _asked_the_very_same(play: Play, turn: Exchange) -> bool:
     )
 
 
-LAW = Law("isolation", (nothing_crosses, no_other_id_shows, options_stay_with_their_turn))
+LAW = Law(
+    "isolation",
+    (nothing_crosses, nothing_is_left_over, no_other_id_shows, options_stay_with_their_turn),
+)

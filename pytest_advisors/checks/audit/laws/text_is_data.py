@@ -70,7 +70,7 @@ def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end
             forms = [" ".join(form.split()) for form in forms]
         wanted = [" ".join(odd.split()) if call else odd for odd in ODD]
         changed = min(
-            ([odd for odd in wanted if f" {odd} " not in f"{form} "] for form in forms), key=len
+            ([odd for odd in wanted if f" {odd} " not in f" {form} "] for form in forms), key=len
         )
         yield TESTED
         if changed:
