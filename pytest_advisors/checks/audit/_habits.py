@@ -77,6 +77,7 @@ class Habits:
         memory = "by relevance" if self.by_relevance else memory
         habits = [
             f"remembers {memory if self.remembers else 'nothing'}",
+            "stops answering at a limit" if self.is_rationed else "",
             "summarises" if summarises else "",
             f"makes {count(others, 'kind')} of side call" if others else "",
             f"masks {', '.join(hidden)}" if hidden else "",

@@ -10,6 +10,7 @@ from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.values._conversation import count_tokens
+from pytest_advisors.values._parts import arguments_text
 
 _WRAPPING_WORDS = 8
 
@@ -43,15 +44,17 @@ def each_once(play: Play) -> Trial:
 
 def each_tool_round_once(play: Play) -> Trial:
     for turn, call in play.rounds():
-        requests = (held for message, held in call.shown if message.role == "assistant")
-        said = Counter(marker for held in requests for marker in set(held))
+        messages = [each for each in call.prompt.messages if each.role == "assistant"]
+        texts = [each.text for each in messages]
+        texts += [arguments_text(asked) for each in messages for asked in each.tool_calls]
+        said = Counter(marker for text in texts for marker in set(markers_in(text)))
         for marker in (each for each in said if kind_of(each) in ("Preamble", "Argument")):
             yield TESTED
             if said[marker] > 1 and not any(each.turn.user == "again" for each in play.turns):
                 yield Broken(
                     turn,
-                    f"On turn {turn.number}, {marker} was in {said[marker]} messages.",
-                    "Store each round once, with only its own text.",
+                    f"On turn {turn.number}, {marker} came back {said[marker]} times.",
+                    "Store each round and each call once, with only its own text and arguments.",
                     call,
                     marker,
                 )
@@ -204,7 +207,7 @@ def no_half_turn(play: Play) -> Trial:
             if each.rounds and not each.ended_well and each.question != recall.turn.question:
                 following = [b for (_, held), (b, _) in pairwise(shown) if each.question in held]
                 yield TESTED
-                if not all(message.role != "user" for message in following[-1:]):
+                if any(message.role == "user" or not message.parts for message in following[-1:]):
                     yield Broken(
                         recall.turn,
                         f"Turn {each.number} {'was abandoned' if each.hung_up else 'failed'}, and "

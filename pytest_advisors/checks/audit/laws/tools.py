@@ -14,7 +14,12 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
 from pytest_advisors.values._transcript import brief
 
-_TROUBLE = re.compile(r"err|fail|valid|\bnot?\b|n't|bad|miss|cut|trunc|again|unable", re.IGNORECASE)
+_TROUBLE = re.compile(
+    r"err|fail|valid|\bnot?\b|n't|cannot|bad|miss|cut|trunc|again|unable|must|json|argument|input"
+    r"|pars|malform|requir|wrong|unknown|please|refus|reject|skip|unread|broken|incomplet|limit",
+    re.IGNORECASE,
+)
+_COMMON_WORDS = {"the", "of", "are", "on", "for", "has", "at", "to", "no"}
 _WHOLE = ("tool", "tool-preamble", "tool-parallel", "tool-reasoning", "tool-same-id", "tool-odd")
 _ANSWERABLE = (*_WHOLE, "tool-bad", "tool-unknown")
 
@@ -167,7 +172,9 @@ def _looks_run(play: Play, call: ToolCall, result: Message | None) -> bool:
     if not result or result.is_error or not usual:
         return False
     words = own_words(result.text)
-    return words == usual or bool(words & usual and not _TROUBLE.search(result.text))
+    # Only in English can the audit tell that a result reports no trouble.
+    is_english = words & usual or (words | usual) & _COMMON_WORDS
+    return words == usual or bool(is_english and not _TROUBLE.search(result.text))
 
 
 def none_repeats_after_a_failure(play: Play) -> Trial:
