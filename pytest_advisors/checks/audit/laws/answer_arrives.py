@@ -77,9 +77,9 @@ def comes_alone(play: Play) -> Trial:
 
 
 def _not_for_the_caller(play: Play, turn: Exchange) -> Iterator[tuple[str | None, str]]:
-    for each in play.before(turn):
+    for each in filter(None, [*play.before(turn), turn.beside]):
         if each.question != turn.question:
-            yield from ((call.given("Answer"), "an earlier turn's answer") for call in each.rounds)
+            yield from ((call.given("Answer"), "another turn's answer") for call in each.rounds)
     got = markers_in(turn.delivered)
     for call in turn.calls:
         yield call.given("Thought"), "the model's reasoning"

@@ -1,10 +1,11 @@
 """The instructions are sent in every round, once, and first."""
 
+from collections import Counter
 from itertools import takewhile
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
 from pytest_advisors.checks.audit._markers import markers_in
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.values._transcript import brief
 
@@ -46,7 +47,7 @@ def are_sent_once(play: Play) -> Trial:
         assert usual
         for turn, call in play.rounds():
             yield TESTED
-            if call.text.count(line) > usual.text.count(line):
+            if call.text.count(line) > _usual_times(usual, line):
                 yield Broken(
                     turn,
                     f"A prompt of turn {turn.number} had {brief(line, 40)} "
@@ -55,6 +56,13 @@ def are_sent_once(play: Play) -> Trial:
                     call,
                     line,
                 )
+
+
+def _usual_times(usual: ModelCall, line: str) -> int:
+    """A rule may be repeated for weight, but whole instructions come twice only by accident."""
+    system = "\n".join(each.text for each in usual.prompt.messages if each.role == "system")
+    lines = Counter(filter(None, map(str.strip, system.splitlines())))
+    return 1 if min(lines.values()) > 1 else usual.text.count(line)
 
 
 LAW = Law("instructions-stay", (are_sent, are_sent_once), "it sends no system message")
