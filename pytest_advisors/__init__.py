@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pytest_advisors._api import *  # noqa: F403
 else:
-    # Every pytest run imports this package for its plugin, so the names load on first use.
+    # Every pytest run imports this package for its plugin, and an application has no use for the
+    # fakes and checks. So each name loads on its own first use.
     def __getattr__(name: str) -> object:
-        from importlib import import_module
-
         if name == "__all__" or not name.startswith("_"):
-            api = import_module("pytest_advisors._api")
-            if name == "__all__" or name in api.__all__:
-                return getattr(api, name)
+            from importlib import import_module
+
+            from pytest_advisors._exports import MODULE_OF
+
+            if name == "__all__":
+                return sorted(MODULE_OF)
+            if name in MODULE_OF:
+                return getattr(import_module(MODULE_OF[name]), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """What users may rely on in every later release, and what importing costs them."""
 
+import ast
 import inspect
 import pkgutil
 import shutil
@@ -94,6 +95,28 @@ def test_an_application_imports_no_test_library_and_no_framework():
         f"print(set({unwanted.split()}) & set(sys.modules))"
     )
     assert done.stdout == "set()\n", done.stderr
+
+
+def test_an_application_loads_no_fakes_and_no_checks():
+    done = python(
+        "import sys; from pytest_advisors import ChatClient, ChatModel, Message, Response\n"
+        "from pytest_advisors import reference_chain\n"
+        "class Model(ChatModel):\n"
+        "    def call(self, prompt): return Response(message=Message.assistant('ok'))\n"
+        "assert ChatClient(Model(), reference_chain()).call('Hi').text == 'ok'\n"
+        "print(*(name.split('.')[1] for name in sys.modules if 'pytest_advisors.' in name))"
+    )
+    parts = set(done.stdout.split())
+    assert "engine" in parts, done.stderr
+    assert not parts & {"fakes", "checks", "wire", "providers", "reports", "plugin"}
+
+
+def test_type_checkers_see_the_names_that_load_on_first_use():
+    api = import_module("pytest_advisors._api")
+    imports = ast.walk(ast.parse(inspect.getsource(api)))
+    exported = {each.name: each.asname for each in imports if isinstance(each, ast.alias)}
+    assert exported == {name: name for name in dir(pytest_advisors)}, "Write `Name as Name`."
+    assert all(getattr(pytest_advisors, name) is getattr(api, name) for name in exported)
 
 
 def test_a_suite_that_does_not_use_the_plugin_loads_little_of_it(pytester, monkeypatch):

@@ -116,7 +116,8 @@ def _put_our_fixtures_first(item: pytest.Function) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     examples: AbstractContextManager[None] | None = None
-    in_use = "pytest_advisors.client" in sys.modules or KIT in item.stash
+    imported = any(f"pytest_advisors.{part}" in sys.modules for part in ("client", "_exports"))
+    in_use = imported or KIT in item.stash
     in_use = in_use or "request" in getattr(item, "fixturenames", ())  # It can fetch a fake.
     if in_use and isinstance(item, pytest.Function) and hasattr(item.obj, "hypothesis"):
         from pytest_advisors.plugin._given import fresh_examples
