@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 import yaml  # noqa: F401  An inner pytest run must not be the first to load a C extension.
@@ -7,6 +8,10 @@ from hypothesis import HealthCheck, settings
 from pytest_advisors import ModeCaller
 from pytest_advisors.checks._own_loop import OwnLoop
 from tests.support import idle_port
+
+# Hundreds of inner runs would each compile every plugin again, and take several times as long.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded",
@@ -36,6 +41,7 @@ def pytester(pytester, monkeypatch):
     """An inner pytest run is no xdist worker, even when the outer one is."""
     for name in [name for name in os.environ if name.startswith("PYTEST_XDIST_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:langsmith_plugin")  # It is slow to import.
     return pytester
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from re import Pattern
 from textwrap import indent
@@ -42,6 +42,7 @@ _watchers: "list[Callable[[FakeChatModel, Prompt | None], None]]" = []
 _LISTED = 10
 _RESPONSE = Response(message=Message.assistant())
 _USAGE = Usage()
+_NOTHING = nullcontext()
 
 
 class FakeChatModel(ChatModel):
@@ -173,7 +174,8 @@ class FakeChatModel(ChatModel):
             if fault:
                 self._reject(prompt, fault)
             self.prompts.append(prompt)
-            with reporting_mistakes(self._mistakes):  # A rule's condition may be a function.
+            # A rule's condition may be a function.
+            with reporting_mistakes(self._mistakes) if self._script.rules else _NOTHING:
                 step = self._script.take(prompt)
             if step is None:
                 self._violate(ScriptExhausted(self._exhausted(prompt)))

@@ -7,7 +7,13 @@ from itertools import chain, islice
 from typing import NamedTuple, TypeAlias
 
 from pytest_advisors.fakes._replies import Reply
-from pytest_advisors.values._chunks import Chunk, ToolCallFragment, ending_chunk, part_chunks
+from pytest_advisors.values._chunks import (
+    Chunk,
+    ToolCallFragment,
+    ending_chunk,
+    part_chunks,
+    text_chunk,
+)
 from pytest_advisors.values._errors import ModelError
 from pytest_advisors.values._requests import Response
 
@@ -71,7 +77,7 @@ class PreparedReply(NamedTuple):
             if chunk.text:
                 scripted = self.reply.chunks if chunk.text == self.response.text else None
                 pieces = cutter(chunk.text) if cutter else scripted or by_word(chunk.text)
-                yield from (Chunk(text=piece) for piece in pieces)
+                yield from map(text_chunk, pieces)
             elif chunk.reasoning:
                 yield from (Chunk(reasoning=each) for each in (cutter or by_word)(chunk.reasoning))
             elif chunk.tool_calls:

@@ -54,6 +54,15 @@ class Chunk(Value):
 _LIVE = ("text", "reasoning", "tool_started", "tool_result")
 
 
+_ONLY_TEXT = {"text"}
+_TEXT = Chunk(text="")
+
+
+def text_chunk(text: str) -> Chunk:
+    """The same as Chunk(text=text). Validating each would be a third of a stream's cost."""
+    return _TEXT._with(text=text)
+
+
 def live_part(chunk: Chunk) -> Chunk | None:
     """What of the chunk goes on to the caller at once, if anything."""
     if not (chunk.text or chunk.reasoning or chunk.tool_started or chunk.tool_result):
@@ -141,11 +150,12 @@ class Joiner:
 
     def add(self, chunk: Chunk) -> Chunk | None:
         """Returns the chunk's live part."""
+        if chunk.__pydantic_fields_set__ == _ONLY_TEXT:  # Nearly every chunk.
+            self._parts.append(text := chunk.text)
+            return chunk if text else None
         if chunk.reasoning:
             self._parts.append(Reasoning(chunk.reasoning))
         self._parts.append(chunk.text)
-        if not _has_more(chunk):
-            return chunk if chunk.text else live_part(chunk)
         self._parts += [*chunk.media, *chunk.opaque]
         for fragment in chunk.tool_calls:
             if fragment.index not in self._fragments:

@@ -78,15 +78,18 @@ Part: TypeAlias = str | Media | Reasoning | ToolCall | Opaque
 def merged(parts: Iterable[Part]) -> tuple[Part, ...]:
     """Joins neighbouring text, and reasoning, so that how a reply was cut leaves no mark."""
     result: list[Part] = []
-    filled = (each for each in parts if (each.text if isinstance(each, Reasoning) else each))
-    for _, group in groupby(filled, type):
+    for kind, group in groupby(filter(_says_something, parts), type):
         run = list(group)
-        if isinstance(run[0], str):
+        if issubclass(kind, str):
             run = [text_of(run)]
-        elif isinstance(run[0], Reasoning):
+        elif kind is Reasoning:
             run = [Reasoning(reasoning_of(run))]
         result += run
     return tuple(result)
+
+
+def _says_something(part: Part) -> object:
+    return part.text if type(part) is Reasoning else part
 
 
 def text_of(parts: Iterable[Part]) -> str:

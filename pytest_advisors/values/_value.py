@@ -7,7 +7,16 @@ from typing import Annotated, Any, NoReturn, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 T = TypeVar("T")
-_set = object.__setattr__
+_new = object.__new__
+_set_fields, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in (
+        "__dict__",
+        "__pydantic_fields_set__",
+        "__pydantic_extra__",
+        "__pydantic_private__",
+    )
+)
 
 
 class FrozenDict(dict[str, Any]):
@@ -56,11 +65,11 @@ class Value(BaseModel):
 
     def _with(self, **changes: Any) -> Self:
         """A copy with trusted changes. It is on every request's path; model_copy is slower."""
-        copy = object.__new__(type(self))
-        _set(copy, "__dict__", self.__dict__ | changes)
-        _set(copy, "__pydantic_fields_set__", {*self.__pydantic_fields_set__, *changes})
-        _set(copy, "__pydantic_extra__", None)
-        _set(copy, "__pydantic_private__", None)
+        copy = _new(type(self))
+        _set_fields(copy, self.__dict__ | changes)
+        _set_given(copy, self.__pydantic_fields_set__.union(changes))
+        _set_extra(copy, None)
+        _set_private(copy, None)
         return copy
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:

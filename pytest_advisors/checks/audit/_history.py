@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from pytest_advisors.checks.audit._markers import kind_of
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.values._conversation import count_tokens
+from pytest_advisors.values._conversation import count_tokens, message_tokens
 from pytest_advisors.values._messages import Message
 
 _PER_TOOL_MESSAGE = 50
@@ -99,7 +99,9 @@ class Recall:
             given = [call.reply.message for call in turn.rounds]
             last = turn.rounds[-1] if turn.rounds else None
             results = [last and last.result_of(call) for m in given for call in m.tool_calls]
-            tokens += count_tokens([Message.user(turn.text, media=turn.media), *given])
+            tokens += message_tokens(Message.user(turn.text, media=turn.media)) + count_tokens(
+                given
+            )
             tokens += count_tokens(result for result in results if result)
         return tokens
 
