@@ -1,5 +1,6 @@
 """How time and memory grow when a job grows tenfold: python benchmarks/growth.py"""
 
+import asyncio
 import gc
 import subprocess
 import sys
@@ -19,7 +20,9 @@ from pytest_advisors import (
     InMemoryUsageStore,
     Message,
     MessageWindowChatMemory,
+    Reasoning,
     Response,
+    assert_sound,
     reference_chain,
     reply,
 )
@@ -70,6 +73,26 @@ def prompt_bytes(size):
     str(client.call("some words" * (size // 10), conversation_id="c").trace)
 
 
+def parts(size):
+    message = Message(role="assistant", parts=["word ", Reasoning("so")] * (size // 2))
+    assert sum(1 for _ in ChatClient(FakeChatModel(message)).stream("Hi")) > size
+
+
+def attempts_at_once(size):
+    class Many(Advisor):
+        async def advise(self, request, chain):
+            return (await asyncio.gather(*(chain.next(request, hold=True) for _ in range(size))))[0]
+
+    asyncio.run(ChatClient(FakeChatModel(default="Hello"), [Many()]).acall("Hi"))
+
+
+def generated_conversations(size):
+    def build(model):
+        return ChatClient(model, reference_chain(memory=MessageWindowChatMemory(6)))
+
+    assert_sound(build, depth=size // 20)
+
+
 JOBS = {
     advisors: 50,
     chunks: 100_000,
@@ -77,14 +100,21 @@ JOBS = {
     scripted_replies: 10_000,
     documents: 50_000,
     prompt_bytes: 10_000_000,
+    parts: 20_000,
+    attempts_at_once: 10_000,
+    generated_conversations: 200,
 }
 
 
 def seconds(job, size):
+    """Without Python's collector of cycles, whose full passes come only with the larger size."""
     gc.collect()
+    gc.disable()
     started = time.process_time()
     job(size)
-    return time.process_time() - started
+    spent = time.process_time() - started
+    gc.enable()
+    return spent
 
 
 def peak_bytes(job, size):
@@ -96,7 +126,7 @@ def peak_bytes(job, size):
 
 
 def row(job, size):
-    rounds = [(seconds(job, size // 10), seconds(job, size)) for _ in range(5)]
+    rounds = [(seconds(job, size // 10), seconds(job, size)) for _ in range(3)]
     small, large = map(min, zip(*rounds, strict=True))
     memory = peak_bytes(job, size) / peak_bytes(job, size // 10)
     name = f"{size:,} {job.__name__.replace('_', ' ')}"

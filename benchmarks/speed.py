@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -16,7 +17,19 @@ import subjects
 import vcr
 from measuring import microseconds, print_table
 
-from pytest_advisors import ChatClient, FakeChatModel, FakeLlmApi, FakeLlmServer, explore_orders
+from pytest_advisors import (
+    ChatApp,
+    ChatClient,
+    FakeChatModel,
+    FakeLlmApi,
+    FakeLlmServer,
+    FakeVectorStore,
+    InMemoryUsageStore,
+    MessageWindowChatMemory,
+    assert_sound,
+    explore_orders,
+    reference_chain,
+)
 from pytest_advisors.wire.recording._api import RecordedLlmApi
 
 LIBRARIES = {
@@ -139,6 +152,37 @@ def sender(url="http://127.0.0.1:9", **options):
     return lambda messages: client.chat.completions.create(model="m", messages=messages)
 
 
+def audits():
+    sys.path.append(str(Path(__file__).parents[1] / "examples" / "frameworks"))
+    from sdk_bot import Bot, order_status
+
+    def chain(model):
+        advisors = reference_chain(
+            blocked=["password"],
+            memory=MessageWindowChatMemory(),
+            store=FakeVectorStore(["Refunds take five days."]),
+            tools=[order_status],
+            judge=model,
+            usage=InMemoryUsageStore(),
+        )
+        return ChatClient(model, advisors, system="Be brief.")
+
+    def plain_sdk(model):
+        bot = Bot()
+        return ChatApp(call=bot.chat, stream=bot.stream)
+
+    for build in (chain, plain_sdk):
+        assert_sound(build, replay=[{}])  # The imports are no part of the figure.
+        request = microseconds({"theirs": subjects.langchain(5)["call"]})["theirs"] / 1e6
+        started = time.process_time()
+        played = assert_sound(build, call_tools=True).conversations
+        seconds = time.process_time() - started
+        print(
+            f"audit of {build.__name__}, {played} conversations: as much as "
+            f"{seconds / request:,.0f} LangChain requests ({seconds:.1f} s)"
+        )
+
+
 def start_up():
     """With only the plugins that installing this package brings, so that ours weighs most."""
     others = entry_points(group="pytest11").names - {
@@ -169,6 +213,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    for part in (requests, streams, orders, wire, replay, start_up):
+    for part in (requests, streams, orders, wire, replay, audits, start_up):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
