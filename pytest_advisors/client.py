@@ -109,24 +109,24 @@ class ChatClient:
     async def acall(
         self, text_or_messages: Input | PausedRun, **arguments: Unpack[CallArguments[Output]]
     ) -> Response[Output]:
-        """The async form of `call`, with the same arguments."""
+        """The async form of `call(text_or_messages, **arguments)`."""
         return await execute(self._plan("acall", text_or_messages, **arguments))
 
     def stream(
         self, text_or_messages: Input | PausedRun, **arguments: Unpack[CallArguments[Output]]
     ) -> Stream[Output]:
-        """Takes the arguments of `call`, and gives the reply in chunks as they come."""
+        """Like `call(text_or_messages, **arguments)`, but gives chunks as they come."""
         return Stream(partial(execute, self._plan("stream", text_or_messages, **arguments)))
 
     def astream(
         self, text_or_messages: Input | PausedRun, **arguments: Unpack[CallArguments[Output]]
     ) -> AsyncStream[Output]:
-        """The async form of `stream`, with the same arguments."""
+        """The async form of `stream(text_or_messages, **arguments)`."""
         return AsyncStream(partial(execute, self._plan("astream", text_or_messages, **arguments)))
 
     @contextmanager
     def override(self, *, model: ChatModel) -> Iterator[Self]:
-        """Swaps the model, for all threads, until the block ends."""
+        """Answers with this `model`, for all threads, until the block ends."""
         previous, self._model = self._model, checked_model(model)
         try:
             yield self
@@ -147,7 +147,7 @@ class ChatClient:
     async def aforget(
         self, conversation_id: object, *, context: Mapping[str, Any] | None = None
     ) -> None:
-        """The async form of `forget`, with the same arguments. Async stores need it."""
+        """The async form of `forget(conversation_id, context=...)`. Async stores need it."""
         await self._forget("acall", conversation_id, context)
 
     async def _forget(

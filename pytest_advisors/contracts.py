@@ -86,10 +86,12 @@ class VectorStoreContract:
         return store
 
     def test_an_empty_store_finds_nothing(self, store: VectorStore) -> None:
+        """Adding no documents is allowed, and a search then gives an empty list."""
         store.add([])
         assert store.search("refund") == []
 
     def test_the_best_hit_comes_first_and_whole(self, filled: VectorStore) -> None:
+        """Hits come back as stored, sorted by a score from 0 to 1."""
         hits = filled.search("green tea leaves")
         assert hits[0].model_copy(update={"score": None}) == _DOCUMENTS[2]
         scores = [hit.score for hit in hits if hit.score is not None and 0 <= hit.score <= 1]
@@ -97,10 +99,12 @@ class VectorStoreContract:
         assert scores == sorted(scores, reverse=True)
 
     def test_top_k_is_filled_unless_a_threshold_stops_it(self, filled: VectorStore) -> None:
+        """Weak matches count too, unless they score below the threshold."""
         assert [len(filled.search("tea", top_k=k)) for k in (0, 2, 9)] == [0, 2, 3]
         assert [hit.id for hit in filled.search("green tea leaves", threshold=0.99)] == ["tea"]
 
     def test_a_known_id_is_replaced(self, filled: VectorStore) -> None:
+        """Adding an id again replaces both its text and its metadata."""
         filled.add([Document(text=_AWKWARD, id="tea")])
         assert _found(filled) == ["refund", "ship", "tea"]
         assert [(h.text, h.metadata) for h in filled.search(_AWKWARD, top_k=1)] == [(_AWKWARD, {})]
@@ -125,17 +129,21 @@ class VectorStoreContract:
         ids=lambda value: ascii(str(value)),
     )
     def test_filter(self, filled: VectorStore, condition: Filter | str, ids: list[str]) -> None:
+        """Each `condition` finds exactly the documents with those `ids`."""
         assert _found(filled, condition) == ids
 
     def test_a_filter_applies_before_top_k(self, filled: VectorStore) -> None:
+        """Better matches that the filter rejects do not crowd out one that it accepts."""
         filled.add([Document(text=f"refund {n}", id=str(n)) for n in range(100)])
         assert [hit.id for hit in filled.search("refund", 1, filter="kind == 'faq'")] == ["ship"]
 
     def test_a_large_top_k_is_filled(self, store: VectorStore) -> None:
+        """A search for 100 hits gets all that there are, up to 100, filtered or not."""
         store.add([Document(f"refund {n}", str(n), {"odd": n % 2}) for n in range(120)])
         assert [len(store.search("refund", 100, filter=f)) for f in (None, "odd == 1")] == [100, 60]
 
     def test_any_text_comes_back_and_can_be_filtered_by(self, store: VectorStore) -> None:
+        """NUL and lone surrogates survive in texts, ids, metadata and filters."""
         texts = (_UNUSUAL, "a\x00", "a\ud800", "a\ufffd", "a\uffff0000", "a")
         documents = [Document(text, text, {"owner": text}) for text in texts]
         store.add(documents)
@@ -146,6 +154,7 @@ class VectorStoreContract:
         assert _found(store) == [_UNUSUAL]
 
     def test_writers_at_once_may_name_the_same_documents(self, store: VectorStore) -> None:
+        """Two threads can add the same ids in opposite orders."""
         documents = [Document(f"refund {n}", f"{n:02}") for n in range(100)]
         store.add(documents)
         with ThreadPoolExecutor(2) as pool:
@@ -154,6 +163,8 @@ class VectorStoreContract:
 
     @_forks
     def test_forked_workers_get_their_own_hits(self, filled: VectorStore) -> None:
+        """Processes that inherit the store do not get each other's results."""
+
         def work(name: str) -> None:
             kind, key = ("faq", "ship") if name == "a" else ("policy", "refund")
             assert all(_found(filled, Filter.eq("kind", kind)) == [key] for _ in range(20))
@@ -162,6 +173,7 @@ class VectorStoreContract:
         assert len(_found(filled)) == 3
 
     def test_delete_takes_what_meets_all_that_is_given(self, filled: VectorStore) -> None:
+        """With ids and a filter, a document must meet both. Unknown ids are ignored."""
         filled.delete(ids=[])
         filled.delete(ids=["tea", "unknown"])
         filled.delete(ids=["refund"], filter="kind == 'faq'")
@@ -170,6 +182,7 @@ class VectorStoreContract:
         assert _found(filled) == ["refund"]
 
     def test_delete_with_no_condition_is_refused(self, filled: VectorStore) -> None:
+        """It raises ValueError, and deletes nothing."""
         with pytest.raises(ValueError):
             filled.delete()
         assert len(_found(filled)) == 3
@@ -184,11 +197,13 @@ class ChatMemoryRepositoryContract:
         _missing("repository", ChatMemoryRepository)
 
     def test_an_unknown_conversation_is_empty(self, repository: ChatMemoryRepository) -> None:
+        """It loads as an empty list, can be deleted, and is not listed."""
         repository.append("c", [])
         repository.delete("c")
         assert (repository.load("c"), repository.conversation_ids()) == ([], [])
 
     def test_every_part_of_a_message_comes_back(self, repository: ChatMemoryRepository) -> None:
+        """Text, media, metadata, tool calls and results load as they were stored."""
         media = [Media(mime_type="image/png", data=bytes(range(256))), Media(url="file:///a.png")]
         calls = [
             ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None]}),
@@ -206,6 +221,7 @@ class ChatMemoryRepositoryContract:
     def test_reasoning_and_the_order_of_parts_come_back(
         self, repository: ChatMemoryRepository
     ) -> None:
+        """Reasoning, providers' own blocks and error flags survive, in their order."""
         signature = Opaque("provider", {"signature": _AWKWARD, "n": [1, None]})
         call, chart = ToolCall("1", "find"), Media(data=b"\xff", name="chart.png")
         messages = [
@@ -219,6 +235,7 @@ class ChatMemoryRepositoryContract:
         assert repository.load("c") == messages
 
     def test_a_turn_is_stored_whole_or_not_at_all(self, repository: ChatMemoryRepository) -> None:
+        """A message that cannot be stored leaves no half of its turn behind."""
         repository.append("c", expected := _turn(1))
         new = [*_turn(2), Message.user("x", metadata={"not JSON": 1j})]
         with suppress(Exception):
@@ -233,6 +250,8 @@ class ChatMemoryRepositoryContract:
     def test_forked_workers_get_their_own_conversations(
         self, repository: ChatMemoryRepository
     ) -> None:
+        """Processes that inherit the repository do not get each other's results."""
+
         def work(name: str) -> None:
             repository.append(name, _turn(name))
             assert all(repository.load(name) == _turn(name) for _ in range(20))
@@ -242,6 +261,7 @@ class ChatMemoryRepositoryContract:
         assert repository.load("parent") == _turn(1)
 
     def test_turns_keep_their_order_and_repeats(self, repository: ChatMemoryRepository) -> None:
+        """Equal turns are all kept, and changing a loaded list changes nothing stored."""
         turns = [_turn(number % 4) for number in range(12)]
         for turn in turns:
             repository.append("c", turn)
@@ -249,6 +269,7 @@ class ChatMemoryRepositoryContract:
         assert repository.load("c") == [message for turn in turns for message in turn]
 
     def test_similar_ids_stay_apart(self, repository: ChatMemoryRepository) -> None:
+        """Ids match exactly, never as patterns."""
         for key in _IDS:
             repository.append(key, _turn(key))
         repository.delete("a%")
@@ -256,18 +277,22 @@ class ChatMemoryRepositoryContract:
         assert all(repository.load(key) == _turn(key) for key in _IDS if key != "a%")
 
     def test_update_replaces_the_messages(self, repository: ChatMemoryRepository) -> None:
+        """What the change returns is stored, and later turns follow it."""
         repository.append("c", _turn(1) + _turn(2))
         repository.update("c", lambda stored: [Message.system("summary"), *stored[2:]])
         repository.append("c", _turn(3))
         assert repository.load("c") == [Message.system("summary"), *_turn(2), *_turn(3)]
 
     def test_an_update_that_fails_changes_nothing(self, repository: ChatMemoryRepository) -> None:
+        """The change's error propagates, and the old messages stay."""
         repository.append("c", _turn(1))
         with pytest.raises(ZeroDivisionError):
             repository.update("c", lambda stored: [stored.pop(), stored[1 // 0]])
         assert repository.load("c") == _turn(1)
 
     def test_writers_at_once_lose_no_turn(self, repository: ChatMemoryRepository) -> None:
+        """Threads that append and update at once neither lose nor split a turn."""
+
         def write(number: int) -> None:
             if number % 2:
                 repository.append("c", _turn(number))
@@ -296,21 +321,25 @@ class UsageStoreContract:
         _missing("store", UsageStore)
 
     def test_an_unknown_user_has_spent_nothing(self, store: UsageStore) -> None:
+        """The daily and monthly totals are zero."""
         assert store.daily("u") == store.monthly("u") == UsageTotals()
 
     @pytest.mark.usefixtures("fake_clock")
     def test_record_counts_one_request_today(self, store: UsageStore) -> None:
+        """Each `record` adds one request to today, with or without a conversation."""
         store.record("u", Usage(prompt_tokens=10, completion_tokens=2), "c")
         store.record("u", Usage(prompt_tokens=10, completion_tokens=2))
         assert store.daily("u") == _totals(2)
 
     def test_days_add_up_to_months(self, store: UsageStore) -> None:
+        """A month has its first and last days, and none of its neighbours'."""
         for day in (date(2025, 12, 31), date(2026, 1, 1), _DAY, _DAY, date(2026, 2, 1)):
             store.add("u", "c", day, _totals(1))
         assert store.daily("u", _DAY) == _totals(2)
         assert store.monthly("u", date(2026, 1, 15)) == _totals(3)
 
     def test_users_and_conversations_stay_apart(self, store: UsageStore) -> None:
+        """Ids match exactly, never as patterns."""
         for number, key in enumerate(_IDS, 1):
             store.add(key, "c", _DAY, _totals(number))
             store.add("u", key, _DAY, _totals(number))
@@ -319,6 +348,7 @@ class UsageStoreContract:
             assert store.monthly("u", _DAY, conversation_id=key) == _totals(number)
 
     def test_cached_and_reasoning_tokens_add_up(self, store: UsageStore) -> None:
+        """Both are stored and summed like the other counts."""
         detailed = _totals(1) + Usage(cached_tokens=7, reasoning_tokens=1)
         for conversation, totals in (("c", _totals(1)), ("c", detailed), ("d", detailed)):
             store.add("u", conversation, _DAY, totals)
@@ -327,6 +357,8 @@ class UsageStoreContract:
 
     @_forks
     def test_forked_workers_get_their_own_counts(self, store: UsageStore) -> None:
+        """Processes that inherit the store do not get each other's results."""
+
         def work(name: str) -> None:
             store.add(name, "c", _DAY, _totals(ord(name)))
             assert all(store.daily(name, _DAY) == _totals(ord(name)) for _ in range(20))
@@ -336,10 +368,12 @@ class UsageStoreContract:
         assert store.daily("parent", _DAY) == _totals(1)
 
     def test_counts_go_past_32_bits(self, store: UsageStore) -> None:
+        """Large counts neither overflow nor get rounded."""
         store.add("u", "c", _DAY, _totals(2**32))
         assert store.daily("u", _DAY) == _totals(2**32)
 
     def test_writers_at_once_lose_no_count(self, store: UsageStore) -> None:
+        """Threads that add to one day at once are all counted."""
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda _: store.add("u", "c", _DAY, _totals(1)), range(40)))
         assert store.daily("u", _DAY) == _totals(40)

@@ -21,7 +21,12 @@ _AWKWARD = (
 def advisor_orders(
     build: Callable[[], Iterable[Layer]], before: Iterable[Sequence[str]] = ()
 ) -> st.SearchStrategy[list[Layer]]:
-    """Fresh advisors in any order that keeps the (outer, inner) pairs; shrinks to as listed."""
+    """Fresh advisors in any order that keeps the (outer, inner) pairs; shrinks to as listed.
+
+    Args:
+        build: Returns a list of new advisors.
+        before: The (outer, inner) pairs of names that every order keeps.
+    """
     __tracebackhide__ = True
     space = OrderSpace(build, before)
 
@@ -34,7 +39,10 @@ def advisor_orders(
 
 
 def awkward_text(max_pieces: int = 6) -> st.SearchStrategy[str]:
-    """Text, never blank, with braces, Chinese, emoji, CRLF, markup and any other characters."""
+    """Text, never blank, with braces, Chinese, emoji, CRLF, markup and any other characters.
+
+    It is joined from up to `max_pieces` pieces.
+    """
     visible = st.sampled_from([piece for piece in ("a", *_AWKWARD) if piece.strip()])
     around = st.lists(st.sampled_from(_AWKWARD) | st.text(max_size=8), max_size=max_pieces // 2)
     return st.tuples(around, visible, around).map(
@@ -43,7 +51,7 @@ def awkward_text(max_pieces: int = 6) -> st.SearchStrategy[str]:
 
 
 def chunkings(text: str) -> st.SearchStrategy[list[str]]:
-    """The text cut into pieces, none empty, for `reply(chunks=...)`. Shrinks to one piece."""
+    """The `text` cut into pieces, none empty, for `reply(chunks=...)`. Shrinks to one piece."""
     if len(text) < 2:
         return st.builds(lambda: list(text))
     cuts = st.sets(st.integers(1, len(text) - 1))
@@ -59,7 +67,14 @@ def conversations(
     tools: bool = True,
     text: st.SearchStrategy[str] | None = None,
 ) -> list[Message]:
-    """Finished turns that a provider accepts: a question, any tool rounds, then an answer."""
+    """Finished turns that a provider accepts: a question, any tool rounds, then an answer.
+
+    Args:
+        min_turns: The fewest turns.
+        max_turns: The most turns.
+        tools: Whether turns may have tool rounds.
+        text: A strategy for the messages' text.
+    """
     text = awkward_text() if text is None else text
     arguments = st.dictionaries(
         st.sampled_from(["query", "id", "城市"]),

@@ -38,6 +38,7 @@ class SafeGuardAdvisor(Advisor):
         self.refusal = refusal
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Refuses the `request` if it is blocked, and otherwise passes it down the `chain`."""
         if self._words.in_user_text(chain.original.prompt.messages):
             return request.reply(self.refusal)
         return await chain.next(request)

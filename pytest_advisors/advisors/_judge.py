@@ -46,7 +46,7 @@ FEEDBACK_TEMPLATE = "An earlier answer fell short. Answer again, using this feed
 
 
 class Verdict(Record, kw_only=False):
-    """A score from 0 to 1, and what would improve the answer."""
+    """A `score` from 0 to 1, and `feedback` on what would improve the answer."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -103,6 +103,7 @@ class LlmJudgeAdvisor(Advisor):
         self._native_output = native_output or None  # With None, a client keeps its own setting.
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Sends the `request` down the `chain` until an answer passes, or no retry is left."""
         question = request.user_text
         # A tool round in the middle of a refinement does not start the count again.
         verdicts, feedback = (list(each) for each in chain.kept or ((), ()))

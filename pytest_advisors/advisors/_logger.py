@@ -14,7 +14,16 @@ def _request_entry(request: Request) -> str:
 
 
 class SimpleLoggerAdvisor(Advisor):
-    """Logs the request and the whole response, as they are at its place in the chain."""
+    """Logs the request and the whole response, as they are at its place in the chain.
+
+    Args:
+        logger: Where the entries go, in place of the package's own logger.
+        level: The level of the entries.
+        format_request: Makes the entry for a request.
+        format_response: Makes the entry for a response.
+        order: Its place in the chain. Lower is further out.
+        name: What traces call it.
+    """
 
     role = "observer"
 
@@ -34,6 +43,7 @@ class SimpleLoggerAdvisor(Advisor):
         self._format_response = format_response
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Logs the `request`, runs the `chain`, and logs its response."""
         with self._log.step(chain.span.name, lambda: self._format_request(request)) as report:
             response = await chain.next(request)
             report(lambda: self._format_response(response))

@@ -39,7 +39,9 @@ class MemoryAdvisor(Advisor, ABC):
         self.requires = (*self._scope, CONVERSATION_ID)
 
     async def advise(self, request: Request, chain: Chain) -> Response:
-        """Adds the history to the `request`, and stores the turn once the whole run succeeds."""
+        """Adds the history to the `request` and runs the `chain`. The turn is stored once the whole
+        run succeeds.
+        """
         key, run = self._key(request.context), (id(self), id(chain.original))
         if earlier := self._last_turn_of_run.pop(run, None):
             # An advisor further out is asking again, and may build on the last answer.

@@ -48,16 +48,16 @@ class PausedRun:
         return tuple(self._rounds[-1].tool_calls[place] for place in sorted(self._waiting))
 
     def approve(self, call_id: str) -> Self:
-        """Lets the call with this id run when the run resumes."""
+        """Lets the call `call_id` run when the run resumes."""
         place = self._place_of(call_id)
         return replace(self, _waiting=self._waiting - {place}, _approved=self._approved | {place})
 
     def deny(self, call_id: str, reason: str = "The user did not approve this call.") -> Self:
-        """Keeps the call with this id from running. The model gets the `reason` as an error."""
+        """Keeps the call `call_id` from running. The model gets the `reason` as an error."""
         return self._settle(self._place_of(call_id), Message.tool(call_id, reason, is_error=True))
 
     def answer(self, call_id: str, result: object) -> Self:
-        """Gives the model this `result` for the call with this id, in place of running it."""
+        """Gives the model this `result` for the call `call_id`, in place of running it."""
         return self._settle(self._place_of(call_id), Message.tool(call_id, as_text(result)))
 
     def _settle(self, place: int, result: Message) -> Self:

@@ -67,6 +67,7 @@ class QuestionAnswerAdvisor(Advisor):
         self._history = history
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Adds the documents that it finds to the `request`, and runs the `chain`."""
         earlier = earlier_question(request, chain)
         question = Query(text=request.user_text if earlier is None else earlier, request=request)
         texts = [each.text for each in question.history if each.role == "user"] + [question.text]

@@ -27,6 +27,16 @@ class RetrievalAugmentationAdvisor(Advisor):
 
     The last two get the question as it was asked. Inside other retrieval, the augmenter gets it
     with that advisor's documents, so that they stay, and does not run if there is nothing to add.
+
+    Args:
+        retriever: Finds the documents.
+        transformers: Rewrite the question before the search.
+        expander: Turns it into several searches.
+        joiner: Merges their results. The default keeps each document once, best first.
+        post_processors: Filter or reorder the documents.
+        augmenter: Puts them into the question. The default is a ContextualQueryAugmenter.
+        order: Its place in the chain. Lower is further out.
+        name: What traces call it.
     """
 
     role = "retrieval"
@@ -53,6 +63,7 @@ class RetrievalAugmentationAdvisor(Advisor):
         self._augmenter = augmenter or ContextualQueryAugmenter()
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Runs the stages on the `request`, then the `chain` on the result."""
         earlier = earlier_question(request, chain)
         question = Query(text=request.user_text if earlier is None else earlier, request=request)
         queries = await self._expanded(chain, await self._transformed(chain, question))

@@ -62,6 +62,7 @@ class RetryAdvisor(Advisor):
         self._delay, self._max_delay, self._jitter = delay, max_delay, jitter
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Sends the `request` down the `chain`, and again after a failure that may pass."""
         model, fallbacks = None, list(self.fallbacks)
         retries, backoff = 0, self._delay
         while True:

@@ -44,6 +44,7 @@ class ToolCallingAdvisor(Advisor):
         self._parallel, self._events = parallel, events
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Sends the `request` down the `chain`, and again with each round's tool results."""
         request = request.with_tools((*request.prompt.tools, *self.tools))
         resumed: PausedRun | None = request.context.get(RESUMED)
         asked = request.prompt.messages

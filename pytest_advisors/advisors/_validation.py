@@ -51,6 +51,7 @@ class StructuredOutputValidationAdvisor(Advisor):
         self._template = Template(template, "errors")
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Sends the `request` down the `chain`, and asks again if the reply is not valid."""
         if chain.output is None:
             chain.on_success(self._read_again)
         # A tool round in the middle of a retry does not start the count again.

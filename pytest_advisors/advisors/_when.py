@@ -10,7 +10,15 @@ __tracebackhide__ = True
 
 
 class When(Wrapper):
-    """Runs the advisor only for requests that the predicate, plain or async, accepts."""
+    """Runs an advisor only for some requests.
+
+    Args:
+        predicate: A plain or async function of the request. If it gives false, the advisor is
+            skipped.
+        advisor: The advisor to run.
+        order: Its place in the chain, if not the advisor's own.
+        name: What traces call it, if not the advisor's own name.
+    """
 
     def __init__(
         self,
@@ -27,6 +35,7 @@ class When(Wrapper):
         self._advise = advise_of(advisor)
 
     async def advise(self, request: Request, chain: Chain) -> Response:
+        """Hands the `request` and the `chain` to the advisor, or skips it."""
         if await resolved(self._predicate(request)):
             return await self._advise(request, chain)
         return await chain.skip(request, "its condition did not hold")

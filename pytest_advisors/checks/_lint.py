@@ -58,6 +58,8 @@ def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) ->
 
     `context` names the keys that the caller passes, besides "conversation_id"; for LangChain,
     those in the agent's own state schema.
+
+    Returns the findings about the `advisors`.
     """
     given = set(one_or_many(context, str))
     if bridge := bridge_of(advisors):

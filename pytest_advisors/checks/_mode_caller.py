@@ -19,7 +19,10 @@ _NO_ANSWER = Message.assistant()
 
 
 class ModeCaller:
-    """The `each_mode` fixture. Call it with a client and the arguments of `ChatClient.call`."""
+    """The `each_mode` fixture. Call it with a client and the arguments of `ChatClient.call`.
+
+    The fixture builds it with one `mode`, and the `loop` that runs the async modes.
+    """
 
     def __init__(self, mode: Mode, loop: OwnLoop) -> None:
         if mode not in MODES:

@@ -20,6 +20,9 @@ class Advisor:
     - `before(self, request) -> Request`, plain or async
     - `after(self, response) -> Response`, plain or async
     - `async advise(self, request, chain) -> Response`, for full control
+
+    Pass `order` or `name` to give one instance its own place in the chain, or its own name in
+    traces.
     """
 
     name: str = "Advisor"
@@ -64,6 +67,8 @@ class CallAdvisor(Advisor):
     """Blocking code for `call` and `acall`; streams skip it, with a warning.
 
     Write `advise_call(self, request, chain) -> Response`, using `chain.next_call(request)`.
+
+    It takes `order` and `name`, as any Advisor does.
     """
 
     if TYPE_CHECKING:
@@ -76,6 +81,8 @@ class StreamAdvisor(Advisor):
     """Blocking code for `stream` and `astream`; calls skip it, with a warning.
 
     Write a generator `advise_stream(self, request, chain)`, using `chain.next_stream(request)`.
+
+    It takes `order` and `name`, as any Advisor does.
     """
 
     if TYPE_CHECKING:

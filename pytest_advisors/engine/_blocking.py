@@ -19,7 +19,10 @@ _END = object()
 
 
 class BlockingChain:
-    """The rest of the chain, as a CallAdvisor or a StreamAdvisor sees it."""
+    """The rest of the chain, as a CallAdvisor or a StreamAdvisor sees it.
+
+    The engine builds it around the advisor's `chain`.
+    """
 
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
@@ -35,11 +38,11 @@ class BlockingChain:
         return self._chain.mode
 
     def next_call(self, request: Request) -> Response:
-        """Runs the rest of the chain and returns the whole response."""
+        """Runs the rest of the chain on the `request`, and returns the whole response."""
         return self._worker.wait(lambda: self._chain.next(request, hold=True))
 
     def next_stream(self, request: Request) -> Iterator[Chunk]:
-        """Runs the rest of the chain, a chunk at a time."""
+        """Runs the rest of the chain on the `request`, a chunk at a time."""
         if not self._chain._run.is_stream:
             raise InvalidAdvisor(
                 f"{self._chain._span.name} used next_stream in {self.mode}. Use next_call there."

@@ -42,7 +42,11 @@ async def execute(run: Run, deliver: Deliver | None = None) -> Response:
 
 
 class Chain:
-    """The rest of the chain, as one advisor sees it during one request."""
+    """The rest of the chain, as one advisor sees it during one request.
+
+    The engine builds it from the `run`, the advisor's `depth` and `span` in it, and the `outward`
+    attempt that receives its chunks.
+    """
 
     _usage: Usage | None = None
     _calls = 0
@@ -142,7 +146,9 @@ class Chain:
         return self.next(request)
 
     async def emit(self, chunk: Chunk | str) -> None:
-        """Passes text, or a chunk's text, reasoning and tool event, on towards the caller."""
+        """Passes a `chunk` on towards the caller: plain text, or a Chunk's text, reasoning and tool
+        event.
+        """
         if not isinstance(chunk, Chunk | str):
             raise wrong_type(f"{self._span.name} emitted", chunk, "a Chunk")
         if live := live_part(Chunk(text=chunk) if isinstance(chunk, str) else chunk):
@@ -155,7 +161,7 @@ class Chain:
     @overload
     async def run(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> T: ...
     async def run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Calls `fn`, plain or async, with `args`. Async modes put a plain one on a thread."""
+        """Calls `fn(*args, **kwargs)`, plain or async. Async modes put a plain one on a thread."""
         if self._run.is_async and not inspect.iscoroutinefunction(fn):
             return await resolved(await asyncio.to_thread(_call, fn, args, kwargs))
         return await resolved(_call(fn, args, kwargs))
@@ -163,7 +169,13 @@ class Chain:
     async def ask(
         self, model_or_client: ChatModel | Client, text: Input, **arguments: Any
     ) -> Response:
-        """A side call to a model or client, never streamed. The rest is as in `ChatClient.call`."""
+        """Makes a side call, which is never streamed.
+
+        Args:
+            model_or_client: Who is asked.
+            text: The question, as text or messages.
+            **arguments: As in `ChatClient.call`.
+        """
         mode: Mode = "acall" if self._run.is_async else "call"
         run = plan(model_or_client, mode, text, **arguments)
         self._calls += 1

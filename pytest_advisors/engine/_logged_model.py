@@ -13,7 +13,13 @@ __tracebackhide__ = True
 
 
 class LoggedChatModel(ChatModel):
-    """Logs the whole prompt and reply of every call to a model."""
+    """Logs the whole prompt and reply of every call to a model.
+
+    Args:
+        model: The model that answers.
+        logger: Where the entries go, in place of the package's own logger.
+        level: The level of the entries.
+    """
 
     def __init__(
         self, model: ChatModel, *, logger: logging.Logger | None = None, level: int = logging.INFO

@@ -24,15 +24,18 @@ class ChatModel(ABC):
 
     @abstractmethod
     def call(self, prompt: Prompt) -> Response:
-        """Returns the reply, or raises ModelError."""
+        """Returns the reply to the `prompt`, or raises ModelError."""
 
     async def acall(self, prompt: Prompt) -> Response:
+        """The async form of `call(prompt)`. The default runs that on a thread."""
         return await asyncio.to_thread(self.call, prompt)
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
+        """Yields the reply to the `prompt` in chunks. The default waits for all of `call`."""
         yield from as_chunks(checked_reply(self, self.call(prompt)))
 
     async def astream(self, prompt: Prompt) -> AsyncIterator[Chunk]:
+        """The async form of `stream(prompt)`. The default waits for all of `acall`."""
         response = checked_reply(self, await self.acall(prompt))
         for chunk in as_chunks(response):
             yield chunk

@@ -38,7 +38,10 @@ class _Outcome(Generic[Output]):
 
 
 class Stream(_Outcome[Output]):
-    """An iterator of chunks. Use it in a `with` block, or close it, to stop early."""
+    """An iterator of chunks. Use it in a `with` block, or close it, to stop early.
+
+    `ChatClient.stream` builds it, with the function `start` that begins the run.
+    """
 
     def __init__(self, start: Start) -> None:
         super().__init__()
@@ -64,7 +67,10 @@ class Stream(_Outcome[Output]):
 
 
 class AsyncStream(_Outcome[Output]):
-    """An async iterator of chunks. Use it in `async with`, or `aclose` it, to stop early."""
+    """An async iterator of chunks. Use it in `async with`, or `aclose` it, to stop early.
+
+    `ChatClient.astream` builds it, with the function `start` that begins the run.
+    """
 
     def __init__(self, start: Start) -> None:
         super().__init__()

@@ -41,6 +41,7 @@ class FakeClock:
         self._start, self._ahead = moment.timestamp(), 0.0
 
     def advance(self, seconds: float | timedelta) -> None:
+        """Moves the clock on by `seconds`, a number or a timedelta."""
         step = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
         if not step >= 0:
             raise ValueError(f"A clock only advances; got {seconds!r}. To go back, set `now`.")

@@ -49,6 +49,11 @@ class FakeChatModel(ChatModel):
     """Answers from a script, in all four modes, and is as strict as a provider.
 
     A call takes the first matching rule, else the next scripted reply, else `default`.
+
+    Args:
+        *replies: The script, one reply for each call.
+        default: The reply when nothing else is left.
+        context_window: A prompt with more tokens than this raises InvalidPrompt.
     """
 
     _label = "FakeChatModel"
@@ -105,19 +110,22 @@ class FakeChatModel(ChatModel):
         self._script.context_window = tokens
 
     def script(self, *replies: object) -> Self:
-        """Adds replies, each for one call."""
+        """Adds `replies`, each for one call."""
         self._script.steps += [as_step(reply) for reply in replies]
         self._tell_watchers(None)
         return self
 
     def when(self, condition: Condition) -> "_RuleBuilder[Self]":
-        """Starts a rule: text or a pattern in the last user message, or a test of the Prompt."""
+        """Starts a rule. Finish it with `.reply(...)`.
+
+        The `condition` is text or a pattern in the last user message, or a test of the Prompt.
+        """
         if not (isinstance(condition, str | Pattern) or callable(condition)):
             raise TypeError(f"when takes text, a re.Pattern or a function; got {condition!r}.")
         return _RuleBuilder(self, condition)
 
     def load(self, path: str | PathLike[str]) -> Self:
-        """Adds the script in a YAML or JSON file."""
+        """Adds the script in the YAML or JSON file at `path`."""
         from pytest_advisors.fakes.files._script_file import read_script
 
         loaded = read_script(path)

@@ -20,7 +20,19 @@ __tracebackhide__ = True
 
 @dataclass(frozen=True)
 class Reply:
-    """One scripted reply. `reply` and `failure` make it."""
+    """One scripted reply. `reply` and `failure` make it.
+
+    Attributes:
+        message: What the model says.
+        chunks: The pieces that a stream gives the text in.
+        usage: The tokens that it reports. "counted" estimates them.
+        delay: The seconds that the call takes on the fake clock.
+        fail_after: The reply breaks off after this many chunks.
+        finish_reason: Why the reply ended.
+        status: The HTTP status of a failure.
+        code: The failure's name.
+        retry_after: The seconds that a failure asks the client to wait.
+    """
 
     message: Message
     chunks: tuple[str, ...] | None = None
@@ -42,7 +54,10 @@ _EMPTY = Message.assistant()
 
 
 def tool_call(name: str, /, **arguments: Any) -> ToolCall:
-    """A request for a tool, as a reply or in `reply(tool_calls=...)`. The model gives it an id."""
+    """A request for a tool, as a reply or in `reply(tool_calls=...)`. The model gives it an id.
+
+    `name` is the tool's, and the keyword `arguments` are what the model passes to it.
+    """
     return ToolCall(id="", name=name, arguments=to_jsonable_python(arguments))
 
 

@@ -33,13 +33,17 @@ def similarity(one: frozenset[str], other: frozenset[str]) -> float:
 
 
 class FakeEmbedding:
-    """An embedding function that needs no model: texts that share words lie close."""
+    """An embedding function that needs no model: texts that share words lie close.
+
+    Each vector has `dimensions` numbers.
+    """
 
     def __init__(self, dimensions: int = 256) -> None:
         require_at_least(1, dimensions=dimensions)
         self.dimensions = dimensions
 
     def __call__(self, texts: Sequence[str]) -> list[list[float]]:
+        """One vector for each of the `texts`."""
         if isinstance(texts, str):
             raise TypeError("An embedding function takes a list of texts: embed([text])[0].")
         return [self._vector(text) for text in texts]

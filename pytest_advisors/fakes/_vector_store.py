@@ -24,6 +24,8 @@ class FakeVectorStore(VectorStore):
     """Ranks by shared words; equal scores keep the order in which they were added.
 
     Like a real store, it fills `top_k` with unrelated documents unless a threshold stops it.
+
+    It starts out with the `texts_or_documents`.
     """
 
     def __init__(self, texts_or_documents: Iterable[Document | str] = ()) -> None:
@@ -39,6 +41,7 @@ class FakeVectorStore(VectorStore):
 
     @property
     def documents(self) -> list[Document]:
+        """The stored documents, in the order in which they were added."""
         with self._lock:
             return [document for document, _ in self._entries.values()]
 
@@ -48,14 +51,14 @@ class FakeVectorStore(VectorStore):
             self._entries |= entries
 
     def load(self, path: str | PathLike[str]) -> Self:
-        """Adds a folder of .md and .txt files, or a JSON Lines, JSON or YAML file."""
+        """Adds `path`: a folder of .md and .txt files, or a JSON Lines, JSON or YAML file."""
         from pytest_advisors.fakes.files._document_file import read_documents
 
         self.add(read_documents(path))
         return self
 
     def pin(self, query: str, documents: Iterable[Document | str]) -> Self:
-        """Fixes the result of exactly this query."""
+        """Makes exactly this `query` find these `documents`."""
         self._pinned[query] = as_documents(documents)
         return self
 

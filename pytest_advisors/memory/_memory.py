@@ -23,15 +23,15 @@ class ChatMemory(ABC):
 
     @abstractmethod
     def add(self, conversation_id: str, messages: Iterable[Message]) -> None:
-        """Adds the `messages` to the end of the conversation."""
+        """Adds the `messages` to the end of the conversation `conversation_id`."""
 
     @abstractmethod
     def get(self, conversation_id: str) -> list[Message]:
-        """The messages of the conversation that the model is to see, oldest first."""
+        """The messages of `conversation_id` that the model is to see, oldest first."""
 
     @abstractmethod
     def clear(self, conversation_id: str) -> None:
-        """Deletes the conversation."""
+        """Deletes the conversation `conversation_id`."""
 
     async def _prepare(self, chain: Chain, conversation_id: str, turn: list[Message]) -> Write:
         """The `add` of this turn, to run later. Model calls for it are made, and counted, now."""
@@ -45,11 +45,11 @@ class StoredMemory(ChatMemory):
         self.repository = InMemoryChatMemoryRepository() if repository is None else repository
 
     def get(self, conversation_id: str) -> list[Message]:
-        """The messages of the conversation that the model is to see, oldest first."""
+        """The messages of `conversation_id` that the model is to see, oldest first."""
         return self._result_of(self._get(checked_id(conversation_id)))
 
     def clear(self, conversation_id: str) -> None:
-        """Deletes the conversation."""
+        """Deletes the conversation `conversation_id`."""
         return self._result_of(self._clear(checked_id(conversation_id)))
 
     @abstractmethod

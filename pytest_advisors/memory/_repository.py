@@ -24,22 +24,26 @@ class ChatMemoryRepository(ABC):
 
     @abstractmethod
     def load(self, conversation_id: str) -> list[Message]:
-        """The messages, oldest first; none for an unknown id."""
+        """The messages of `conversation_id`, oldest first; none for an unknown id."""
 
     @abstractmethod
     def update(self, conversation_id: str, change: Change) -> None:
-        """Replaces the messages with `change(messages)`, atomically. It may be called again."""
+        """Replaces the messages of `conversation_id` with `change(messages)`, atomically. `change`
+        may be called again.
+        """
 
     @abstractmethod
     def conversation_ids(self) -> list[str]:
         """The ids of the conversations that have messages."""
 
     def append(self, conversation_id: str, messages: Sequence[Message]) -> None:
-        """Adds all of the messages or none, and loses nothing to another writer."""
+        """Adds all of the `messages` to `conversation_id`, or none. It loses nothing to another
+        writer.
+        """
         return self.update(conversation_id, lambda stored: [*stored, *messages])
 
     def delete(self, conversation_id: str) -> None:
-        """Deletes the conversation, if there is one."""
+        """Deletes the conversation `conversation_id`, if there is one."""
         return self.update(conversation_id, lambda stored: [])
 
 

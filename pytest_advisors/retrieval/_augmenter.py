@@ -37,7 +37,10 @@ def join_by_score(results: Iterable[Iterable[Document]]) -> list[Document]:
 class ContextualQueryAugmenter:
     """Adds the documents to the question. With none, it tells the model to decline.
 
-    `allow_empty_context` sends the bare question instead.
+    Args:
+        template: The new user text, with the {question} and the {documents}.
+        empty_template: The text when nothing was found. It may use the {question}.
+        allow_empty_context: Sends the bare question when nothing was found.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class ContextualQueryAugmenter:
         self._allow_empty_context = allow_empty_context
 
     def __call__(self, query: Query, documents: Sequence[Document]) -> str:
+        """The user text for this `query` and the `documents` that it found."""
         if documents:
             return self._template(question=query.text, documents=documents_text(documents))
         return (

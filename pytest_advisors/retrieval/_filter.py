@@ -27,20 +27,24 @@ class Filter(ABC):
     Not: "type[_Not]"
 
     @abstractmethod
-    def matches(self, metadata: Mapping[str, Any]) -> bool: ...
+    def matches(self, metadata: Mapping[str, Any]) -> bool:
+        """Whether a document with this `metadata` meets the condition."""
 
     @staticmethod
     def parse(text: str) -> "Filter":
+        """Reads `text` such as "year >= 2020 AND kind == 'faq'", or raises FilterError."""
         from pytest_advisors.retrieval._filter_parser import parse
 
         return parse(text)
 
     @staticmethod
     def eq(key: str, value: Constant) -> "Filter":
+        """The condition that the metadata's `key` has this `value`."""
         return _Comparison(key, "==", value)
 
     @staticmethod
     def one_of(key: str, values: Iterable[Constant]) -> "Filter":
+        """The condition that the metadata's `key` has one of the `values`."""
         return _Comparison(key, "IN", tuple(values))
 
     def __and__(self, other: "Filter") -> "Filter":
@@ -58,7 +62,10 @@ class Filter(ABC):
 
 @dataclass(frozen=True, repr=False)
 class _Comparison(Filter):
-    """`operator` is ==, !=, <, <=, >, >=, IN, NIN, IS NULL or IS NOT NULL."""
+    """`operator` is ==, !=, <, <=, >, >=, IN, NIN, IS NULL or IS NOT NULL.
+
+    It compares the metadata's `key` with the `value`.
+    """
 
     key: str
     operator: str
@@ -100,6 +107,8 @@ class _Comparison(Filter):
 
 @dataclass(frozen=True, repr=False)
 class _And(Filter):
+    """Holds if all of its `operands` do."""
+
     operands: tuple[Filter, ...]
 
     def matches(self, metadata: Mapping[str, Any]) -> bool:
@@ -111,6 +120,8 @@ class _And(Filter):
 
 @dataclass(frozen=True, repr=False)
 class _Or(Filter):
+    """Holds if any of its `operands` does."""
+
     operands: tuple[Filter, ...]
 
     def matches(self, metadata: Mapping[str, Any]) -> bool:
@@ -122,6 +133,8 @@ class _Or(Filter):
 
 @dataclass(frozen=True, repr=False)
 class _Not(Filter):
+    """Holds if its `operand` does not."""
+
     operand: Filter
 
     def matches(self, metadata: Mapping[str, Any]) -> bool:

@@ -27,7 +27,13 @@ def _hits_entry(hits: list[Document]) -> str:
 
 
 class LoggedVectorStore(VectorStore):
-    """Logs what a store is given and asked, what it finds, and how long it takes."""
+    """Logs what a store is given and asked, what it finds, and how long it takes.
+
+    Args:
+        store: The store that does the work.
+        logger: Where the entries go, in place of the package's own logger.
+        level: The level of the entries.
+    """
 
     def __init__(
         self, store: VectorStore, *, logger: logging.Logger | None = None, level: int = logging.INFO
@@ -63,7 +69,13 @@ class LoggedVectorStore(VectorStore):
 
 
 class LoggedRetriever(DocumentRetriever):
-    """Logs each query, as rewritten, with its hits. It is async if its retriever is."""
+    """Logs each query, as rewritten, with its hits. It is async if its retriever is.
+
+    Args:
+        retriever: A DocumentRetriever, a VectorStore, or a function of the text.
+        logger: Where the entries go, in place of the package's own logger.
+        level: The level of the entries.
+    """
 
     def __init__(
         self,

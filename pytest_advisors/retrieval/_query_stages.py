@@ -57,7 +57,12 @@ class ModelTransformer(ModelStage):
 
 
 class CompressionQueryTransformer(ModelTransformer):
-    """Makes a follow-up question stand alone. It needs a memory advisor further out."""
+    """Makes a follow-up question stand alone. It needs a memory advisor further out.
+
+    Args:
+        model: The model or client that writes the text.
+        template: Its prompt, with the {history} and the {question}.
+    """
 
     def __init__(self, model: ChatModel | Client, *, template: str = COMPRESSION_TEMPLATE) -> None:
         super().__init__(model, Template(template, "history", "question"))
@@ -68,7 +73,13 @@ class CompressionQueryTransformer(ModelTransformer):
 
 
 class RewriteQueryTransformer(ModelTransformer):
-    """Rewrites a wordy question as a query for `target`."""
+    """Rewrites a wordy question as a query for `target`.
+
+    Args:
+        model: The model or client that writes the text.
+        target: What will be searched, in words.
+        template: Its prompt, with the {question} and perhaps the {target}.
+    """
 
     def __init__(
         self,
@@ -81,7 +92,13 @@ class RewriteQueryTransformer(ModelTransformer):
 
 
 class TranslationQueryTransformer(ModelTransformer):
-    """Translates the question into the documents' language."""
+    """Translates the question into the documents' language.
+
+    Args:
+        model: The model or client that writes the text.
+        language: The documents' language, such as "English".
+        template: Its prompt, with the {question} and the {language}.
+    """
 
     def __init__(
         self, model: ChatModel | Client, language: str, *, template: str = TRANSLATION_TEMPLATE
@@ -90,7 +107,14 @@ class TranslationQueryTransformer(ModelTransformer):
 
 
 class MultiQueryExpander(ModelStage):
-    """Searches with up to `number` variants of the question too."""
+    """Searches with up to `number` variants of the question too.
+
+    Args:
+        model: The model or client that writes the text.
+        number: How many variants it is asked for.
+        include_original: Whether the question itself is searched for too.
+        template: Its prompt, with the {question} and the {number}.
+    """
 
     def __init__(
         self,

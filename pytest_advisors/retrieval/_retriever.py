@@ -25,14 +25,14 @@ FilterSource: TypeAlias = Filter | str | Callable[[Request], Filter | str | None
 
 
 class Query(Value):
-    """The text to search with, and the request that it came from."""
+    """The `text` to search with, and the `request` that it came from."""
 
     text: str
     request: Request
 
     @classmethod
     def of(cls, text: str) -> Self:
-        """A query outside any chain."""
+        """A query for this `text`, outside any chain."""
         return cls(text=text, request=build_request(text))
 
     @property
@@ -46,9 +46,11 @@ class Query(Value):
 
     @property
     def context(self) -> Mapping[str, Any]:
+        """The request's context."""
         return self.request.context
 
     def with_text(self, text: str) -> Self:
+        """A copy that searches with this `text`."""
         return type(self)(text=text, request=self.request)
 
 
@@ -60,14 +62,21 @@ class DocumentRetriever(ABC):
 
     @abstractmethod
     def retrieve(self, query: Query) -> Hits:
-        """May be plain or async."""
+        """Returns the documents for the `query`. It may be plain or async."""
 
 
 RetrieverSource: TypeAlias = DocumentRetriever | VectorStore | Callable[[str], Hits]
 
 
 class VectorStoreDocumentRetriever(DocumentRetriever):
-    """Searches a store, with its own filter and those in the context ANDed together."""
+    """Searches a store, with its own filter and those in the context ANDed together.
+
+    Args:
+        store: The store to search.
+        top_k: The most documents to return.
+        threshold: The lowest score that counts, from 0 to 1.
+        filter: A Filter, its text, or a function of the request that gives one.
+    """
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ __tracebackhide__ = True
 
 
 class Search(NamedTuple):
-    """What a store was asked."""
+    """What a store was asked: the `query`, `top_k`, `threshold` and `filter` of `search`."""
 
     query: str
     top_k: int | None = None
@@ -51,16 +51,28 @@ class VectorStore(ABC):
 
     @abstractmethod
     def add(self, documents: Iterable[Document]) -> None:
-        """Stores the documents. One with a known id replaces the old."""
+        """Stores the `documents`. One with a known id replaces the old."""
 
     @abstractmethod
     def delete(
         self, *, ids: Iterable[str] | None = None, filter: Filter | str | None = None
     ) -> int | None:
-        """Deletes the documents that meet all that is given. Returns how many, if it can tell."""
+        """Deletes the documents that meet all that is given. Returns how many, if it can tell.
+
+        Args:
+            ids: The documents' ids.
+            filter: A condition on their metadata. Give this, `ids`, or both.
+        """
 
     @abstractmethod
     def search(
         self, query: str, top_k: int = 4, threshold: float = 0.0, filter: Filter | str | None = None
     ) -> list[Document]:
-        """The best matches that score `threshold` or more, best first, each with its `score`."""
+        """The best matches that score `threshold` or more, best first, each with its `score`.
+
+        Args:
+            query: The text to search for.
+            top_k: The most documents to return.
+            threshold: The lowest score that counts, from 0 to 1.
+            filter: A condition on their metadata, as a Filter or its text.
+        """

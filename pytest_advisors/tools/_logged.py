@@ -13,7 +13,13 @@ __tracebackhide__ = True
 def logged_tool(
     function: Callable[..., Any], *, logger: logging.Logger | None = None, level: int = logging.INFO
 ) -> Tool:
-    """The same tool, logging its name, arguments, time, and result or error. Errors propagate."""
+    """The same tool, logging its name, arguments, time, and result or error. Errors propagate.
+
+    Args:
+        function: A typed function, or a Tool.
+        logger: Where the entries go, in place of the package's own logger.
+        level: The level of the entries.
+    """
     tool, log = as_tool(function), Log(logger, level)
 
     def logged(*args: Any, **kwargs: Any) -> Any:

@@ -17,6 +17,8 @@ class Span:
     """One step of a run, with its `input`, its `output` or `error`, and the steps inside it.
 
     Its `kind` is "run", "advisor", "model", "ask" (a side call), "search" or "tool".
+
+    Its `name` says which advisor, model, store or tool it was. A run's is its mode.
     """
 
     output: Any = None

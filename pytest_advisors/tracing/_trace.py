@@ -16,7 +16,10 @@ __tracebackhide__ = True
 
 
 class Trace:
-    """The tree of what ran for one request. `str(trace)` draws it."""
+    """The tree of what ran for one request. `str(trace)` draws it.
+
+    `root` is the span of the whole run, and `advisors` names the chain, outermost first.
+    """
 
     _sync_is_async = False
     """Whether the framework runs the same hooks either way, so that one mode covers two."""
@@ -30,6 +33,7 @@ class Trace:
 
     @property
     def mode(self) -> str:
+        """How the caller asked: "call", "stream", "acall" or "astream"."""
         return self.root.name
 
     @property
@@ -44,6 +48,7 @@ class Trace:
 
     @property
     def skipped(self) -> list[str]:
+        """The advisors that the request reached, but that did not run."""
         return list(dict.fromkeys(span.name for span in self._advisors() if span.skipped))
 
     @property
@@ -52,7 +57,7 @@ class Trace:
         return list(_events(self.root, side_call=False))
 
     def assert_order(self, *names: str) -> None:
-        """These advisors ran, outermost first. Others may stand between them."""
+        """The advisors with these `names` ran, outermost first. Others may stand between them."""
         order = self.order
         for name in names:
             self._require_ran(name)
@@ -63,7 +68,7 @@ class Trace:
                 )
 
     def assert_attempts(self, name: str, n: int) -> None:
-        """That advisor ran the inner chain n times in all."""
+        """The advisor `name` ran the inner chain `n` times in all."""
         self._require_ran(name)
         attempts = sum(span.attempts for span in self._advisors() if span.name == name)
         if attempts != n:
@@ -81,6 +86,8 @@ class Trace:
 
         `reaches` defaults to the caller. A key written on the request must reach an advisor's
         request, unless `on_response` is set.
+
+        `key` is the context key. `written_by` names the advisor that must have written it.
         """
         for name in (written_by, reaches):
             if name not in (None, "caller", "model"):

@@ -20,7 +20,7 @@ DETAILS = ("cached_tokens", "reasoning_tokens")
 
 
 class UsageTotals(Usage, kw_only=False):
-    """Tokens spent, and the number of requests that spent them."""
+    """Tokens spent, and the number of `requests` that spent them."""
 
     requests: int = 0
 
@@ -39,30 +39,46 @@ class UsageStore(ABC):
 
     @abstractmethod
     def add(self, user_id: str, conversation_id: str, day: date, totals: UsageTotals) -> None:
-        """Adds to that day's counts, atomically. With no conversation, its id is ""."""
+        """Adds to a user's counts, atomically.
+
+        Args:
+            user_id: Who spent the tokens.
+            conversation_id: In which conversation, or "" for none.
+            day: On which day.
+            totals: What to add.
+        """
 
     @abstractmethod
     def total(
         self, user_id: str, first: date, last: date, conversation_id: str | None = None
     ) -> UsageTotals:
-        """The sum from `first` to `last`, both included, over one conversation or all."""
+        """The sum from `first` to `last`, both included, over one conversation or all.
+
+        It counts what `user_id` spent, in `conversation_id` alone if that is given.
+        """
 
     def record(self, user_id: str, usage: Usage, conversation_id: str | None = None) -> None:
-        """Counts one request and its `usage`, now, for that user and conversation."""
+        """Counts one request and its `usage`, now, for `user_id` and `conversation_id`."""
         totals = UsageTotals(requests=1) + usage
         return self.add(user_id, conversation_id or "", self._day(None), totals)
 
     def daily(
         self, user_id: str, day: date | None = None, *, conversation_id: str | None = None
     ) -> UsageTotals:
-        """The totals of a day, by default today."""
+        """The totals of `user_id` on a `day`, by default today.
+
+        With a `conversation_id`, only that conversation counts.
+        """
         day = self._day(day)
         return self.total(user_id, day, day, conversation_id)
 
     def monthly(
         self, user_id: str, day: date | None = None, *, conversation_id: str | None = None
     ) -> UsageTotals:
-        """The totals of the month that holds `day`, by default this month."""
+        """The totals of `user_id` in the month that holds `day`, by default this month.
+
+        With a `conversation_id`, only that conversation counts.
+        """
         day = self._day(day)
         _, length = calendar.monthrange(day.year, day.month)
         return self.total(user_id, day.replace(day=1), day.replace(day=length), conversation_id)
@@ -77,7 +93,7 @@ class UsageStore(ABC):
 
 
 class InMemoryUsageStore(UsageStore):
-    """Usage in this process, safe to share between threads."""
+    """Usage in this process, safe to share between threads. Days begin in `timezone`."""
 
     def __init__(self, *, timezone: tzinfo | str = UTC) -> None:
         super().__init__(timezone=timezone)

@@ -20,7 +20,10 @@ from pytest_advisors.values._value import EMPTY, ReadOnly, Record, Value, if_set
 
 
 class ToolCallFragment(Record, kw_only=False):
-    """A piece of a tool call. Pieces with one `index` belong together."""
+    """A piece of a tool call. Pieces with one `index` belong together.
+
+    The first `id` and `name` among them are the call's. Their `arguments` join to JSON text.
+    """
 
     index: int
     id: str | None = None
@@ -33,6 +36,9 @@ class Chunk(Value):
 
     A chain passes `text` and `reasoning` on as they come. The rest comes with its last chunk.
     `ToolCallingAdvisor(events=True)` adds chunks with a `tool_started` or a `tool_result`.
+
+    `tool_calls` holds fragments of calls. `media`, `opaque` and `metadata` go into the joined
+    message.
     """
 
     text: str = ""

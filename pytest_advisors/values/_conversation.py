@@ -13,7 +13,7 @@ MediaCounter: TypeAlias = Callable[[Media], int]
 
 
 def estimate_tokens(text: str) -> int:
-    """One token for every four bytes of UTF-8: rough, but the same everywhere."""
+    """One token for every four bytes of the `text` in UTF-8: rough, but the same everywhere."""
     return (len(text.encode(errors="replace")) + 3) // 4
 
 

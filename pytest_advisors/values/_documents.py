@@ -9,7 +9,10 @@ from pytest_advisors.values._value import EMPTY, ReadOnly, Record
 
 
 class Document(Record, kw_only=False):
-    """A text to retrieve. `id` defaults to a digest of the text and metadata."""
+    """A `text` to retrieve. `id` defaults to a digest of the text and `metadata`.
+
+    Filters read the metadata. A search sets `score`, from 0 to 1, on each hit.
+    """
 
     text: str
     id: str = ""

@@ -59,7 +59,7 @@ class LoadError(AdvisorsError, ValueError):
 
 
 class OutputError(AdvisorsError, ValueError):
-    """A reply does not have the shape asked for. `text` is the reply."""
+    """A reply does not have the shape asked for. `message` says why, and `text` is the reply."""
 
     def __init__(self, message: str, text: str = "") -> None:
         super().__init__(message)

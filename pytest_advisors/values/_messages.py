@@ -27,6 +27,9 @@ class Message(Value):
     It is an ordered list of `parts`: text (a str), Media, Reasoning, ToolCall and Opaque. `text`,
     `reasoning`, `media` and `tool_calls` each show the parts of one kind. Give either, or both:
     then the four replace the parts of their kind.
+
+    `role` is "system", "user", "assistant" or "tool". A tool's result names its call in
+    `tool_call_id`, and has `is_error` if it reports a failure.
     """
 
     role: Role
@@ -64,7 +67,7 @@ class Message(Value):
             self.__dict__["parts"] = (*text, *self.media, *self.tool_calls)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """A copy with these fields changed, and its parts to match."""
+        """A copy, `deep` or not, with the fields in `update` changed, and its parts to match."""
         copy = super().model_copy(update=update, deep=deep)
         copy._reconcile(update or ())
         return copy
@@ -90,7 +93,7 @@ class Message(Value):
 
     @classmethod
     def system(cls, text: str) -> Self:
-        """Instructions for the model."""
+        """Instructions for the model, with this `text`."""
         return cls(role="system", text=text)
 
     @classmethod
@@ -140,7 +143,15 @@ def as_messages(given: Iterable[Message] | Message) -> tuple[Message, ...]:
 
 
 class Usage(Record, kw_only=False):
-    """Tokens spent. `total_tokens` defaults to the sum of the other two."""
+    """Tokens spent.
+
+    Attributes:
+        prompt_tokens: What the model read.
+        completion_tokens: What it wrote.
+        total_tokens: By default the sum of those two.
+        cached_tokens: The part of the prompt that came from the provider's cache.
+        reasoning_tokens: The part of the completion that went on reasoning.
+    """
 
     prompt_tokens: int = 0
     completion_tokens: int = 0

@@ -12,7 +12,10 @@ from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 
 
 class Media(Value):
-    """An image or other attachment: its bytes, or its address. `name` is its title, if any."""
+    """An image or other attachment: its bytes in `data`, or its address in `url`.
+
+    `mime_type` is its kind, such as "image/png". `name` is its title, if any.
+    """
 
     mime_type: str = ""
     data: bytes | None = None
@@ -37,7 +40,10 @@ def media_from_json(fields: Mapping[str, Any]) -> Media:
 
 
 class ToolCall(Record, kw_only=False):
-    """A model's request to run a tool. `unparsed` keeps arguments that were not a JSON object."""
+    """A model's request to run the tool `name` with these `arguments`.
+
+    The result refers to its `id`. `unparsed` keeps arguments that were not a JSON object.
+    """
 
     id: str
     name: str
@@ -63,7 +69,7 @@ class Reasoning(Record, kw_only=False):
 
 
 class Opaque(Record, kw_only=False):
-    """A provider's own block, such as a signature, a citation or a hosted tool's call.
+    """A provider's own `block`, such as a signature, a citation or a hosted tool's call.
 
     It goes back to that `provider` unchanged and in its place, and to no other.
     """

@@ -28,7 +28,7 @@ Output = TypeVar("Output", default=Any)
 
 
 class Prompt(Value):
-    """Everything that a model is sent."""
+    """All that a model is sent: `messages`, `tools` on offer, and `options` like temperature."""
 
     messages: tuple[Message, ...] = ()
     tools: tuple[Tool, ...] = ()
@@ -64,7 +64,7 @@ def last_user_index(messages: tuple[Message, ...]) -> int | None:
 
 
 class Request(Value):
-    """A prompt, and the context that advisors share and the model never sees."""
+    """A `prompt`, and the `context` that advisors share and the model never sees."""
 
     prompt: Prompt
     context: ReadOnly = EMPTY
@@ -84,14 +84,14 @@ class Request(Value):
         return self._with(prompt=self.prompt._with(messages=as_messages(messages)))
 
     def with_user_text(self, text: str) -> Self:
-        """Replaces the text of the last user message, or adds one at the end."""
+        """Makes this the `text` of the last user message, or adds one at the end."""
         index = last_user_index(self.prompt.messages)
         if index is None:
             return self.with_messages([*self.prompt.messages, Message.user(text)])
         return self._with_text_at(index, text)
 
     def with_system_text(self, text: str) -> Self:
-        """Replaces the text of the first system message, or adds one at the start."""
+        """Makes this the `text` of the first system message, or adds one at the start."""
         for index, message in enumerate(self.prompt.messages):
             if message.role == "system":
                 return self._with_text_at(index, text)
@@ -103,7 +103,7 @@ class Request(Value):
         return self.with_messages(messages)
 
     def with_tools(self, tools: Tools) -> Self:
-        """Offers the model these tools in place of the present ones."""
+        """Offers the model these `tools` in place of the present ones."""
         return self._with(prompt=self.prompt._with(tools=as_tools(tools)))
 
     def with_options(self, /, **options: Any) -> Self:
@@ -121,12 +121,23 @@ class Request(Value):
         return self._with(context=FrozenDict(kept))
 
     def reply(self, text: str) -> "Response":
-        """An advisor's own answer, such as a refusal, with this request's context."""
+        """An advisor's own answer of this `text`, such as a refusal, with the request's context."""
         return Response(message=Message.assistant(text), context=self.context, request=self)
 
 
 class Response(Value, Generic[Output]):
-    """A reply. Inside a chain, `finish_reason` is None if an advisor, not a model, wrote it."""
+    """A reply. Inside a chain, `finish_reason` is None if an advisor, not a model, wrote it.
+
+    Attributes:
+        message: What was said.
+        usage: The tokens spent, if they are known.
+        finish_reason: Why it ended, such as "stop" or "length".
+        context: The values that advisors hand back to the caller.
+        output: The reply read as the shape that was asked for.
+        request: The request as whoever answered got it.
+        trace: What ran.
+        paused: The run so far, if tool calls wait for the caller.
+    """
 
     message: Message
     usage: Usage | None = None

@@ -46,6 +46,15 @@ class Tool(Value):
     """A tool as a model sees it and, outside comparison, the function behind it.
 
     One with no function is only offered: a call to it goes back to the caller.
+
+    Attributes:
+        name: What the model calls it.
+        description: What the model is told of it.
+        parameters: The JSON schema of its arguments.
+        return_direct: Makes its result the answer, with no further model call.
+        needs_approval: Whether the run pauses before a call. See `tool`.
+        function: What runs.
+        bind: Turns the model's arguments and the context into the function's.
     """
 
     name: str
@@ -63,6 +72,7 @@ class Tool(Value):
         return self.name, self.description, self.parameters
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the function itself with `args` and `kwargs`, unchecked."""
         if self.function is None:
             raise TypeError(f"Tool {self.name!r} is only a definition: it has no function to call.")
         return self.function(*args, **kwargs)

@@ -29,7 +29,10 @@ _TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")
 
 
 class FakeLlmServer(Dispatcher):
-    """The `fake_llm_server` fixture. Inside `with`, it answers from `model` at `url`."""
+    """The `fake_llm_server` fixture. Inside `with`, it answers from `model` at `url`.
+
+    It listens on that `port` of the loopback address. The default takes a free one.
+    """
 
     def __init__(self, model: FakeChatModel, port: int = 0) -> None:
         super().__init__(model)

@@ -31,7 +31,7 @@ _STORIES_PER_DEPTH = 20
 
 
 def assert_sound(build: Build, **options: Unpack[AuditOptions]) -> Audit:
-    """Runs `audit` with the same arguments, and raises AssertionError if it finds a fault."""
+    """Runs `audit(build, **options)`, and raises AssertionError if it finds a fault."""
     result = audit(build, **options)
     if not result:
         raise AssertionError(str(result))

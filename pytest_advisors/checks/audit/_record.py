@@ -107,6 +107,27 @@ class Exchange:
     """One turn as it went: the user's `text`, the `prompts` that it caused, and what came back.
 
     The caller got `delivered`, and perhaps an `error`. `conversation` is "a" or "b".
+
+    Attributes:
+        turn: What the story planned.
+        number: Its place in the play, from 1.
+        mode: How the caller asked.
+        question: The marker at one end of the text.
+        topic: The marker at its other end.
+        conversation_id: The id that the application was given.
+        media: The user's attachments.
+        options: The model settings that the caller passed.
+        calls: Every call to the model.
+        rounds: The calls that ask for the answer.
+        response: The whole response, if the application gave one.
+        hung_up: Whether the caller left early.
+        stuck: Whether the turn never ended.
+        beside: The turn that it overlapped.
+        refused: The requests that the provider rejected.
+        tool_runs: The tools that ran.
+        roots: The traces of its runs.
+        paused: Done once the turn waits for an overlapping one.
+        resumed: Done once it may go on.
     """
 
     turn: Turn
@@ -167,7 +188,15 @@ class Exchange:
 
 @dataclass(eq=False)
 class Play:
-    """A story as it went on one new application. Its `turns` are listed as they began."""
+    """A story as it went on one new application. Its `turns` are listed as they began.
+
+    Attributes:
+        story: What was planned.
+        habits: What the audit has learned of the application.
+        markers: The source of the unique words by which text is followed.
+        covers: What the reply of each side call stands for.
+        twin: The same story in the first mode, to compare with.
+    """
 
     story: Story
     habits: "Habits"
@@ -179,7 +208,7 @@ class Play:
     """The same story in the first mode, with replies cut the usual way."""
 
     def reach(self, markers: Iterable[str]) -> set[str]:
-        """These markers, and all that they stand for."""
+        """These `markers`, and all that they stand for."""
         found = set(markers)
         return found.union(*(self.covers.get(marker, ()) for marker in found))
 
@@ -188,7 +217,7 @@ class Play:
         return ((turn, call) for turn in self.turns for call in turn.rounds)
 
     def before(self, turn: Exchange) -> list[Exchange]:
-        """The turns of its conversation that had ended when it began."""
+        """The turns of the same conversation that had ended when `turn` began."""
         return [
             each
             for each in self.turns[: turn.number - 1]
@@ -196,7 +225,7 @@ class Play:
         ]
 
     def answer_of(self, turn: Exchange) -> ModelCall | None:
-        """The call whose whole answer the caller got, if the turn went well."""
+        """The call whose whole answer the caller got, if the `turn` went well."""
         got = self.reach(markers_in(turn.delivered)) if turn.ended_well else ()
         whole = (call for call in reversed(turn.rounds) if call.is_whole_answer)
         return next((call for call in whole if call.given("Answer") in got), None)

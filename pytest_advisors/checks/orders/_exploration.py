@@ -37,7 +37,18 @@ _TRIES_FOR_A_PASS = 2000
 
 @dataclass(frozen=True, repr=False)
 class Exploration:
-    """What `explore_orders` found. It prints as advice, and is true if every order passed."""
+    """What `explore_orders` found. It prints as advice, and is true if every order passed.
+
+    Attributes:
+        tried: The orders that ran, each as names, outermost first.
+        passing: Those that passed.
+        failing: Those that failed.
+        exhaustive: Whether every allowed order was tried.
+        constraints: The (outer, inner) pairs that passing orders keep.
+        explained: Whether every failing order breaks one of them.
+        nearest_failure: The failing order nearest the listed one.
+        nearest_error: What it raised.
+    """
 
     tried: list[Names]
     passing: list[Names]
