@@ -1,12 +1,18 @@
 """What the audit found in LangChain and deepagents. Each test passes while the behaviour lasts."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     ModelFallbackMiddleware,
     ModelRetryMiddleware,
+    PIIDetectionError,
+    PIIMiddleware,
     SummarizationMiddleware,
+    wrap_model_call,
 )
 from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
@@ -85,3 +91,45 @@ def test_a_stream_holds_the_broken_attempt_and_the_next(provider, llm, middlewar
     provider.breaks_off("It has not")
     provider.says("It has shipped.")
     assert stream(agent_with(llm, middleware(llm)), "Where is it?") == "It has notIt has shipped."
+
+
+def test_a_blocked_question_blocks_the_next_too(provider, llm):
+    agent = agent_with(llm, PIIMiddleware("email", strategy="block"))
+    for text in ("I am ada@example.com.", "When do you open?"):
+        with pytest.raises(PIIDetectionError):
+            call(agent, text)
+    assert provider.prompts == []
+
+
+def test_a_failed_turn_leaves_its_question_in_the_thread(provider, llm):
+    agent = agent_with(llm)
+    provider.fails("Down.")
+    provider.says("Hello.")
+    with pytest.raises(openai.InternalServerError):
+        call(agent, "Cancel my order.")
+    call(agent, "Hello?")
+    assert provider.last_prompt == [("user", "Cancel my order."), ("user", "Hello?")]
+
+
+def test_one_of_two_overlapping_turns_is_lost(provider, llm):
+    waiting = ["Second."]
+
+    @wrap_model_call
+    def meanwhile(request, handler):
+        if waiting:
+            with ThreadPoolExecutor(1) as thread:
+                assert thread.submit(call, agent, waiting.pop()).result() == "To the second."
+        return handler(request)
+
+    agent = agent_with(llm, meanwhile)
+    provider.says("To the second.", "To the first.", "To the third.")
+    call(agent, "First.")
+    call(agent, "Third.")
+    assert [text for _, text in provider.last_prompt] == ["First.", "To the first.", "Third."]
+
+
+def test_a_turn_may_take_over_a_hundred_rounds(provider, llm):
+    for _ in range(101):
+        provider.calls("order_status", '{"order": "1"}')
+    provider.says("Done.")
+    assert call(create_agent(llm, [order_status]), "Where is it?") == "Done."
