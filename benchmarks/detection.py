@@ -5,7 +5,7 @@ from importlib import import_module
 
 from pytest_advisors import audit
 
-ROUNDS = ("round_1", "round_2", "round_3", "round_4")
+ROUNDS = ("round_1", "round_2", "round_3", "round_4", "round_5")
 
 
 def findings(pair, side, **options):

@@ -168,4 +168,6 @@ def test_the_example_bots_tests_pass_through_each_adapter(pytester, idle_url, ad
         f"    yield {name}('m', base_url={idle_url!r})\n"
         "    assert fake_llm_api.requests\n"
     )
-    pytester.runpytest_subprocess("examples/test_support_bot.py").assert_outcomes(passed=13)
+    # Trying every order would send thousands of requests, and show nothing more of an adapter.
+    result = pytester.runpytest_subprocess("examples/test_support_bot.py", "-k", "not which_order")
+    result.assert_outcomes(passed=12)
