@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import threading
 import time
 from functools import partial
 
@@ -202,6 +203,26 @@ def test_a_busy_loop_is_stopped_and_a_backoff_is_not_waited_for():
             return
         time.sleep(0.01)
     pytest.fail("The thread still runs.")
+
+
+@pytest.mark.parametrize(("model", "reports"), [("down", 0), ("empty", 1)])
+def test_a_thread_s_error_is_reported_unless_the_model_failed(model, reports, monkeypatch):
+    class Threaded(Bot):
+        def call(self, *given):
+            answer = ""
+            try:
+                answer = super().call(*given)
+                return answer
+            finally:
+                if not answer:
+                    thread = threading.Thread(target=int, args=["no answer"])
+                    thread.start()
+                    thread.join()
+
+    reported = []
+    monkeypatch.setattr(threading, "excepthook", reported.append)
+    audit(Threaded.build, replay=[{"model": model}])
+    assert len(reported) == reports
 
 
 def test_an_audit_that_runs_out_of_time_says_so():

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -69,7 +70,16 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
         has_failed = any(call.failed for turn in opponent.active for call in turn.calls)
         return 0 if has_failed and current_turn.get() and seconds < _LONGEST_BACKOFF else seconds
 
+    report = threading.excepthook
+
+    def report_unless_provoked(error: threading.ExceptHookArgs) -> None:
+        """A thread that reads the model's stream may end with the failure that the audit made."""
+        turns = opponent.play.turns if opponent.play else []
+        if not any(call.failed for turn in turns for call in turn.calls):
+            report(error)
+
     with ExitStack() as stack:
+        stack.enter_context(patch.object(threading, "excepthook", report_unless_provoked))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
