@@ -27,8 +27,8 @@ def answers_afresh(play: Play) -> Trial:
                 turn,
                 f"After turn {upsets[-1].number} went wrong, turn {turn.number} got {got} and no "
                 "new answer.",
-                "Keep nothing of a turn that went wrong: cache only whole answers, and reset "
-                "buffers, counters and locks in a `finally`.",
+                "Keep nothing of a turn that went wrong: store no refused question, cache only "
+                "whole answers, and reset buffers, counters and locks in a `finally`.",
             )
 
 
