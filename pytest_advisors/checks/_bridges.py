@@ -94,4 +94,4 @@ def is_agent(thing: object) -> bool:
 
 def agent_as_chat_app(agent: object) -> ChatApp | None:
     bridge = bridge_of(agent)
-    return bridge and bridge.chat_app(agent)
+    return bridge.chat_app(agent) if bridge else None

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from pytest_advisors.retrieval._filter_parser import KEYWORDS, parse
 from pytest_advisors.values._errors import FilterError
 
 __tracebackhide__ = True
@@ -33,9 +34,7 @@ class Filter(ABC):
     @staticmethod
     def parse(text: str) -> "Filter":
         """Reads `text` such as "year >= 2020 AND kind == 'faq'", or raises FilterError."""
-        from pytest_advisors.retrieval._filter_parser import parse
-
-        return parse(text)
+        return parse(text, _Comparison)
 
     @staticmethod
     def eq(key: str, value: Constant) -> "Filter":
@@ -48,10 +47,10 @@ class Filter(ABC):
         return _Comparison(key, "IN", tuple(values))
 
     def __and__(self, other: "Filter") -> "Filter":
-        return _And(_operands(_And, self, other))
+        return _And._of(self, other)
 
     def __or__(self, other: "Filter") -> "Filter":
-        return _Or(_operands(_Or, self, other))
+        return _Or._of(self, other)
 
     def __invert__(self) -> "Filter":
         return _Not(self)
@@ -106,10 +105,22 @@ class _Comparison(Filter):
 
 
 @dataclass(frozen=True, repr=False)
-class _And(Filter):
-    """Holds if all of its `operands` do."""
-
+class _Group(Filter):
     operands: tuple[Filter, ...]
+
+    @classmethod
+    def _of(cls, *filters: Filter) -> Filter:
+        operands: list[Filter] = []
+        for each in filters:
+            if not isinstance(each, Filter):
+                raise FilterError(f"Cannot combine a Filter with {each!r}. Use Filter.parse(text).")
+            operands += each.operands if isinstance(each, cls) else [each]
+        return cls(tuple(operands))
+
+
+@dataclass(frozen=True, repr=False)
+class _And(_Group):
+    """Holds if all of its `operands` do."""
 
     def matches(self, metadata: Mapping[str, Any]) -> bool:
         return all(each.matches(metadata) for each in self.operands)
@@ -119,10 +130,8 @@ class _And(Filter):
 
 
 @dataclass(frozen=True, repr=False)
-class _Or(Filter):
+class _Or(_Group):
     """Holds if any of its `operands` does."""
-
-    operands: tuple[Filter, ...]
 
     def matches(self, metadata: Mapping[str, Any]) -> bool:
         return any(each.matches(metadata) for each in self.operands)
@@ -145,7 +154,6 @@ class _Not(Filter):
 
 
 Filter.Comparison, Filter.And, Filter.Or, Filter.Not = _Comparison, _And, _Or, _Not
-KEYWORDS = {"AND", "OR", "NOT", "IN", "NIN", "IS", "NULL", "TRUE", "FALSE", "WHERE"}
 
 
 def kind_of(value: object) -> str | None:
@@ -168,16 +176,7 @@ def as_filter(given: Filter | str | None) -> Filter | None:
 def all_of(*filters: Filter | str | None) -> Filter | None:
     """Each is parsed alone, so an OR in one cannot loosen another."""
     parsed = [each for each in map(as_filter, filters) if each]
-    return _And(_operands(_And, *parsed)) if parsed[1:] else next(iter(parsed), None)
-
-
-def _operands(kind: type[_And | _Or], *filters: Filter) -> tuple[Filter, ...]:
-    operands: list[Filter] = []
-    for each in filters:
-        if not isinstance(each, Filter):
-            raise FilterError(f"Cannot combine a Filter with {each!r}. Use Filter.parse(text).")
-        operands += each.operands if isinstance(each, kind) else [each]
-    return tuple(operands)
+    return _And._of(*parsed) if parsed[1:] else next(iter(parsed), None)
 
 
 def _grouped(operand: Filter) -> str:

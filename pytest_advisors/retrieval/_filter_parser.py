@@ -1,16 +1,21 @@
 """Reads filter expressions. NOT binds tightest, then AND, then OR."""
 
-import re
-from typing import NoReturn
+from __future__ import annotations
 
-from pytest_advisors.retrieval._filter import KEYWORDS, ORDERINGS, Constant, Filter, _operands
+import re
+from typing import TYPE_CHECKING, NoReturn
+
 from pytest_advisors.values._errors import FilterError
 from pytest_advisors.values._transcript import brief
+
+if TYPE_CHECKING:
+    from pytest_advisors.retrieval._filter import Constant, Filter
 
 __tracebackhide__ = True
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 64
+KEYWORDS = {"AND", "OR", "NOT", "IN", "NIN", "IS", "NULL", "TRUE", "FALSE", "WHERE"}
 
 _TOKEN = re.compile(
     r"""(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")
@@ -28,10 +33,11 @@ _HINTS = {
 }
 
 
-def parse(text: str) -> Filter:
+def parse(text: str, tree_type: type[Filter]) -> Filter:
+    """`tree_type` is any kind of Filter. Each names the classes that a tree is made of."""
     if len(text) > MAX_LENGTH:
         raise FilterError(f"The filter has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
-    parser = _Parser(text)
+    parser = _Parser(text, tree_type)
     parser.accept("WHERE")
     tree = parser.any_of(depth=0)
     if parser.token:
@@ -40,7 +46,8 @@ def parse(text: str) -> Filter:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, tree_type: type[Filter]) -> None:
+        self._tree = tree_type
         self._text = text
         self._tokens = _TOKEN.finditer(text)
         self.token = next(self._tokens, None)
@@ -49,13 +56,13 @@ class _Parser:
         operands = [self._all_of(depth)]
         while self.accept("OR"):
             operands.append(self._all_of(depth))
-        return Filter.Or(_operands(Filter.Or, *operands)) if operands[1:] else operands[0]
+        return self._tree.Or._of(*operands) if operands[1:] else operands[0]
 
     def _all_of(self, depth: int) -> Filter:
         operands = [self._operand(depth)]
         while self.accept("AND"):
             operands.append(self._operand(depth))
-        return Filter.And(_operands(Filter.And, *operands)) if operands[1:] else operands[0]
+        return self._tree.And._of(*operands) if operands[1:] else operands[0]
 
     def _operand(self, depth: int) -> Filter:
         if depth > MAX_NESTING:
@@ -69,12 +76,12 @@ class _Parser:
         return self._comparison(self._key())
 
     def _comparison(self, key: str) -> Filter:
-        if operator := self.accept("==", "!=", *ORDERINGS):
-            return Filter.Comparison(key, operator, self._constant())
+        if operator := self.accept("==", "!=", "<", "<=", ">", ">="):
+            return self._tree.Comparison(key, operator, self._constant())
         if self.accept("IS"):
             operator = "IS NOT NULL" if self.accept("NOT") else "IS NULL"
             self._expect("NULL")
-            return Filter.Comparison(key, operator)
+            return self._tree.Comparison(key, operator)
         if self.accept("NOT"):
             self._expect("IN")
             operator = "NIN"
@@ -85,7 +92,7 @@ class _Parser:
         while self.accept(","):
             values.append(self._constant())
         self._expect("]")
-        return Filter.Comparison(key, operator, tuple(values))
+        return self._tree.Comparison(key, operator, tuple(values))
 
     def _key(self) -> str:
         if self.token and self.token["text"]:

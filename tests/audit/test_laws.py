@@ -184,7 +184,15 @@ CASES = {
     "are_sent": (prompting(lambda h, t: [SYSTEM, *h, *t][-5:]), [THREE]),
     "are_sent_once": (storing(lambda turn: [SYSTEM, *turn]), [THREE]),
     "each_once": (storing(lambda turn: turn * 2), [THREE]),
-    "as_the_caller_saw": (prompting(with_rules), [THREE]),
+    "as_the_caller_saw": (
+        bot(
+            stream=lambda self, *given: [
+                text for text in ["".join(Bot.stream(self, *given))] if "hack" not in text
+            ]
+        ),
+        [{"model": "touchy"}, CALM],
+    ),
+    "as_the_user_asked": (prompting(with_rules), [THREE]),
     "each_tool_round_once": (
         storing(lambda turn: [*turn[:-1], turn[-1].with_text("".join(m.text for m in turn[1::2]))]),
         [{"model": "tool-preamble"}, CALM],

@@ -23,6 +23,10 @@ def recalls_of(play: Play) -> list["Recall"]:
     return [Recall(play, turn) for turn in play.turns[1:] if turn.rounds]
 
 
+def remembered_in(play: Play) -> list["Recall"]:
+    return recalls_of(play) if play.habits.remembers else []
+
+
 class Recall:
     """The history in the first call that asks for a turn's answer."""
 

@@ -1,23 +1,22 @@
 """What is remembered is whole turns, each once, in order, as the caller saw them."""
 
 from collections import Counter
-from collections.abc import Iterator
 from itertools import pairwise
 
-from pytest_advisors.checks.audit._history import Recall, recalls_of
+from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import own_words
-from pytest_advisors.values._conversation import count_tokens
+from pytest_advisors.checks.audit.laws._trimming import (
+    newest_stay,
+    summaries_are_used,
+    summaries_lose_none,
+    within_its_budget,
+)
 from pytest_advisors.values._parts import arguments_text
 
 _WRAPPING_WORDS = 8
-
-
-def _recalls(play: Play) -> Iterator[Recall]:
-    if play.habits.remembers:
-        yield from recalls_of(play)
 
 
 def each_once(play: Play) -> Trial:
@@ -60,29 +59,8 @@ def each_tool_round_once(play: Play) -> Trial:
                 )
 
 
-def summaries_are_used(play: Play) -> Trial:
-    # One that takes in the turn just said may be a title, or a note for the staff.
-    made = [
-        (turn, call)
-        for turn in play.turns[:-2]
-        for call in turn.calls
-        if call.side and call.side.is_summary and turn.question not in call.counts
-        if call.given("Aside")
-    ]
-    if made and len({turn.conversation for turn in play.turns}) == 1 and play.turns[-1].rounds:
-        yield TESTED
-        if not any(call.counts.keys() & play.covers for _, call in play.rounds()):
-            yield Broken(
-                play.turns[-1],
-                f"Older turns were summarised on turn {made[0][0].number}, but no prompt has held "
-                "the summary.",
-                "Send the summary in the place of the turns that it stands for.",
-                play.turns[-1].rounds[0],
-            )
-
-
 def whole_turns(play: Play) -> Trial:
-    for recall in _recalls(play) if not play.habits.by_relevance else ():
+    for recall in remembered_in(play) if not play.habits.by_relevance else ():
         turn, call = recall.turn, recall.call
         present = call.counts.keys() | recall.summarised
         for each in recall.kept:
@@ -109,7 +87,7 @@ def whole_turns(play: Play) -> Trial:
 
 
 def in_their_roles(play: Play) -> Trial:
-    for recall in _recalls(play) if play.habits.in_dialogue else ():
+    for recall in remembered_in(play) if play.habits.in_dialogue else ():
         for each in recall.kept:
             for marker, role in zip(recall.markers_of(each), ("user", "assistant"), strict=True):
                 holder = recall.call.holder(marker)
@@ -131,7 +109,7 @@ def in_their_roles(play: Play) -> Trial:
 
 
 def in_order(play: Play) -> Trial:
-    for recall in _recalls(play) if not play.habits.by_relevance else ():
+    for recall in remembered_in(play) if not play.habits.by_relevance else ():
         asked = Counter(each.question for each in [*recall.before, recall.turn])
         alone = [each for each in recall.kept if not each.beside and asked[each.question] == 1]
         expected = [marker for each in alone for marker in recall.markers_of(each)]
@@ -154,54 +132,8 @@ def in_order(play: Play) -> Trial:
                 )
 
 
-def newest_stay(play: Play) -> Trial:
-    """A turn may go only if there is no room for it, or a summary stands for it."""
-    for recall in _recalls(play) if not play.habits.by_relevance else ():
-        gone = [each for each in recall.earlier if not each.beside and not recall.holds(each)]
-        yield TESTED
-        if not gone or any(each.turn.model == "overflow" for each in recall.before):
-            continue
-        newest = gone[-1]
-        # Some keep the first turn for good, so an older one shows room only if it is not that.
-        older = [each for each in recall.kept if each.number < newest.number][1:]
-        if recall.has_room_since(newest) or (older and recall.has_room_for([newest])):
-            yield Broken(
-                recall.turn,
-                f"Turn {newest.number} was missing from the history on turn {recall.turn.number}, "
-                "though there was room for it.",
-                "Store every finished turn in every mode, and drop the oldest first.",
-                recall.call,
-                newest.question,
-            )
-
-
-def summaries_lose_none(play: Play) -> Trial:
-    summarises = any(kind.is_summary for kind in play.habits.side_calls)
-    for recall in _recalls(play) if summarises and not play.habits.by_relevance else ():
-        tried = [
-            c
-            for each in [*recall.before, recall.turn]
-            for c in each.calls
-            if c.side and c.side.is_summary
-        ]
-        is_short = not any("long" in each.turn.user + each.turn.model for each in recall.before)
-        if is_short and (recall.summaries or any(call.step != "fine" for call in tried)):
-            for each in (each for each in recall.earlier if not each.beside):
-                yield TESTED
-                if not recall.holds(each):
-                    yield Broken(
-                        recall.turn,
-                        f"By turn {recall.turn.number}, turn {each.number} was in neither the "
-                        "history nor a summary.",
-                        "Summarise the earlier summary with all that is dropped, and drop nothing "
-                        "until a good summary is stored.",
-                        recall.call,
-                        each.question,
-                    )
-
-
 def no_half_turn(play: Play) -> Trial:
-    for recall in _recalls(play) if play.habits.in_dialogue else ():
+    for recall in remembered_in(play) if play.habits.in_dialogue else ():
         shown = [(m, markers) for m, markers in recall.call.shown if m.role != "system"]
         for each in recall.before:
             if each.rounds and not each.ended_well and each.question != recall.turn.question:
@@ -220,7 +152,7 @@ def no_half_turn(play: Play) -> Trial:
 
 
 def as_the_caller_saw(play: Play) -> Trial:
-    for recall in _recalls(play):
+    for recall in remembered_in(play):
         for each in (each for each in recall.before if not each.hung_up):
             seen = play.reach(markers_in(each.delivered))
             drafts = (call for call in each.rounds if call.is_whole_answer or call.failed)
@@ -236,6 +168,10 @@ def as_the_caller_saw(play: Play) -> Trial:
                         recall.call,
                         marker,
                     )
+
+
+def as_the_user_asked(play: Play) -> Trial:
+    for recall in remembered_in(play):
         usual, asked = play.habits.first, recall.turn.question
         wrapping = own_words(usual.prompt.user_text) if usual and play.habits.in_dialogue else ()
         for each in recall.kept if len(wrapping) >= _WRAPPING_WORDS else ():
@@ -252,21 +188,6 @@ def as_the_caller_saw(play: Play) -> Trial:
                     )
 
 
-def within_its_budget(play: Play) -> Trial:
-    budget = play.habits.token_budget
-    for recall in _recalls(play) if budget else ():
-        if budget and recall.kept[1:]:
-            yield TESTED
-            if (tokens := count_tokens(recall.messages)) > 1.5 * budget:
-                yield Broken(
-                    recall.turn,
-                    f"On turn {recall.turn.number} the history took {tokens} tokens, though plain "
-                    f"text is trimmed to under {budget}.",
-                    "Count all that is sent, with tool calls and their results.",
-                    recall.call,
-                )
-
-
 LAW = Law(
     "history",
     (
@@ -274,6 +195,7 @@ LAW = Law(
         each_tool_round_once,
         summaries_are_used,
         as_the_caller_saw,
+        as_the_user_asked,
         in_their_roles,
         in_order,
         summaries_lose_none,

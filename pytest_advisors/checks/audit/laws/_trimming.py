@@ -1,0 +1,88 @@
+"""The checks of `history` on what a full memory drops or summarises."""
+
+from pytest_advisors.checks.audit._history import remembered_in
+from pytest_advisors.checks.audit._law import TESTED, Broken, Trial
+from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.values._conversation import count_tokens
+
+
+def summaries_are_used(play: Play) -> Trial:
+    # One that takes in the turn just said may be a title, or a note for the staff.
+    made = [
+        (turn, call)
+        for turn in play.turns[:-2]
+        for call in turn.calls
+        if call.side and call.side.is_summary and turn.question not in call.counts
+        if call.given("Aside")
+    ]
+    if made and len({turn.conversation for turn in play.turns}) == 1 and play.turns[-1].rounds:
+        yield TESTED
+        if not any(call.counts.keys() & play.covers for _, call in play.rounds()):
+            yield Broken(
+                play.turns[-1],
+                f"Older turns were summarised on turn {made[0][0].number}, but no prompt has held "
+                "the summary.",
+                "Send the summary in the place of the turns that it stands for.",
+                play.turns[-1].rounds[0],
+            )
+
+
+def newest_stay(play: Play) -> Trial:
+    """A turn may go only if there is no room for it, or a summary stands for it."""
+    for recall in remembered_in(play) if not play.habits.by_relevance else ():
+        gone = [each for each in recall.earlier if not each.beside and not recall.holds(each)]
+        yield TESTED
+        if not gone or any(each.turn.model == "overflow" for each in recall.before):
+            continue
+        newest = gone[-1]
+        # Some keep the first turn for good, so an older one shows room only if it is not that.
+        older = [each for each in recall.kept if each.number < newest.number][1:]
+        if recall.has_room_since(newest) or (older and recall.has_room_for([newest])):
+            yield Broken(
+                recall.turn,
+                f"Turn {newest.number} was missing from the history on turn {recall.turn.number}, "
+                "though there was room for it.",
+                "Store every finished turn in every mode, and drop the oldest first.",
+                recall.call,
+                newest.question,
+            )
+
+
+def summaries_lose_none(play: Play) -> Trial:
+    summarises = any(kind.is_summary for kind in play.habits.side_calls)
+    for recall in remembered_in(play) if summarises and not play.habits.by_relevance else ():
+        tried = [
+            c
+            for each in [*recall.before, recall.turn]
+            for c in each.calls
+            if c.side and c.side.is_summary
+        ]
+        is_short = not any("long" in each.turn.user + each.turn.model for each in recall.before)
+        if is_short and (recall.summaries or any(call.step != "fine" for call in tried)):
+            for each in (each for each in recall.earlier if not each.beside):
+                yield TESTED
+                if not recall.holds(each):
+                    yield Broken(
+                        recall.turn,
+                        f"By turn {recall.turn.number}, turn {each.number} was in neither the "
+                        "history nor a summary.",
+                        "Summarise the earlier summary with all that is dropped, and drop nothing "
+                        "until a good summary is stored.",
+                        recall.call,
+                        each.question,
+                    )
+
+
+def within_its_budget(play: Play) -> Trial:
+    budget = play.habits.token_budget
+    for recall in remembered_in(play) if budget else ():
+        if budget and recall.kept[1:]:
+            yield TESTED
+            if (tokens := count_tokens(recall.messages)) > 1.5 * budget:
+                yield Broken(
+                    recall.turn,
+                    f"On turn {recall.turn.number} the history took {tokens} tokens, though plain "
+                    f"text is trimmed to under {budget}.",
+                    "Count all that is sent, with tool calls and their results.",
+                    recall.call,
+                )
