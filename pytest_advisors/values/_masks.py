@@ -33,6 +33,8 @@ _TIME = (
     r"(?:Z| ?[+-][0-9]{2}:?[0-9]{2}| UTC| GMT)?"
 )
 _HEX = "[0-9a-fA-F]"
+# The date in gpt-4o-2024-08-06 says which model it is.
+_MODEL_NAME = re.compile(r"^\[option model\]\n.*", re.MULTILINE)
 
 NAMED_MASKS = {
     "uuid": re.compile(
@@ -81,11 +83,12 @@ def with_matches_replaced(text: str, masks: Iterable[Mask], new: Callable[[str, 
 
 def mask_matches(text: str, masks: Iterable[Mask]) -> Iterator[tuple[re.Match[str], str]]:
     """Each match and its kind. Of matches that overlap, the first wins, and then the longest."""
+    names = [range(*each.span()) for each in _MODEL_NAME.finditer(text)]
     matches = [
         (match, mask if isinstance(mask, str) else "masked")
         for mask in masks
         for match in (NAMED_MASKS[mask] if isinstance(mask, str) else mask).finditer(text)
-        if match[0]
+        if match[0] and not (mask == "date" and any(match.start() in each for each in names))
     ]
     done = 0
     for match, kind in sorted(matches, key=lambda each: (each[0].start(), -each[0].end())):

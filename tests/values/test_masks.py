@@ -45,3 +45,9 @@ def test_what_only_looks_like_a_date_or_id_stays():
 def test_a_wrong_mask_is_refused(mask):
     with pytest.raises(ValueError, match="A mask is 'uuid', 'datetime', 'date' or a text pattern"):
         checked_masks(mask)
+
+
+def test_the_date_in_a_models_name_is_kept():
+    text = '[user]\n  2024-08-06\n[option model]\n  "gpt-4o-2024-08-06"\n[option day]\n  2024-08-06'
+    assert masked(text, ["date"]) == text.replace(" 2024-08-06", " ⟦date 1⟧")
+    assert "gpt" not in masked(text, [re.compile("gpt-.*")])
