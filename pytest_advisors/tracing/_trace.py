@@ -58,6 +58,8 @@ class Trace:
 
     def assert_order(self, *names: str) -> None:
         """The advisors with these `names` ran, outermost first. Others may stand between them."""
+        if not names:
+            raise TypeError("assert_order needs a name. For no advisors, assert trace.order == [].")
         order = self.order
         for name in names:
             self._require_ran(name)

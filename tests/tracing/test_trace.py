@@ -240,3 +240,8 @@ def test_a_key_written_further_in_never_reaches_an_outer_request(fake_model):
     trace.assert_context("k", reaches="Inner")
     with pytest.raises(AssertionError, match="Move Twice outside Pass"):
         trace.assert_context("k", reaches="Pass")
+
+
+def test_an_order_of_no_names_is_refused(fake_model):
+    with pytest.raises(TypeError, match="assert_order needs a name"):
+        ChatClient(fake_model.script("ok")).call("Hi").trace.assert_order()
