@@ -161,3 +161,11 @@ def test_a_function_of_the_wrong_kind_is_named():
 
     with pytest.raises(TypeError, match="ChatApp's call function gave <coroutine.*not text"):
         assert_conversations_isolated(ChatApp(call=chat))
+
+
+def test_an_application_that_gives_no_text_in_any_mode_has_no_parity(sdk):
+    def call(text, conversation_id):
+        return Bot(sdk).chat(text, conversation_id)[:0]
+
+    with pytest.raises(AssertionError, match="gave no text, so parity checked nothing"):
+        assert_stream_parity(ChatApp(call=call, stream=lambda *given: [call(*given)]), "Hi")

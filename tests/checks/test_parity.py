@@ -285,3 +285,28 @@ def test_modes_chooses_what_is_compared():
     for modes, message in ((["acall"], "two modes to compare"), ("async", "modes has 'async'")):
         with pytest.raises(ValueError, match=message):
             assert_stream_parity(building(), "Hi", modes=modes)
+
+
+def test_a_guard_that_raises_after_the_reply_was_streamed_is_named():
+    def guard(hold):
+        async def Guard(request, chain):
+            await chain.next(request, hold=hold)
+            raise PermissionError("It is a secret.")
+
+        return building(advisor(Guard))
+
+    assert_stream_parity(guard(hold=True), "Hi", raises=PermissionError)
+    with pytest.raises(AssertionError, match=r"(?s)part at Guard.*secret is out.*after the whole"):
+        assert_stream_parity(guard(hold=False), "Hi", raises=PermissionError)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "modes", "fault"),
+    [
+        (LeakyRedact, ["stream", "astream"], "LeakyRedact changed or retried the reply"),
+        (StreamOnly, ["call", "acall"], "StreamOnly was skipped: it has no advise_call"),
+    ],
+)
+def test_a_fault_that_the_chosen_modes_share_is_no_pass(faulty, modes, fault):
+    with pytest.raises(AssertionError, match=f"The modes agree, but in each of them {fault}"):
+        assert_stream_parity(building(faulty()), "Hi", modes=modes)

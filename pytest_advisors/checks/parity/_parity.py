@@ -76,6 +76,7 @@ def assert_stream_parity(
         _require_no_mishap(expected, raises)
         _compare(player, expected)
     _require_substance(expected, raises)
+    _require_no_shared_fault(expected)
     if expected.unused:
         warnings.warn(
             f"assert_stream_parity left scripted replies unused: {_listed(expected)}. "
@@ -132,12 +133,29 @@ def _require_substance(play: Play, raises: Raises) -> None:
         cause = f"None of the scripted replies was used ({_listed(play)})"
     elif any(trace.skipped for trace in traces) and not any(trace.order for trace in traces):
         cause = "No advisor ran: each was skipped"
+    elif all(each.is_app and not (each.delivered or each.error) for each in play.outcomes):
+        cause = "The ChatApp's functions gave no text"
     else:
         return
     raise AssertionError(
         f"{cause}, so parity checked nothing. Add a turn that gets through.\n\n"
         f"{traces[-1] if traces else ''}".rstrip()
     )
+
+
+def _require_no_shared_fault(play: Play) -> None:
+    """With `modes`, the one that would have shown the fault may be left out."""
+    for outcome in play.outcomes:
+        for span in outcome.spans:
+            if span.skipped and span.skipped.startswith("it has no advise_"):
+                fault = f"was skipped: {span.skipped}"
+            elif span.diverged and outcome.streamed:
+                fault = "changed or retried the reply after its chunks had reached the caller"
+            else:
+                continue
+            raise AssertionError(
+                f"The modes agree, but in each of them {span.name} {fault}.\n\n{outcome.trace}"
+            )
 
 
 def _listed(play: Play) -> str:
