@@ -27,14 +27,24 @@ class ModeCaller:
     def __init__(self, mode: Mode, loop: OwnLoop) -> None:
         if mode not in MODES:
             raise ValueError(f"mode must be one of {', '.join(MODES)}; got {mode!r}.")
-        self.mode = mode
+        self._mode, self._used = mode, False
         self.chunks: list[Chunk] = []
         """What the last request streamed, even if it then failed."""
         self._answer = _NO_ANSWER
         self._loop = loop
 
     def __repr__(self) -> str:
-        return f"<each_mode: {self.mode}>"
+        return f"<each_mode: {self._mode}>"
+
+    @property
+    def mode(self) -> Mode:
+        """One of "call", "stream", "acall" and "astream"."""
+        self._used = True
+        return self._mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        self._mode = mode
 
     @property
     def delivered(self) -> str:
@@ -52,6 +62,7 @@ class ModeCaller:
         **arguments: Unpack[CallArguments],
     ) -> Response:
         """Sends `text_or_messages` through `client`, with the `arguments` of `ChatClient.call`."""
+        self._used = True
         require_client(client, "each_mode")
         self.chunks, self._answer = [], _NO_ANSWER
         if self.mode == "stream":

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from os import PathLike
 from re import Pattern
 from textwrap import indent
@@ -57,6 +57,8 @@ class FakeChatModel(ChatModel):
     """
 
     _label = "FakeChatModel"
+    _ended: tuple[str, set[threading.Thread]] | None = None
+    """The finished test whose fixture this was, and the threads that it left running."""
 
     def __init__(
         self, *replies: object, default: object = None, context_window: int | None = None
@@ -66,6 +68,7 @@ class FakeChatModel(ChatModel):
         self._script = Script()
         self._violations: list[AssertionError] = []
         self._mistakes: list[BaseException] = []
+        self._unfinished_rules: list[Condition] = []
         self._tool_calls_made = 0
         self._lock = threading.RLock()
         self.script(*replies)
@@ -122,6 +125,7 @@ class FakeChatModel(ChatModel):
         """
         if not (isinstance(condition, str | Pattern) or callable(condition)):
             raise TypeError(f"when takes text, a re.Pattern or a function; got {condition!r}.")
+        self._unfinished_rules.append(condition)
         return _RuleBuilder(self, condition)
 
     def load(self, path: str | PathLike[str]) -> Self:
@@ -173,6 +177,7 @@ class FakeChatModel(ChatModel):
                 f"A model takes a Prompt, not {type(prompt).__name__}. "
                 "To send text, use ChatClient(model).call(text)."
             )
+        self._require_a_running_test()
         tokens, limit = prompt_tokens(prompt), self._script.context_window
         fault = broken_tool_pair(prompt.messages)
         if limit and tokens > limit:
@@ -188,6 +193,20 @@ class FakeChatModel(ChatModel):
             if step is None:
                 self._violate(ScriptExhausted(self._exhausted(prompt)))
         return step, tokens
+
+    def _retire(self, test: str) -> None:
+        """Threads that the test left running may finish their work, at no other test's cost."""
+        self._ended = test, set(threading.enumerate()) - {threading.current_thread()}
+
+    def _require_a_running_test(self) -> None:
+        if self._ended and threading.current_thread() not in self._ended[1]:
+            error = AssertionError(
+                f"This call went to the {self._label} of {self._ended[0]}, which has ended. "
+                "The application kept that model, perhaps in a cached client. Build a new client "
+                "for each test, or use client.override(model=...)."
+            )
+            report(error)
+            raise error
 
     def _tell_watchers(self, prompt: Prompt | None) -> None:
         for watcher in tuple(_watchers):
@@ -258,6 +277,10 @@ class FakeChatModel(ChatModel):
         problems = [caught_text(each) for each in violations[:1]]
         if violations[1:]:
             problems.append(f"{count(len(violations) - 1, 'more call')} failed in such a way.")
+        problems += [
+            f"{self._label}.when({describe(each)}) made no rule. Add .reply(...) to it."
+            for each in self._unfinished_rules
+        ]
         left = self._script.steps[self._script.used :]
         if left and not failure:
             last = _section("Last prompt", excerpt(self.prompts[-1])) if self.prompts else ""
@@ -271,12 +294,12 @@ class FakeChatModel(ChatModel):
     def _checkpoint(self) -> Callable[[], None]:
         script, made = self._script.copy(), self._tool_calls_made
         prompts, violations = list(self.prompts), list(self._violations)
-        mistakes = list(self._mistakes)
+        mistakes, unfinished = list(self._mistakes), list(self._unfinished_rules)
 
         def restore() -> None:
             self._script, self._tool_calls_made = script.copy(), made
             self.prompts[:], self._violations[:] = prompts, violations
-            self._mistakes[:] = mistakes
+            self._mistakes[:], self._unfinished_rules[:] = mistakes, unfinished
 
         return restore
 
@@ -303,6 +326,8 @@ class _RuleBuilder(Generic[Model]):
         """The rule's replies, one for each matching call. The last one repeats."""
         steps = tuple(as_step(reply) for reply in (first, *later))
         self._model._script.rules.append(Rule(self._condition, steps))
+        with suppress(ValueError):
+            self._model._unfinished_rules.remove(self._condition)
         return self._model
 
 

@@ -1,5 +1,6 @@
 """Decides which reply a call gets: the first matching rule, the next in line, or the default."""
 
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,14 @@ class Rule:
             return self.condition in prompt.user_text
         if isinstance(self.condition, re.Pattern):
             return self.condition.search(prompt.user_text) is not None
-        return bool(self.condition(prompt))
+        answer = self.condition(prompt)
+        if inspect.iscoroutine(answer) or inspect.isgenerator(answer):
+            answer.close()
+            raise TypeError(
+                f"when({describe(self.condition)}) gave a {type(answer).__name__}, which is always "
+                "true. Use a plain function that returns True or False, with any(...) for a loop."
+            )
+        return bool(answer)
 
     def explain_miss(self, prompt: Prompt) -> str:
         condition = self.condition

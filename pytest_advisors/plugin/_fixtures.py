@@ -107,9 +107,21 @@ def each_mode(
 ) -> Iterator[pytest_advisors.ModeCaller]:
     """Runs the test in each mode: `each_mode(client, "Hi")` returns the Response."""
     from pytest_advisors.checks._own_loop import OwnLoop
+    from pytest_advisors.plugin._kit import BodyCheck
+
+    def problems() -> list[str]:
+        traces = request.node.stash[RECORDER].traces
+        if caller._used or not traces:
+            return []
+        return [
+            f"The test never used each_mode, so its [{request.param}] case checks no more than the "
+            f"others. Write each_mode(client, ...) in place of client.{traces[-1].mode}(...)."
+        ]
 
     with OwnLoop() as loop:
-        yield pytest_advisors.ModeCaller(request.param, loop)
+        caller = pytest_advisors.ModeCaller(request.param, loop)
+        _advisors_kit.add(BodyCheck(problems))
+        yield caller
 
 
 @pytest.fixture
@@ -132,6 +144,7 @@ def prompt_snapshot(request: pytest.FixtureRequest) -> PromptSnapshot:
     """
     from syrupy.assertion import SnapshotAssertion
 
+    from pytest_advisors.plugin._kit import BodyCheck
     from pytest_advisors.plugin._snapshot import PromptSnapshot
 
     snapshot = request.getfixturevalue("snapshot") if hasattr(request.config, "_syrupy") else None
@@ -141,4 +154,7 @@ def prompt_snapshot(request: pytest.FixtureRequest) -> PromptSnapshot:
             "`-p no:syrupy`, and disable any other `snapshot`, as with `-p no:snapshot`.",
             pytrace=False,
         )
-    return PromptSnapshot.beside(snapshot)
+    ours = PromptSnapshot.beside(snapshot)
+    # Fetched here, since a fixture that names the kit is taken to be fit for @given.
+    request.getfixturevalue("_advisors_kit").add(BodyCheck(ours._mismatches.copy))
+    return ours

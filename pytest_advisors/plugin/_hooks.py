@@ -97,6 +97,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 def _drop_kit(item: pytest.Item) -> None:
     if KIT in item.stash:
+        item.stash[KIT].retire_models(item.nodeid)
         del item.stash[KIT]
 
 

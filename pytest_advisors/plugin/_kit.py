@@ -100,12 +100,31 @@ class Kit(ExitStack):
         problems = self.problems(AssertionError() if self._failed else None)
         return [each for each in problems if each not in self._reported]
 
+    def retire_models(self, test: str) -> None:
+        """Nobody verifies them from now on, so a later test must not be answered by them."""
+        for fake in self._fakes:
+            if isinstance(fake, FakeChatModel):
+                fake._retire(test)
+
     def checkpoint_new_fakes(self) -> None:
         self._restores += [fake._checkpoint() for fake in self._fakes[len(self._restores) :]]
 
     def restore(self) -> None:
         for restore in self._restores:
             restore()
+
+
+class BodyCheck:
+    """A fixture's own verification. It is of no help once the test has failed."""
+
+    def __init__(self, problems: Callable[[], list[str]]) -> None:
+        self._find = problems
+
+    def _problems(self, failure: BaseException | None) -> list[str]:
+        return [] if failure else self._find()
+
+    def _checkpoint(self) -> Callable[[], None]:
+        return lambda: None
 
 
 class _Evidence:

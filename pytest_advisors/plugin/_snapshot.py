@@ -36,6 +36,11 @@ class PromptSnapshot(SnapshotAssertion):
     _default_masks: tuple[Mask, ...] = ()
     _next_masks: tuple[Mask, ...] = ()
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._mismatches: list[str] = []
+        """An account of each `==` that was false, for a test that passes all the same."""
+
     @classmethod
     def beside(cls, snapshot: SnapshotAssertion) -> Self:
         return cls(
@@ -62,6 +67,7 @@ class PromptSnapshot(SnapshotAssertion):
         masks = self._checked(mask, options)
         copy = cast(Self, super().with_defaults(**options))
         copy._default_masks = self._default_masks + masks
+        copy._mismatches = self._mismatches
         return copy
 
     def _checked(self, mask: Mask | Iterable[Mask], options: dict[str, Any]) -> tuple[Mask, ...]:
@@ -78,6 +84,18 @@ class PromptSnapshot(SnapshotAssertion):
         return masks
 
     def __eq__(self, other: object) -> bool:
+        if not (matches := self._matches(other)):
+            heading = (
+                "A comparison with prompt_snapshot failed, and the test went on. "
+                "It lacks `assert`, or something caught the error."
+            )
+            self._mismatches.append("\n".join([heading, *self.get_assert_diff()[:3]]))
+        return matches
+
+    def __ne__(self, other: object) -> bool:
+        return not self._matches(other)
+
+    def _matches(self, other: object) -> bool:
         masks, self._next_masks = self._default_masks + self._next_masks, ()
         if isinstance(extension := self.extension, PromptSnapshotExtension):
             _require_prompts(other)

@@ -145,3 +145,25 @@ def test_a_snapshot_with_no_version_line_is_compared_as_it_was_until_it_is_updat
     run(RICH.replace("Hm.", "Ah.")).stdout.fnmatch_lines(["E *received: Ah."])
     stored.write_text(stored.read_text().replace("version 2", "version 3"))
     run(RICH).stdout.fnmatch_lines(["E *version 3*Upgrade pytest-advisors."])
+
+
+def test_a_failed_comparison_fails_the_test_even_if_nothing_heeds_it(run):
+    source = """
+from contextlib import suppress
+from pytest_advisors import Message, Prompt
+PROMPT = Prompt(messages=[Message.user("old")])
+
+def test_no_assert(prompt_snapshot):
+    PROMPT == prompt_snapshot
+
+def test_caught(prompt_snapshot):
+    with suppress(Exception):
+        assert PROMPT == prompt_snapshot.with_defaults(mask="uuid")
+
+def test_meant_to_differ(prompt_snapshot):
+    PROMPT != prompt_snapshot
+"""
+    run(source, "--snapshot-update").assert_outcomes(passed=3)
+    result = run(source.replace("old", "newer"))
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["A comparison with prompt_snapshot failed*", "*received: newer"])

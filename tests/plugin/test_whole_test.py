@@ -257,3 +257,66 @@ def test_it(fake_model, each_mode):
     result = run(HEAD + source, "--advisors-cov-fail-under=100")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     result.stdout.fnmatch_lines(["Pass  *ran*", "Pass#2 *SKIPPED*"])
+
+
+def test_a_rule_that_cannot_work_fails_the_test(run):
+    source = """
+def test_no_reply(fake_model):
+    fake_model.when("Hi")
+    app(fake_model.script("ok"))
+
+def test_async(fake_model):
+    async def never(prompt):
+        return False
+    app(fake_model.when(never).reply("ok"))
+
+def test_generator(fake_model):
+    app(fake_model.when(lambda p: (m.role == "tool" for m in p.messages)).reply("ok"))
+
+def test_one_start_for_two_rules(fake_model):
+    rule = fake_model.when("Hi")
+    rule.reply("a"), rule.reply("b")
+"""
+    result = run(HEAD + source)
+    result.assert_outcomes(passed=1, failed=3)
+    result.stdout.fnmatch_lines(
+        ["fake_model.when('Hi') made no rule*", "*never*gave a coroutine*", "*gave a generator*"]
+    )
+
+
+def test_a_test_that_goes_around_each_mode_fails(run):
+    source = """
+def test_around(fake_model, each_mode):
+    ChatClient(fake_model.script("ok")).call("Hi")
+    assert "secret" not in each_mode.delivered
+
+def test_by_the_name(fake_model, each_mode):
+    ChatClient(fake_model.script("ok")).call(each_mode.mode)
+
+def test_no_chain(each_mode): ...
+"""
+    result = run(HEAD + source)
+    result.assert_outcomes(passed=8, failed=4)
+    result.stdout.fnmatch_lines(["The test never used each_mode*in place of client.call(...)."])
+
+
+def test_a_model_kept_from_an_earlier_test_answers_only_that_tests_threads(run):
+    source = """
+from concurrent.futures import ThreadPoolExecutor
+kept, worker = [], ThreadPoolExecutor(1)
+
+def test_first(fake_model):
+    kept.append(fake_model.when("Hi").reply("ok"))
+    worker.submit(int).result()
+
+def test_kept(fake_model):
+    app(kept[0])
+    assert not fake_model.prompts
+
+def test_straggler(fake_model):
+    with worker:
+        assert worker.submit(app, kept[0]).result() == "ok"
+"""
+    result = run(HEAD + source)
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(["*went to the fake_model of test_it.py::test_first, which has*"])
