@@ -38,10 +38,14 @@ def python(program):
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
 
-def public_names():
+def public_modules():
     found = pkgutil.walk_packages(pytest_advisors.__path__, "pytest_advisors.")
     modules = [each.name for each in found if "._" not in each.name]
-    for module in map(import_module, ["pytest_advisors", *modules]):
+    return map(import_module, ["pytest_advisors", *modules])
+
+
+def public_names():
+    for module in public_modules():
         for name in getattr(module, "__all__", ()):
             value = getattr(module, name)
             members = dir(value) if inspect.isclass(value) else ()
