@@ -157,15 +157,12 @@ class Caching(Bot):
             yield self.answers[key].text
             return self.answers[key]
         response = yield from super().ask(prompt)
-        if self.is_worth_keeping(response):
+        if response.finish_reason == "stop" and response.text:
             self.answers[key] = response
         return response
 
     def key(self, prompt):
         return prompt.messages
-
-    def is_worth_keeping(self, response):
-        return response.finish_reason == "stop" and response.text
 
 
 class Budgeted(Bot):
@@ -237,3 +234,15 @@ class CachesResults(Bot):
 
     def run(self, call):
         return vars(self).setdefault(str(call.arguments), f"The account of {self.customer}.")
+
+
+class StaysBusy(Bot):
+    is_busy = False
+
+    def call(self, text, conversation):
+        if self.is_busy:
+            return "One moment."
+        self.is_busy = True
+        answer = super().call(text, conversation)
+        self.is_busy = False
+        return answer

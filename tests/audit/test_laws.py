@@ -33,6 +33,7 @@ from tests.audit.bots import (
     MaskingReplies,
     RetriesAll,
     SharesABuffer,
+    StaysBusy,
     StoresFirst,
     Summarising,
     Swallows,
@@ -264,10 +265,7 @@ CASES = {
         bot(Summarising, without_summary=lambda self, error: str(error)),
         [{"side": "fails", "times": 5}],
     ),
-    "answers_afresh": (
-        bot(Caching, key=lambda self, p: p.messages[-1], is_worth_keeping=lambda self, r: r.text),
-        [{"model": "cut"}, AGAIN],
-    ),
+    "answers_afresh": (StaysBusy.build, [{"model": "down"}, CALM]),
     "each_is_answered": (SharesABuffer.build, [{"pause": "at-model"}, OTHER]),
     "neither_is_lost": (WritesBack.build, [{"pause": "at-model"}, CALM, CALM]),
     "media_stays": (

@@ -61,7 +61,8 @@ def test_no_credentials_or_prompts_are_written(fake_llm_api, fake_model, idle_ur
     with client.stream("Hi") as abandoned:
         next(abandoned)
     assert (tmp_path / "a.yaml").read_text() == (
-        'version: 1\nreplies:\n- failure: 401\n- chunks: ["one "]\n  fail_after: 1\n'
+        "version: 1\nreplies:\n- failure: 401\n  code: invalid_api_key\n"
+        '- chunks: ["one "]\n  fail_after: 1\n'
     )
 
 

@@ -3,8 +3,6 @@
 import json
 import traceback
 
-from pydantic import ValidationError
-
 from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._record import Exchange, Play
 
@@ -26,9 +24,9 @@ _MAY_BE_REFUSED = (
 
 def is_crash(turn: Exchange) -> bool:
     """Whether the error is one that nobody raises on purpose, from outside a tool."""
-    if not isinstance(turn.error, _ACCIDENTS) or isinstance(turn.error, ValidationError):
-        return False
-    return not failed_in_tool(turn)
+    # A library's own subclass, such as a graph's recursion limit, is raised on purpose.
+    is_python_s = type(turn.error).__module__ in ("builtins", "json.decoder")
+    return is_python_s and isinstance(turn.error, _ACCIDENTS) and not failed_in_tool(turn)
 
 
 def failed_in_tool(turn: Exchange) -> bool:

@@ -107,8 +107,10 @@ def pasted_test(options: Mapping[str, Any], case: Case) -> str:
         return name if name.isidentifier() else "build"
 
     build = written(case.play.habits.setup.build)
+    is_nameless = getattr(case.play.habits.setup.build, "__name__", "") != build
     lines = [
         f"def test_{case.law.code.replace('-', '_')}():",
+        *(["    # `build` is the function that you gave the audit."] if is_nameless else []),
         "    turns = [",
         *(f"        {turn.changes()!r}," for turn in case.play.story),
         "    ]",

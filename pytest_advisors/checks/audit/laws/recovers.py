@@ -16,10 +16,8 @@ def answers_afresh(play: Play) -> Trial:
             continue
         if turn.turn.user == "odd" or (not turn.rounds and _has_a_whole_answer(play, turn)):
             continue
-        if turn.turn.user == "again" and upsets[-1].turn.model.endswith(
-            ("refusal", "empty", "filtered")
-        ):
-            continue  # The model ended those of its own accord, so a cache may keep them.
+        if turn.turn.user == "again" and _may_be_cached(upsets[-1]):
+            continue
         got = brief(turn.error) if turn.error else brief(turn.delivered)
         yield TESTED
         if not play.answer_of(turn):
@@ -30,6 +28,13 @@ def answers_afresh(play: Play) -> Trial:
                 "Keep nothing of a turn that went wrong: store no refused question, cache only "
                 "whole answers, and reset buffers, counters and locks in a `finally`.",
             )
+
+
+def _may_be_cached(turn: Exchange) -> bool:
+    """The model ended these itself. A cut one must not lose the sign that it was cut."""
+    was_told = turn.error or (turn.response and turn.response.finish_reason == "length")
+    is_cut = turn.turn.model in ("cut", "always-cut")
+    return not was_told if is_cut else turn.turn.model.endswith(("refusal", "empty", "filtered"))
 
 
 def _has_a_whole_answer(play: Play, turn: Exchange) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
 from pytest_advisors.checks.audit._record import ModelCall, Play
 
+_EMPTY = re.compile("no content|empty|blank")
 _REASON = re.compile(r"(?:as a provider would|request): (.*)")
 
 
@@ -14,13 +15,15 @@ def is_accepted(play: Play) -> Trial:
         yield from (TESTED for _ in turn.calls)
         for why, prompt in turn.refused[:1]:
             reason = found[1] if (found := _REASON.search(why)) else why.partition("\n")[0]
-            is_pair = "tool" in reason.lower()
+            is_empty = _EMPTY.search(reason)
+            is_pair = "tool" in reason.lower() and not is_empty
             yield Broken(
                 turn,
                 f"A provider would reject a request of turn {turn.number}: {reason.rstrip('.')}.",
                 "Store, trim and drop a tool call together with all its results."
                 if is_pair
-                else "Build each message as the provider's API defines it, and send no empty one.",
+                else "Store no reply that is empty or refused, and build each message as the "
+                "provider's API defines it.",
                 ModelCall(prompt, on_wire=False) if prompt else None,
             )
 
