@@ -105,7 +105,8 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
     if habits.token_budget:
         yield Turn(model="tool-long", times=10), _CALM
     if habits.full_after:
-        yield Turn(user="sensitive"), Turn(times=full), _OTHER
+        for user in ("sensitive", "secret"):
+            yield Turn(user=user), Turn(times=full), _OTHER
         yield Turn(times=full), Turn(model="down"), Turn(times=2)
         for side in ("fails", "empty"):
             yield Turn(side=side, times=full), Turn(times=2)
