@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from pytest_advisors import Advisor, CallAdvisor, StreamAdvisor
+from pytest_advisors import Advisor, CallAdvisor, StreamAdvisor, Verdict
 from tests.support import ROOT
 from tests.test_package import public_modules
 
@@ -92,7 +92,7 @@ def test_public_classes_and_functions():
         problem
         for module in public_modules()
         for value in (getattr(module, name) for name in getattr(module, "__all__", ()))
-        if is_ours(value)
+        if is_ours(value) and value is not Verdict  # Its docstring is part of a default prompt.
         for problem in problems(f"{value.__module__}.{getattr(value, '__name__', '')}", value)
     }
     assert not found, "\n".join(sorted(found))

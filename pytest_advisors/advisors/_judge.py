@@ -46,7 +46,8 @@ FEEDBACK_TEMPLATE = "An earlier answer fell short. Answer again, using this feed
 
 
 class Verdict(Record, kw_only=False):
-    """A `score` from 0 to 1, and `feedback` on what would improve the answer."""
+    # The docstring is in the judge's prompt, and so in users' snapshots. It must not change.
+    """A score from 0 to 1, and what would improve the answer."""
 
     model_config = ConfigDict(extra="ignore")
 
