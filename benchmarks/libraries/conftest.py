@@ -15,8 +15,8 @@ class Provider(HTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.replies, self.prompts = [], []
 
-    def says(self, *texts):
-        self.replies += [(200, {"content": text}, "stop") for text in texts]
+    def says(self, *texts, finish_reason="stop"):
+        self.replies += [(200, {"content": text}, finish_reason) for text in texts]
 
     def calls(self, name, *arguments, finish_reason="tool_calls", text=None):
         calls = [
