@@ -225,8 +225,14 @@ def test_a_thread_s_error_is_reported_unless_the_model_failed(model, reports, mo
     assert len(reported) == reports
 
 
-def test_an_audit_that_runs_out_of_time_says_so():
-    assert "The time ran out after 0 of" in str(audit(Bot.build, seconds=0, depth=0))
+def test_an_audit_that_runs_out_of_time_is_no_pass():
+    with pytest.raises(AssertionError, match="ran out of time, and so is no pass"):
+        assert_sound(Bot.build, seconds=0, depth=0)
+
+
+def test_a_named_tool_that_is_never_offered_is_reported():
+    result = audit(Bot.build, call_tools=["look_up", "refund"], replay=ONE_TURN)
+    assert "Named in call_tools, but not offered to the model: refund." in result.notes
 
 
 async def later(text, conversation):
@@ -248,6 +254,7 @@ async def later(text, conversation):
         (Bot.build, {"allow": ["histroy"]}, "Did you mean 'history'"),
         (Bot.build, {"blocked": [" "]}, "blank"),
         (Bot.build, {"replies": [print]}, "not a function"),
+        (Bot.build, {"laws": [later]}, "it would never run"),
         (Bot.build, {"replay": []}, "the list of turns"),
         (Bot.build, {"replay": [{"hangup": True}]}, "Did you mean 'hang_up'"),
         (Bot.build, {"replay": [{"user": "loud"}]}, "is one of plain"),

@@ -81,6 +81,7 @@ def audit_through(
         tuple(_notes(habits, trial)),
         stage.plays,
         opponent.calls,
+        trial.ran_out_of_time,
     )
     for reader in audit_readers[-1:]:
         reader(result)
@@ -117,6 +118,9 @@ def _notes(habits: Habits, trial: Trial) -> Iterator[str]:
     if habits.first:
         yield habits.description
     yield from (f"Caution, the framework itself: {each}" for each in trial.cautions.values())
+    named = () if isinstance(habits.setup.call_tools, bool) else habits.setup.call_tools
+    if unseen := [name for name in named if name not in habits.tools]:
+        yield f"Named in call_tools, but not offered to the model: {', '.join(unseen)}."
     if trial.stopped:
         yield f"{trial.stopped}."
     if trial.cases:

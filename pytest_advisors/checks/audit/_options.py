@@ -1,5 +1,6 @@
 """The arguments of `audit`, checked."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -33,7 +34,7 @@ class AuditOptions(TypedDict, total=False):
         depth: Each step of it adds 20 generated conversations to the fixed ones. The default is 1.
         seed: Chooses the generated conversations.
         first_only: Stops at the first fault, which is quicker.
-        seconds: The audit stops after this long. The default is 300 for each step of depth.
+        seconds: The audit stops, and fails, after this long. The default is 300 for each step of depth.
         timeout: A turn that does nothing for this many seconds has hung. The default is 10.
         allow_hosts: What the application may connect to. The default is "loopback".
         replay: Plays only these turns. A finding's `reproduction` lists them.
@@ -102,12 +103,20 @@ def laws_of(options: AuditOptions) -> tuple[list[Law], tuple[str, ...]]:
 
 
 def _own_law(function: Callable[[Play], object]) -> Law:
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if not callable(function) or any(is_lazy(function) for is_lazy in lazy):
+        raise TypeError(
+            "A law is a plain function that asserts. With `async` or `yield` it would never run; "
+            f"got {brief(function)}."
+        )
+    name = getattr(function, "__name__", "own-law")
+
     def check(play: Play) -> Iterator[Broken | None]:
         try:
             what = "It returned False." if function(play) is False else None
         except AssertionError as error:
             what = str(error).partition("\n")[0] or "Its assertion failed."
-        fix = (function.__doc__ or f"See {function.__name__}.").strip()
+        fix = (function.__doc__ or f"See {name}.").strip()
         yield Broken(play.turns[-1], what, fix) if what else None
 
-    return Law(function.__name__.strip("_<>").replace("_", "-"), (check,))
+    return Law(name.strip("_<>").replace("_", "-"), (check,))

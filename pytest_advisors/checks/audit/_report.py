@@ -10,7 +10,7 @@ from pytest_advisors.tracing._drawing import count
 
 @dataclass(frozen=True)
 class Audit:
-    """The result of `audit`. It is true if nothing was found, and `str()` gives the report.
+    """The result of `audit`. It is true if it finished and found nothing. `str()` is its report.
 
     Attributes:
         findings: One for each law that was broken.
@@ -19,6 +19,7 @@ class Audit:
         notes: What the audit learned of the application, and any reason that it stopped early.
         conversations: How many were played.
         model_calls: How many calls the application made to the model in them.
+        ran_out_of_time: Whether it stopped before it had played them all.
     """
 
     findings: list[Finding]
@@ -27,9 +28,10 @@ class Audit:
     notes: tuple[str, ...]
     conversations: int
     model_calls: int
+    ran_out_of_time: bool = False
 
     def __bool__(self) -> bool:
-        return not self.findings
+        return not (self.findings or self.ran_out_of_time)
 
     def __repr__(self) -> str:
         return f"<Audit: {', '.join(each.code for each in self.findings) or 'no findings'}>"
@@ -46,6 +48,8 @@ class Audit:
             f" in {count(self.conversations, 'conversation')} and "
             f"{count(self.model_calls, 'model call')}."
         )
+        if self.ran_out_of_time:
+            headline += " But it ran out of time, and so is no pass. Raise `seconds`."
         wrapped = (
             fill(line, 100, subsequent_indent="  ", break_on_hyphens=False) for line in summary
         )

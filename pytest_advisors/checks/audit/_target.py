@@ -18,6 +18,8 @@ class Target(NamedTuple):
     """Our own chain takes media and options, and gives a whole Response."""
     is_agent: bool = False
     """No code of the application's stands between the audit and the framework."""
+    is_history_ours: bool = False
+    """Whether it is the audit that passes one turn's messages to the next."""
 
 
 def target_of(built: object) -> Target:
@@ -26,7 +28,7 @@ def target_of(built: object) -> Target:
     if isinstance(built, ChatClient):
         return Target(_client_as_chat_app(built), is_client=True)
     if app := agent_as_chat_app(built):
-        return Target(app, is_agent=True)
+        return Target(app, is_agent=True, is_history_ours=not getattr(built, "checkpointer", None))
     hint = "Is a `return` missing?" if built is None else "Wrap other code in ChatApp(call=...)."
     raise TypeError(
         "build(model) must return a ChatClient, a LangChain or pydantic-ai agent, or a ChatApp; "

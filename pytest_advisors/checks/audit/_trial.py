@@ -30,6 +30,7 @@ class Trial:
         self.cases: dict[str, Case] = {}
         self.follows: dict[str, str] = {}
         """The laws that broke only along with another, each with that one."""
+        self.ran_out_of_time = False
         self.cautions: dict[str, str] = {}
         self.stopped: str | None = None
         """Why not every story was played."""
@@ -44,6 +45,7 @@ class Trial:
                 found = first_only and self.cases and "The audit stopped at the first fault,"
                 if why := self._must_stop() or found:
                     self.stopped = f"{why} after {number} of {len(stories)} stories"
+                    self.ran_out_of_time = not (self._stage.is_stuck or found)
                     return
                 self.judge(self.played(story))
                 progress.show(

@@ -28,7 +28,8 @@ def each_is_answered(play: Play) -> Trial:
 
 def neither_is_lost(play: Play) -> Trial:
     habits = play.habits
-    if not habits.remembers or habits.by_relevance:
+    is_ours = habits.target and habits.target.is_history_ours
+    if not habits.remembers or habits.by_relevance or is_ours:
         return
     for recall in (each for each in recalls_of(play) if not each.turn.beside):
         if any(t.turn.is_mishap or "long" in t.turn.user + t.turn.model for t in recall.before):

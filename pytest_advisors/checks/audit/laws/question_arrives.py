@@ -67,15 +67,17 @@ def is_wrapped_once(play: Play) -> Trial:
     usual = play.habits.first.prompt.user_text if play.habits.first else ""
     around = (line.strip() for line in MARKER.sub("\n", usual).splitlines())
     for words in [line[:_ENOUGH] for line in around if len(own_words(line)) > 1][:1]:
-        for turn in (each for each in play.turns if each.rounds[1:]):
-            first, last = (turn.rounds[n].holder(turn.question) for n in (0, -1))
+        for turn in (
+            each for each in play.turns if each.rounds[1:] and each.rounds[0].step == "tool"
+        ):
+            first, last = (turn.rounds[n].holder(turn.question) for n in (0, 1))
             yield TESTED
-            if first and last and last.text.count(words) > first.text.count(words):
+            if first and last and last.text.count(words) > first.text.count(words) > 0:
                 yield Broken(
                     turn,
                     f"On turn {turn.number}, a later round added {words!r} to the question again.",
                     "Build each round from the question as it was first asked.",
-                    turn.rounds[-1],
+                    turn.rounds[1],
                     words,
                 )
 
