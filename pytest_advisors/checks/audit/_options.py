@@ -34,7 +34,7 @@ class AuditOptions(TypedDict, total=False):
         depth: Each step of it adds 20 generated conversations to the fixed ones. The default is 1.
         seed: Chooses the generated conversations.
         first_only: Stops at the first fault, which is quicker.
-        seconds: The audit stops, and fails, after this long. The default is 300 for each step of depth.
+        seconds: The audit stops, and fails, after this long. The default is 300 times the depth.
         timeout: A turn that does nothing for this many seconds has hung. The default is 10.
         allow_hosts: What the application may connect to. The default is "loopback".
         replay: Plays only these turns. A finding's `reproduction` lists them.
