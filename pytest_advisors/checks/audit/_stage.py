@@ -114,7 +114,9 @@ class Stage:
         return turn, User(target, turn, tenants[0 if is_first else -1])
 
     def _await(self, turn: Exchange, done: Future[Any], *others: Future[Any]) -> None:
-        timeout, since = self.habits.setup.timeout, time.monotonic()
+        # The first turn of all may have an SDK to import.
+        timeout = self.habits.setup.timeout * (2 if self.plays == 1 else 1)
+        since = time.monotonic()
         while not self.is_stuck and not wait([done, *others], 0.1, FIRST_COMPLETED).done:
             if time.monotonic() > max(since, self._opponent.last_call) + timeout:
                 turn.stuck = self.is_stuck = True
