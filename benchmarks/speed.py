@@ -171,9 +171,10 @@ def audits():
         bot = Bot()
         return ChatApp(call=bot.chat, stream=bot.stream)
 
+    # Before any audit, since the network guard's hook stays, and slows all code a little.
+    request = microseconds({"theirs": subjects.langchain(5)["call"]})["theirs"] / 1e6
     for build in (chain, plain_sdk):
         assert_sound(build, replay=[{}])  # The imports are no part of the figure.
-        request = microseconds({"theirs": subjects.langchain(5)["call"]})["theirs"] / 1e6
         started = time.process_time()
         played = assert_sound(build, call_tools=True).conversations
         seconds = time.process_time() - started
@@ -213,6 +214,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    for part in (requests, streams, orders, wire, replay, audits, start_up):
+    for part in (requests, streams, orders, audits, wire, replay, start_up):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

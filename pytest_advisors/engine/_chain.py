@@ -104,7 +104,7 @@ class Chain:
         It is the next round's `kept` if this round returns a tool request, and the loop that gets
         the request goes on. No other loop or attempt sees it.
         """
-        self._keeping = {self._depth: state}
+        self._keeping, self._run.hands_back = {self._depth: state}, True
 
     def on_success(self, action: OnSuccess) -> None:
         """Calls `action(response)`, plain or async, as the last step of a run that succeeds.
@@ -113,6 +113,7 @@ class Chain:
         if an advisor further out discards this attempt for another.
         """
         self._on_success += (action,)
+        self._run.hands_back = True
 
     def next(
         self,
@@ -222,7 +223,8 @@ class Chain:
             raise_if_loop_needed(error, span.name)
             raise
         finally:
-            inner._hand_back(attempt)
+            if run.hands_back:
+                inner._hand_back(attempt)
             self._finished.append(attempt)
             if attempt.receiver and attempt.receiver is outward.receiver and attempt is not outward:
                 outward.absorb(attempt)

@@ -61,6 +61,8 @@ def transformed_names(names: tuple[str, ...]) -> tuple[str, ...]:
 class Run:
     """All that is fixed for one request. Its layers are listed outermost first."""
 
+    hands_back = False
+    """Whether any advisor has used `keep` or `on_success`."""
     _raised_warning: Warning | None = None
 
     def __init__(

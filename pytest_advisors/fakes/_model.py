@@ -233,7 +233,7 @@ class FakeChatModel(ChatModel):
                 prompt_tokens=tokens,
                 completion_tokens=made,
                 total_tokens=tokens + made,
-                reasoning_tokens=estimate_tokens(message.reasoning),
+                reasoning_tokens=estimate_tokens(message.reasoning) if message.reasoning else 0,
             )
         reason = reply.finish_reason or ("tool_calls" if message.tool_calls else "stop")
         return PreparedReply(

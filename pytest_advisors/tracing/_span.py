@@ -83,7 +83,8 @@ class Span:
         del self._token  # It holds the spans around this one, and cannot be pickled.
         if kind is GeneratorExit:
             return  # The collector is closing an abandoned run, from some other context.
-        self.error = error or self.error
+        if error is not None:
+            self.error = error
         self.ended = self.ended or _clock.timestamp()  # A framework's may be reported late.
         if _on_end:
             _tell(_on_end, self)
