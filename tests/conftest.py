@@ -1,5 +1,7 @@
 import os
+import shutil
 import sys
+from functools import partial
 
 import pytest
 import yaml  # noqa: F401  An inner pytest run must not be the first to load a C extension.
@@ -42,6 +44,15 @@ def pytester(pytester, monkeypatch):
     for name in [name for name in os.environ if name.startswith("PYTEST_XDIST_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:langsmith_plugin")  # It is slow to import.
+
+    def afresh(start, *args, **kwargs):
+        """Cached bytecode would hide an edit that keeps a file's size, within one second."""
+        for cache in list(pytester.path.rglob("__pycache__")):
+            shutil.rmtree(cache)
+        return start(*args, **kwargs)
+
+    for name in ("popen", "inline_run"):
+        monkeypatch.setattr(pytester, name, partial(afresh, getattr(pytester, name)))
     return pytester
 
 

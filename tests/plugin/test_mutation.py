@@ -324,7 +324,10 @@ def test_a_history_that_grows_with_every_rerun_hides_no_survivor(mutate):
         "    def test_it(self): self.assertEqual(ask(), 'ok.')",
         "class TestIt:\n    def test_it(self):\n        assert not vars(self)\n"
         "        self.answer = ask()\n        assert self.answer == 'ok.'",
-        "def test_it(subtests):\n    with subtests.test(): assert ask() == 'ok.'",
+        pytest.param(
+            "def test_it(subtests):\n    with subtests.test(): assert ask() == 'ok.'",
+            marks=pytest.mark.skipif(pytest.version_tuple < (9,), reason="New in pytest 9."),
+        ),
         "import warnings\n@pytest.mark.filterwarnings('error')\n"
         "def test_it(): ask() == 'ok.' or warnings.warn('changed')",
     ],

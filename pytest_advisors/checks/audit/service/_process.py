@@ -54,3 +54,7 @@ def running(command: str, variables: Mapping[str, str], address: tuple[str, int]
                     os.killpg(process.pid, stop)
                     process.wait(_SECONDS_TO_STOP)
             process.wait()
+            # The shell may end before the service that it started has let go of the port.
+            deadline = time.monotonic() + _SECONDS_TO_STOP
+            while is_listening(address) and time.monotonic() < deadline:
+                time.sleep(0.05)
