@@ -82,9 +82,10 @@ class _Transport(asyncio.Transport):
             self.close()
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._protocol.connection_lost(None)
+        # Later, as a real transport does: the parser itself closes it, in the middle of a piece.
+        if not self._closed and not self._loop.is_closed():
+            self._loop.call_soon(self._protocol.connection_lost, None)
+        self._closed = True
 
     abort = close
 
