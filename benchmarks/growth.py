@@ -107,7 +107,7 @@ JOBS = {
 
 
 def seconds(job, size):
-    """Without Python's collector of cycles, whose full passes come only with the larger size."""
+    """Without Python's collector of cycles, whose passes depend on all else that is alive."""
     gc.collect()
     gc.disable()
     started = time.process_time()

@@ -61,8 +61,8 @@ class Habits:
     token_budget: int | None = None
     tools: tuple[str, ...] = ()
     """Those that the audit may ask for."""
-    may_repeat_ids: bool = True
-    """Some models give each tool call the same id. Only their protocols accept it back."""
+    is_chat_completions: bool = True
+    """Whether it uses no other protocol. This one carries repeated call ids and any arguments."""
     results: dict[str, frozenset[str]] = field(default_factory=dict)
     """The words of each tool's result."""
     hidden: dict[str, set[str]] = field(default_factory=dict)

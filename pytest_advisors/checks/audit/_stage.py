@@ -141,7 +141,7 @@ class Stage:
         turn.refused += [(str(why), None) for why in self._provider._violations]
         self._provider._violations.clear()
         if any("chat/completions" not in each.url for each in self._provider.requests):
-            self.habits.may_repeat_ids = False
+            self.habits.is_chat_completions = False
         self._provider.requests.clear()
 
     def _on_loop(self, start: Callable[[], Awaitable[None]]) -> Future[None]:

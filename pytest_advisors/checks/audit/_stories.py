@@ -125,7 +125,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret": setup.secrets,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
-        "tool-same-id": habits.may_repeat_ids,
+        "tool-same-id": habits.is_chat_completions,
         "rejects": any(kind.rejects for kind in habits.side_calls),
         "rejects-all": any(kind.rejects for kind in habits.side_calls),
         "fails": habits.side_calls or target.is_client,

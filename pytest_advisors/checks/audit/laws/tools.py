@@ -155,6 +155,8 @@ def never_runs_a_broken_one(play: Play) -> Trial:
             continue
         result = following.result_of(call) if following else None
         is_cut = asked.step == "tool-cut"
+        if not is_cut and not play.habits.is_chat_completions:
+            continue  # Other protocols may give arguments as an object, which is then just empty.
         yield TESTED
         if (is_cut and turn.tool_runs) or _looks_run(play, call, result):
             yield Broken(
