@@ -107,7 +107,7 @@ def _hold(trial: Trial, stage: Stage, options: AuditOptions) -> None:
 
 def _require_offered(habits: Habits) -> None:
     """A misspelled tool would go untested. One that is not like any may be offered later."""
-    named = () if isinstance(habits.setup.call_tools, bool) else habits.setup.call_tools
+    named = habits.setup.named_tools
     offered = [tool.name for tool in habits.first.prompt.tools] if habits.first else []
     for name in named:
         if name not in offered and (hint := did_you_mean(name, set(offered) - set(named), 0.8)):
@@ -118,8 +118,7 @@ def _notes(habits: Habits, trial: Trial) -> Iterator[str]:
     if habits.first:
         yield habits.description
     yield from (f"Caution, the framework itself: {each}" for each in trial.cautions.values())
-    named = () if isinstance(habits.setup.call_tools, bool) else habits.setup.call_tools
-    if unseen := [name for name in named if name not in habits.tools]:
+    if unseen := [name for name in habits.setup.named_tools if name not in habits.tools]:
         yield f"Named in call_tools, but not offered to the model: {', '.join(unseen)}."
     if trial.stopped:
         yield f"{trial.stopped}."

@@ -20,5 +20,9 @@ class Setup:
     secrets: tuple[str, ...]
     timeout: float
 
+    @property
+    def named_tools(self) -> tuple[str, ...]:
+        return () if isinstance(self.call_tools, bool) else self.call_tools
+
     def may_run(self, tool: str) -> bool:
-        return self.call_tools if isinstance(self.call_tools, bool) else tool in self.call_tools
+        return self.call_tools is True or tool in self.named_tools
