@@ -1,4 +1,4 @@
-"""Tells a mistake in a test's reply function or fake tool from a failure that it scripts."""
+"""Tells a mistake in a test's reply function, fake tool or route from a failure that it scripts."""
 
 import dis
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ from pytest_advisors.values._errors import ModelError, ToolError
 
 __tracebackhide__ = True
 
-_CALLERS = ("pytest_advisors.fakes._model", "pytest_advisors.fakes._tools")
+_CALLERS = ("pytest_advisors.fakes._model", "pytest_advisors.fakes._tools", "respx.router")
+_PLUMBING = ("pytest_advisors.", "respx.", "contextlib")
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -22,7 +23,7 @@ def reporting_mistakes(kept: list[BaseException] | None = None) -> Iterator[None
     try:
         yield
     except BaseException as error:
-        if _is_mistake(error):
+        if is_mistake(error):
             report(error)
             if kept is not None:
                 kept.append(error)
@@ -39,11 +40,14 @@ def caught_text(error: BaseException) -> str:
     return f"{type(error).__name__} was raised{place}, and something caught it: {error}"
 
 
-def _is_mistake(error: BaseException) -> bool:
+def is_mistake(error: BaseException) -> bool:
     if isinstance(error, AssertionError) or type(error).__name__ == "Failed":  # pytest.fail
         return True
     if not isinstance(error, Exception) or isinstance(error, ModelError | ToolError):
         return False
+    if _module(_steps(error)[-1]) == "respx.router":
+        # A route was given this very error, unless its list of answers ran out.
+        return isinstance(error.__cause__, StopIteration)
     # A `raise` in the function's own file is meant.
     own = _own_steps(error)
     if not own or own[-1].tb_next:
@@ -51,14 +55,18 @@ def _is_mistake(error: BaseException) -> bool:
     return own[-1].tb_frame.f_code.co_code[own[-1].tb_lasti] != _RAISE
 
 
-def _own_steps(error: BaseException) -> list[TracebackType]:
-    """The traceback's steps in the file of the function that a fake called."""
+def _steps(error: BaseException) -> list[TracebackType]:
     steps, step = [], error.__traceback__
     while step:
         steps.append(step)
         step = step.tb_next
-    in_a_fake = dropwhile(lambda each: _module(each) not in _CALLERS, steps)
-    called = list(dropwhile(lambda each: _module(each).startswith("pytest_advisors."), in_a_fake))
+    return steps
+
+
+def _own_steps(error: BaseException) -> list[TracebackType]:
+    """The traceback's steps in the file of the function that a fake called."""
+    in_a_fake = dropwhile(lambda each: _module(each) not in _CALLERS, _steps(error))
+    called = list(dropwhile(lambda each: _module(each).startswith(_PLUMBING), in_a_fake))
     files = [each.tb_frame.f_code.co_filename for each in called]
     return [each for each, file in zip(called, files, strict=True) if file == files[0]]
 

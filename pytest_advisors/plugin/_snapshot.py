@@ -92,6 +92,12 @@ class PromptSnapshot(SnapshotAssertion):
             self._mismatches.append("\n".join([heading, *self.get_assert_diff()[:3]]))
         return matches
 
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "prompt_snapshot was compared with nothing. Write "
+            "`assert fake_model.prompts == prompt_snapshot`."
+        )
+
     def __ne__(self, other: object) -> bool:
         return not self._matches(other)
 

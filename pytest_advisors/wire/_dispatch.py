@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.fakes._own_code import is_mistake
 from pytest_advisors.providers._http import Answer, RawRequest, raw_request
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.wire._provider import FakeProvider
@@ -45,8 +46,9 @@ class Dispatcher(FakeProvider):
 
         try:
             return await routed(self._router, request)
-        except AssertionError as error:  # An SDK would retry, and hide it.
-            self._violations.append(route_failure(request, error))
+        except BaseException as error:
+            if is_mistake(error):  # An SDK would retry, and hide it.
+                self._violations.append(route_failure(request, error))
             raise
 
     async def _faked(self, request: Any, timeout: float | None) -> Answer:

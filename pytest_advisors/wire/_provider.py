@@ -57,6 +57,15 @@ class FakeProvider:
         self._embedding_failures.add(failures)
         return self
 
+    def verify(self) -> None:
+        """Fails for a request that was refused, and for all that the model's `verify` finds.
+
+        The fixtures do this by themselves.
+        """
+        if problems := self._problems():
+            raise AssertionError("\n\n".join(problems))
+        self._model.verify()
+
     async def _answer(self, request: RawRequest, timeout: float | None) -> Answer:
         self.requests.append(request)
         endpoint = find_endpoint(request.method, request.path)
@@ -81,7 +90,7 @@ class FakeProvider:
             if not isinstance(body, dict):
                 raise ValueError("it must be an object")
         except ValueError as error:
-            return refusal(request, 400, f"The body is not valid JSON: {error}.")
+            return self._violated(request, 400, f"The body is not valid JSON: {error}.")
         return await self._understood(request, endpoint, body, timeout)
 
     async def _understood(

@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise, permutations
@@ -191,3 +192,20 @@ def test_a_violation_that_the_scenario_swallows_fails_that_order():
 
     found = explore_orders(chain_of("AB"), scenario)
     assert (found.failing, type(found.nearest_error)) == ([("B", "A")], ScriptExhausted)
+
+
+@pytest.mark.parametrize("no", [0, "", []])
+def test_any_false_result_fails_an_order(no):
+    found = explore_orders(chain_of("AB"), lambda advisors: names_of(advisors) == ["A", "B"] or no)
+    assert (found.failing, str(found.nearest_error)) == (
+        [("B", "A")],
+        f"The scenario returned {no!r}.",
+    )
+
+
+def test_a_scenario_that_means_no_by_none_is_an_error():
+    def finds(advisors):
+        return re.search("AB", "".join(names_of(advisors)))
+
+    with pytest.raises(AssertionError, match="in some orders and None in others.*Use `assert`"):
+        explore_orders(chain_of("AB"), finds)

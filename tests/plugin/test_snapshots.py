@@ -167,3 +167,8 @@ def test_meant_to_differ(prompt_snapshot):
     result = run(source.replace("old", "newer"))
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(["A comparison with prompt_snapshot failed*", "*received: newer"])
+
+
+def test_a_snapshot_alone_is_no_assertion(prompt_snapshot):
+    with pytest.raises(TypeError, match="compared with nothing"):
+        assert prompt_snapshot(mask="uuid")

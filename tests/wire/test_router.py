@@ -1,10 +1,12 @@
+from contextlib import nullcontext
+
 import httpx
 import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_advisors import FakeChatModel, FakeLlmServer
+from pytest_advisors import FakeChatModel, FakeLlmApi, FakeLlmServer
 from tests.wire.clients import CLIENTS
 
 post = CLIENTS["httpx2"].post
@@ -66,3 +68,33 @@ def test_each_example_starts_with_fresh_routes(fake_llm_api, idle_url, number):
     assert (len(fake_llm_api.router.routes), fake_llm_api.router.calls.call_count) == (0, 0)
     fake_llm_api.router.post("/n").respond(text=str(number))
     assert post(f"{idle_url}/n") == (200, str(number))
+
+
+async def reads_a_missing_header(request):
+    return httpx.Response(200, text=request.headers["x-missing"])
+
+
+def refuses(request):
+    raise httpx.ConnectError("Down.")
+
+
+@pytest.mark.parametrize(
+    ("effect", "raised"),
+    [
+        (lambda request: {}["city"], "KeyError"),
+        (reads_a_missing_header, "KeyError"),
+        (lambda request: {"not": "a response"}, "TypeError"),
+        (lambda request: pytest.fail("No."), "Failed"),
+        ([], "RuntimeError"),
+        (refuses, None),
+        (httpx.ReadTimeout, None),
+        (OSError("Scripted."), None),
+    ],
+)
+def test_a_routes_mistake_is_kept_and_its_scripted_failure_is_not(idle_url, effect, raised):
+    with FakeLlmApi(FakeChatModel()) as api:
+        api.router.post("/weather").mock(side_effect=iter(effect) if effect == [] else effect)
+        with pytest.raises((Exception, pytest.fail.Exception)):
+            post(f"{idle_url}/weather")
+    with pytest.raises(AssertionError, match=f"raised {raised}") if raised else nullcontext():
+        api.verify()

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 import httpx
 import pytest
 
-from pytest_advisors import reply
+from pytest_advisors import FakeChatModel, FakeLlmServer, reply
 from tests.support import listener
 
 PATH = "/v1/chat/completions"
@@ -39,9 +39,18 @@ def test_a_subprocess_reaches_it_through_env(fake_llm_server, fake_model):
 
 
 @pytest.mark.parametrize("content", ["", "{", "[]", b"\xff", "[" * 100_000, '{"a": NaN}'], ids=len)
-def test_malformed_json_gets_a_400(fake_llm_server, content):
-    status, text = send(fake_llm_server.url, content)
+def test_malformed_json_gets_a_400_and_fails_verification(content):
+    with FakeLlmServer(FakeChatModel()) as server:
+        status, text = send(server.url, content)
     assert (status, "not valid JSON" in json.loads(text)["error"]["message"]) == (400, True)
+    with pytest.raises(AssertionError, match="not valid JSON"):
+        server.verify()
+
+
+def test_a_server_of_ones_own_verifies_its_model_too():
+    FakeLlmServer(FakeChatModel()).verify()
+    with pytest.raises(AssertionError, match="1 of 1 scripted replies unused"):
+        FakeLlmServer(FakeChatModel("Never asked for.")).verify()
 
 
 def test_a_body_over_32_mb_gets_a_413(fake_llm_server, fake_llm_api, idle_url):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
+from pytest_advisors.checks._own_function import says_no
 from pytest_advisors.checks.audit._law import Broken, Law
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._setup import Setup
@@ -113,7 +114,8 @@ def _own_law(function: Callable[[Play], object]) -> Law:
 
     def check(play: Play) -> Iterator[Broken | None]:
         try:
-            what = "It returned False." if function(play) is False else None
+            result = function(play)
+            what = f"It returned {brief(result)}." if says_no(result) else None
         except AssertionError as error:
             what = str(error).partition("\n")[0] or "Its assertion failed."
         fix = (function.__doc__ or f"See {name}.").strip()

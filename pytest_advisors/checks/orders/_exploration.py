@@ -9,6 +9,7 @@ from random import Random
 from textwrap import indent
 from typing import Any, TypeAlias
 
+from pytest_advisors.checks._own_function import says_no
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.orders._precedence import (
     Order,
@@ -23,7 +24,7 @@ from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import Progress, observing
 from pytest_advisors.tracing._trace import Trace
-from pytest_advisors.values._transcript import clip
+from pytest_advisors.values._transcript import brief, clip
 
 __tracebackhide__ = True
 
@@ -97,7 +98,8 @@ def explore_orders(
 
     Args:
         build: Returns a list of new advisors, or of a framework's layers.
-        scenario: Takes them in one order. It fails by raising, or by returning False.
+        scenario: Takes them in one order. It fails by raising, or by returning a false value
+            other than None.
         before: The (outer, inner) pairs of names that every order keeps.
     """
     if inspect.isgeneratorfunction(scenario) or inspect.isasyncgenfunction(scenario):
@@ -127,6 +129,8 @@ class _Trials:
         self.progress = Progress()
         self._failed = 0
         self._anything_ran = False
+        self._results: dict[bool, object] = {}
+        """What passing scenarios returned, by whether that was None."""
         self._chains: set[frozenset[tuple[str, ...]]] = set()
 
     def run_all(self, orders: Iterable[Order]) -> None:
@@ -145,7 +149,12 @@ class _Trials:
         return self.passed[as_run]
 
     def require_substance(self) -> None:
-        """Every order passes a scenario that does not run the advisors that it is given."""
+        """Every order passes a scenario that cannot fail, or that ignores its advisors."""
+        if len(self._results) > 1:
+            raise AssertionError(
+                f"The scenario returned {brief(self._results[False])} in some orders and None in "
+                "others, and both count as a pass. Use `assert` in the scenario."
+            )
         if not self._anything_ran:
             fix = "Run an agent on traced(layers)" if self._space.bridge else "Send them a request"
             raise AssertionError(
@@ -180,7 +189,10 @@ class _Trials:
             if isinstance(error, Exception) or (pytest and type(error) is pytest.fail.Exception):
                 return error
             raise
-        return AssertionError("The scenario returned False.") if result is False else None
+        if says_no(result):
+            return AssertionError(f"The scenario returned {brief(result)}.")
+        self._results[result is None] = result
+        return None
 
 
 def _sample_and_narrow(trials: _Trials, before: Precedence) -> None:
