@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
@@ -31,7 +32,7 @@ def alike(play: Play) -> Trial:
                 yield Broken(
                     turn,
                     f"On turn {turn.number}, {what} differed between {usual.mode} and "
-                    f"{turn.mode}{cut}: {_contrast(other, mine)}.",
+                    f"{turn.mode}{cut}: {_told_apart(other, mine)}.",
                     "Send every mode through the same code, and allow for a word that is cut "
                     "between two chunks.",
                     turn.rounds[-1] if turn.rounds and "prompt" in what else None,
@@ -101,11 +102,12 @@ def _has_preamble(play: Play) -> bool:
     return any(turn.turn.model in ("tool-preamble", "tool-sensitive") for turn in play.turns)
 
 
-def _contrast(one: object, other: object) -> str:
+def _told_apart(one: object, other: object) -> str:
     if isinstance(one, set | frozenset) and isinstance(other, set | frozenset):
         sides = (("the first", one - other), ("the second", other - one))
         return " and ".join(f"only {side} had {brief(sorted(own))}" for side, own in sides if own)
-    return f"{brief(one)} against {brief(other)}"
+    path, first, second = contrast(one, other)
+    return f"{first} against {second}{path and f', at {path}'}"
 
 
 LAW = Law("modes-agree", (alike, tell_of_trouble_alike), "it has only one mode")
