@@ -10,6 +10,7 @@ import pytest
 
 import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
+from pytest_advisors.tracing import _listeners
 from tests.audit import bots
 from tests.audit.bots import Bot
 
@@ -135,6 +136,13 @@ def test_outside_our_loop_a_tool_that_is_not_named_is_never_asked_for(options):
     assert ran == []
 
 
+def test_a_call_to_a_tool_with_no_function_is_the_caller_s_to_answer():
+    declared = pa.Tool(name="look_up", parameters=bots.LOOK_UP.parameters)
+    assert_sound(
+        lambda model: ChatClient(model, tools=[declared]), call_tools=True, replay=TOOL_TURN
+    )
+
+
 def test_tenants_with_one_conversation_id_must_be_kept_apart():
     tenants = [{"context": {"tenant": name}} for name in ("acme", "globex")]
     check = partial(audit, arguments=tenants, replay=[{}, {"conversation": "b"}])
@@ -228,6 +236,14 @@ def test_a_thread_s_error_is_reported_unless_the_model_failed(model, reports, mo
 def test_an_audit_that_runs_out_of_time_is_no_pass():
     with pytest.raises(AssertionError, match="ran out of time, and so is no pass"):
         assert_sound(Bot.build, seconds=0, depth=0)
+
+
+def test_a_long_audit_shows_progress_and_clears_it(monkeypatch):
+    shown = []
+    monkeypatch.setattr(_listeners, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_listeners, "progress_displays", [shown.append])
+    audit(on(Template), first_only=True)
+    assert (shown[0].startswith("audit: story 1 of "), shown[-1]) == (True, "")
 
 
 def test_a_named_tool_that_is_never_offered_is_reported():

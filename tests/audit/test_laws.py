@@ -310,6 +310,19 @@ def test_a_check_fails_on_its_fault(check, monkeypatch):
     assert "No reply of the model's" not in found.findings[0].consequence
 
 
+@pytest.mark.parametrize("law", LAWS, ids=lambda law: law.code)
+def test_the_pasted_test_of_each_law_fails_until_the_fault_is_mended(law):
+    faulty, turns = CASES[law.checks[0].__name__]
+    others = [each.code for each in LAWS if each is not law]
+    found = audit(lambda model: faulty(model), call_tools=True, allow=others, replay=turns)
+    exec(found.findings[0].reproduction, pasted := {"build": faulty})
+    test = pasted[f"test_{law.code.replace('-', '_')}"]
+    with pytest.raises(AssertionError, match=rf"\[{law.code}\]"):
+        test()
+    pasted["build"] = Bot.build if "media" not in str(turns) else chain(after=lambda self, r: r)
+    test()
+
+
 @pytest.mark.parametrize(
     "sound", [Bot, Masking, MaskingReplies, Guarded, Summarising, Judged, Caching, Budgeted]
 )

@@ -32,9 +32,14 @@ def _requests(play: Play) -> Iterator[tuple[Exchange, ModelCall, ModelCall | Non
                 yield turn, asked, following
 
 
-def _is_left_to_the_caller(turn: Exchange) -> bool:
+def _is_left_to_the_caller(turn: Exchange, asked: ModelCall) -> bool:
     """Our own Response shows a request that is still open, and a loop may stop at its limit."""
-    return turn.turn.model == "tool-endless" or (turn.turn.is_mishap and bool(turn.response))
+    still_open = {call.name for call in turn.response.tool_calls} if turn.response else set()
+    return (
+        turn.turn.model == "tool-endless"
+        or (turn.turn.is_mishap and bool(turn.response))
+        or any(tool.name in still_open and not tool.function for tool in asked.prompt.tools)
+    )
 
 
 def survives_any_request(play: Play) -> Trial:
@@ -54,7 +59,7 @@ def survives_any_request(play: Play) -> Trial:
             and turn.ended_well
             and not turn.refused
             and asked.step in _ANSWERABLE
-            and not _is_left_to_the_caller(turn)
+            and not _is_left_to_the_caller(turn, asked)
         ):
             yield TESTED
             if not own_words(turn.delivered) and asked.given("Argument") not in markers_in(
