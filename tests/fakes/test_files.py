@@ -88,6 +88,10 @@ def test_arguments_are_json_and_anchors_work(file):
     assert script_in(file(text)).steps == [reply(tool_calls=call), reply(tool_calls=call, delay=2)]
 
 
+def test_an_anchors_name_may_be_used_again(file):
+    assert script_in(file("[&a x, *a, &a y, *a]")).steps == list(map(reply, "xxyy"))
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 

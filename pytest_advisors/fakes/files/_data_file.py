@@ -2,18 +2,17 @@
 
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 import yaml
 
+from pytest_advisors.fakes.files._cut_text import CutText
 from pytest_advisors.values._errors import LoadError
-from pytest_advisors.values._transcript import brief, clip
 
 __tracebackhide__ = True
 
@@ -24,7 +23,6 @@ MAX_DEPTH = 100
 Place: TypeAlias = tuple[str | int, ...]
 
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-_HASH_IN_TEXT = re.compile(r"[ \t]*#[^\s#].*")
 _STRING_OR_COMMA = re.compile(r'"(?:[^"\\]|\\.)*+"?|,')
 
 # What people's files often have at a syntax error, and the fix. The first that is found is given.
@@ -53,7 +51,6 @@ class DataFile:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
         self.lines: dict[Place, int] = {}
-        self._text_lines: list[str] = []
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         self._values = self._characters = self._deepest = 0
 
@@ -115,8 +112,11 @@ class DataFile:
         raise LoadError(f"{self.path}{f', line {line}' if line else ''}: {problem}") from None
 
     def _yaml(self, text: str) -> Any:
-        """Built from the parser's events, so that limits hold before anything is expanded."""
-        documents, self._text_lines = [], text.split("\n")
+        """Built from the parser's events, so that limits hold before anything is expanded.
+
+        PyYAML's loaders build the whole file first, and refuse an anchor's name that is used again.
+        """
+        documents, self._cut_text = [], CutText(self.path, text)
         try:
             events = yaml.parse(text, Loader=_LOADER)
             for event in events:
@@ -156,7 +156,7 @@ class DataFile:
         self._grow(1, len(getattr(event, "value", "")), len(place))
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Unquoted(event.value)
-            self._warn_if_cut_at_a_hash(event)
+            self._cut_text.warn_of_a_hash(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [
                 self._value(each, events, (*place, n)) for n, each in enumerate(_inside(events))
@@ -178,7 +178,9 @@ class DataFile:
             self.lines[*place, key.value] = line
             value = self._value(next(events), events, (*place, key.value))
             if in_braces and is_blank(value) and mapping:
-                self._warn_if_cut_at_a_comma(key, *next(reversed(mapping.items())))
+                last_key, last = next(reversed(mapping.items()))
+                if isinstance(last, Unquoted) and last:
+                    self._cut_text.warn_of_a_comma(key, last_key, last)
             self._set(mapping, key.value, value, line)
         merged = mapping.get("<<")
         for other in merged if isinstance(merged, list) else [merged]:
@@ -186,39 +188,6 @@ class DataFile:
                 mapping = other | mapping
                 mapping.pop("<<", None)
         return mapping
-
-    def _warn_if_cut_at_a_hash(self, scalar: Any) -> None:
-        """A comment has a space after its #, as in `5  # days`. `order #123` has none."""
-        if scalar.style or not (rest := _HASH_IN_TEXT.match(self._after(scalar))):
-            return
-        typed = f"{scalar.value}{rest[0]}".strip()
-        self._warn(
-            scalar,
-            f"YAML takes {brief(rest[0].strip())} for a comment, and reads only "
-            f"{brief(scalar.value)}. Put the text in quotes: {_quoted(typed)}. If it is a comment, "
-            "put a space after the #",
-        )
-
-    def _warn_if_cut_at_a_comma(self, key: Any, last_key: str, last: object) -> None:
-        has_colon = self._after(key).lstrip().startswith(":")
-        if isinstance(last, Unquoted) and last and not has_colon:
-            self._warn(
-                key,
-                f"inside {{ }} a comma ends the text, so {last_key} is only {brief(str(last))}, "
-                f"and {brief(key.value)} is a key of its own. Put the text in quotes: "
-                f"{_quoted(f'{last}, {key.value}')}",
-            )
-
-    def _after(self, event: Any) -> str:
-        """The rest of the line on which the event ends, or enough of it."""
-        end = event.end_mark
-        line = self._text_lines[end.line] if end.line < len(self._text_lines) else ""
-        return line[end.column : end.column + 200]
-
-    def _warn(self, event: Any, problem: str) -> None:
-        line = event.end_mark.line + 1
-        message = f"{self.path}, line {line}: {problem}."
-        warnings.warn_explicit(message, UserWarning, str(self.path), line)
 
     def _set(self, mapping: dict[str, Any], key: str, value: Any, line: int | None) -> None:
         if key in mapping:
@@ -238,10 +207,6 @@ class DataFile:
             )
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(clip(text, 120), ensure_ascii=False)
-
-
 def _likely_cause(text: str, line: int, slips: dict[str, str]) -> str:
     near = "\n".join(text.split("\n", line + 1)[max(0, line - 2) : line + 1])[:10_000]
     return next((f". {fix}" for slip, fix in slips.items() if re.search(slip, near)), "")
@@ -249,5 +214,4 @@ def _likely_cause(text: str, line: int, slips: dict[str, str]) -> str:
 
 def _inside(events: Iterator[Any]) -> Iterator[Any]:
     """The events up to the end of the open list or mapping."""
-    while not isinstance(event := next(events), yaml.CollectionEndEvent):
-        yield event
+    return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), events)
