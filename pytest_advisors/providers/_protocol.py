@@ -14,6 +14,7 @@ from pytest_advisors.providers._http import Answer, Json, json_answer, without_c
 from pytest_advisors.providers._json import maybe, need, objects, without
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import arguments_text
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._value import FrozenDict
@@ -150,12 +151,13 @@ class Embeddings(ABC):
 class Pieces:
     """Deals a reply's chunks out to the blocks that a protocol makes of it, in their order."""
 
-    def __init__(self, chunks: Iterator[Chunk]) -> None:
+    def __init__(self, response: Response, chunks: Iterator[Chunk]) -> None:
+        self._calls = iter(response.tool_calls)
         self._chunks = chunks
         self._rest = ""
 
     def of(self, whole: str) -> Iterator[str]:
-        """The pieces that spell the next text, reasoning or call's arguments."""
+        """The pieces that spell the next text or reasoning."""
         left = len(whole)
         while left:
             while not self._rest:
@@ -165,6 +167,10 @@ class Pieces:
             piece, self._rest = self._rest[:left], self._rest[left:]
             left -= len(piece)
             yield piece
+
+    def of_next_call(self) -> Iterator[str]:
+        """The pieces that spell its arguments."""
+        return self.of(arguments_text(next(self._calls)))
 
     def finish(self) -> None:
         """A reply that is to break off after its last piece does so here."""

@@ -12,7 +12,7 @@ from pytest_advisors.providers._signatures import signature_of
 from pytest_advisors.providers.anthropic._blocks import further_fields, parts_in, write_blocks
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Usage
-from pytest_advisors.values._parts import Media, Reasoning, ToolCall, arguments_text
+from pytest_advisors.values._parts import Media, Reasoning
 from pytest_advisors.values._requests import Response
 
 ERROR_TYPES = {
@@ -60,7 +60,7 @@ def write_message(number: int, model: str, response: Response, signs: bool) -> J
     }
 
 
-def write_events(final: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[Json]:
+def write_events(final: Json, pieces: Pieces) -> Iterator[Json]:
     usage = without(final["usage"], "output_tokens_details") | {"output_tokens": 0}
     opening: Json = {"content": [], "stop_reason": None, "usage": usage}
     yield {"type": "message_start", "message": final | opening}
@@ -70,7 +70,7 @@ def write_events(final: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iter
         is_streamed = block["type"] in ("text", "thinking", "tool_use")
         start = start if is_streamed else block
         yield {"type": "content_block_start", "index": index, "content_block": start}
-        for delta in _deltas(block, calls, pieces):
+        for delta in _deltas(block, pieces):
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     pieces.finish()
@@ -79,10 +79,10 @@ def write_events(final: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iter
     yield {"type": "message_stop"}
 
 
-def _deltas(block: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[Json]:
+def _deltas(block: Json, pieces: Pieces) -> Iterator[Json]:
     kind = block["type"]
     if kind == "tool_use":
-        for piece in pieces.of(arguments_text(next(calls))):
+        for piece in pieces.of_next_call():
             yield {"type": "input_json_delta", "partial_json": piece}
     elif kind in ("text", "thinking"):
         for citation in block.get("citations", ()):

@@ -47,7 +47,7 @@ class MessagesRequest(Conversation):
         return write_message(number, self.model, response, self.signs)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
-        return write_events(self.whole(number, response), iter(response.tool_calls), Pieces(chunks))
+        return write_events(self.whole(number, response), Pieces(response, chunks))
 
 
 def _instructions(block: Json) -> Iterator[Message]:

@@ -18,7 +18,7 @@ from pytest_advisors.providers.bedrock._blocks import (
 )
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Usage
-from pytest_advisors.values._parts import Reasoning, ToolCall, arguments_text
+from pytest_advisors.values._parts import Reasoning
 from pytest_advisors.values._requests import Response
 
 EXCEPTIONS = {
@@ -65,14 +65,14 @@ def write_reply(response: Response, signs: bool) -> Json:
     }
 
 
-def write_events(final: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[Json]:
+def write_events(final: Json, pieces: Pieces) -> Iterator[Json]:
     yield {"messageStart": {"role": "assistant"}}
     for index, block in enumerate(final["output"]["message"]["content"]):
         place = {"contentBlockIndex": index}
         for kind in picked(block, "toolUse", "toolResult"):
             start = {kind: without(block[kind], "input", "content")}
             yield {"contentBlockStart": place | {"start": start}}
-        for delta in _deltas(block, calls, pieces):
+        for delta in _deltas(block, pieces):
             yield {"contentBlockDelta": place | {"delta": delta}}
         yield {"contentBlockStop": place}
     pieces.finish()
@@ -80,7 +80,7 @@ def write_events(final: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iter
     yield {"metadata": picked(final, "usage", "metrics")}
 
 
-def _deltas(block: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[Json]:
+def _deltas(block: Json, pieces: Pieces) -> Iterator[Json]:
     if "text" in block:
         yield from ({"text": piece} for piece in pieces.of(block["text"]))
     elif thought := thought_in(block):
@@ -89,11 +89,11 @@ def _deltas(block: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[
             yield {"reasoningContent": signed}
     elif use := block.get("toolUse"):
         is_hosted = use.get("type") == HOSTED
-        given = [json.dumps(use["input"])] if is_hosted else pieces.of(arguments_text(next(calls)))
+        given = [json.dumps(use["input"])] if is_hosted else pieces.of_next_call()
         yield from ({"toolUse": {"input": piece}} for piece in given)
     elif cited := block.get("citationsContent"):
         for each in cited["content"]:
-            yield from _deltas(each, calls, pieces)
+            yield from _deltas(each, pieces)
         yield from ({"citation": each} for each in cited.get("citations", ()))
     else:
         yield {"toolResult": block["toolResult"]["content"]} if "toolResult" in block else block

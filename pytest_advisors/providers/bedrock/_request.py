@@ -117,7 +117,7 @@ class ConverseRequest(Conversation):
         return write_reply(response, self.signs)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
-        return write_events(self.whole(number, response), iter(response.tool_calls), Pieces(chunks))
+        return write_events(self.whole(number, response), Pieces(response, chunks))
 
     def streamed_answer(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Answer:
         return amazon_events(self.events(number, response, chunks))

@@ -16,7 +16,6 @@ from pytest_advisors.providers.gemini._parts import (
 )
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Usage
-from pytest_advisors.values._parts import ToolCall, arguments_text
 from pytest_advisors.values._requests import Response
 
 STATUS_NAMES = {
@@ -65,11 +64,11 @@ def _counts(usage: Usage) -> Json:
     return {"usageMetadata": without(counts)}
 
 
-def streamed_parts(parts: list[Json], calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[Json]:
+def streamed_parts(parts: list[Json], pieces: Pieces) -> Iterator[Json]:
     """Text comes in pieces, with its signature on the last. A call comes whole."""
     for part in parts:
         if "functionCall" in part:
-            list(pieces.of(arguments_text(next(calls))))
+            list(pieces.of_next_call())
         if not part.get("text"):
             yield part
             continue

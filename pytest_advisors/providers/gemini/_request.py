@@ -135,8 +135,7 @@ class GeminiRequest(Conversation):
         return write_reply(self._parts(response) or [{"text": ""}], response) | self._label(number)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
-        calls = iter(response.tool_calls)
-        for part in streamed_parts(self._parts(response), calls, Pieces(chunks)):
+        for part in streamed_parts(self._parts(response), Pieces(response, chunks)):
             yield write_reply([part], None) | self._label(number)
         yield write_reply([{"text": ""}], response) | self._label(number)
 

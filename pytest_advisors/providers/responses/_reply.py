@@ -9,7 +9,7 @@ from pytest_advisors.providers._protocol import Pieces
 from pytest_advisors.providers._reader import Reader
 from pytest_advisors.providers.responses._items import BETWEEN_SUMMARIES, parts_in
 from pytest_advisors.values._chunks import Chunk
-from pytest_advisors.values._parts import Reasoning, ToolCall, arguments_text
+from pytest_advisors.values._parts import Reasoning
 
 COUNTS = ("input_tokens", "output_tokens")
 INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -22,20 +22,18 @@ _UNFILLED: dict[str, Json] = {
 }
 
 
-def item_events(
-    items: list[Json], calls: Iterator[ToolCall], pieces: Pieces
-) -> Iterator[tuple[str, Json]]:
+def item_events(items: list[Json], pieces: Pieces) -> Iterator[tuple[str, Json]]:
     for index, item in enumerate(items):
         place, unfilled = {"output_index": index}, _UNFILLED.get(item["type"])
         opening = item | unfilled | {"status": "in_progress"} if unfilled else item
         yield "output_item.added", place | {"item": opening}
-        for name, fields in _filling(item, calls, pieces):
+        for name, fields in _filling(item, pieces):
             yield name, place | {"item_id": item["id"]} | fields
         yield "output_item.done", place | {"item": item}
     pieces.finish()
 
 
-def _filling(item: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[tuple[str, Json]]:
+def _filling(item: Json, pieces: Pieces) -> Iterator[tuple[str, Json]]:
     if item["type"] == "message":
         [part] = item["content"]
         place: Json = {"content_index": 0, "logprobs": []}
@@ -45,11 +43,11 @@ def _filling(item: Json, calls: Iterator[ToolCall], pieces: Pieces) -> Iterator[
         for part in item["summary"]:
             yield from _part_events(*names, part, {"summary_index": 0}, pieces)
     elif item["type"] == "function_call":
-        for piece in pieces.of(arguments_text(next(calls))):
+        for piece in pieces.of_next_call():
             yield "function_call_arguments.delta", {"delta": piece}
         yield "function_call_arguments.done", {"name": item["name"], "arguments": item["arguments"]}
     elif item["type"] == "custom_tool_call":
-        list(pieces.of(arguments_text(next(calls))))  # They spell JSON, and its input is text.
+        list(pieces.of_next_call())  # They spell JSON, and its input is text.
         yield "custom_tool_call_input.delta", {"delta": item["input"]}
         yield "custom_tool_call_input.done", {"input": item["input"]}
 

@@ -131,7 +131,7 @@ class ResponsesRequest(OpenAIConversation):
         final, opening = self.whole(number, response), {"response": self._opening(number)}
         events = chain(
             [("created", opening), ("in_progress", opening)],
-            item_events(final["output"], iter(response.tool_calls), Pieces(chunks)),
+            item_events(final["output"], Pieces(response, chunks)),
             [(final["status"], {"response": final})],
         )
         for index, (name, fields) in enumerate(events):
