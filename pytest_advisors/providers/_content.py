@@ -1,5 +1,6 @@
 """What the protocols share in making messages of parts."""
 
+import mimetypes
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import need, objects
 from pytest_advisors.values._data_urls import media_at, media_from_base64
 from pytest_advisors.values._messages import Message, Role
-from pytest_advisors.values._parts import Media, Opaque, Part
+from pytest_advisors.values._parts import Media, Opaque, Part, ToolCall
 
 
 def blocks_in(owner: Json, key: str = "content", text_type: str = "text") -> list[Json]:
@@ -73,6 +74,11 @@ def linked_media(owner: Json, *keys: str, name: str = "") -> Media:
     return media_at(need(owner, key, str))._with(name=name)
 
 
+def mime_type_of(media: Media) -> str:
+    """As it was given, or else as its name suggests. "" if neither tells."""
+    return media.mime_type or mimetypes.guess_type(media.url or media.name)[0] or ""
+
+
 def is_uploaded(media: Media) -> bool:
     """Whether its `url` is the id that OpenAI or Anthropic gave a file."""
     return (media.url or "").startswith(("file-", "file_"))
@@ -81,3 +87,9 @@ def is_uploaded(media: Media) -> bool:
 def stand_in_id(name: str, place: int) -> str:
     """For a tool call that came with no id: its name and its place among the message's calls."""
     return f"{name}-{place + 1}"
+
+
+def call_answered(waiting: list[ToolCall], call_id: str, name: str) -> ToolCall | None:
+    """Where ids are optional, a result with none that fits answers the first call of its name."""
+    fitting = [c for c in waiting if c.id == call_id] or [c for c in waiting if c.name == name]
+    return fitting[0] if fitting else None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pytest_advisors.providers._codec import Route
 from pytest_advisors.providers._framing import amazon_events
 from pytest_advisors.providers._http import Answer, Json
-from pytest_advisors.providers._json import maybe, need, picked
+from pytest_advisors.providers._json import as_kind, maybe, need, picked
 from pytest_advisors.providers._protocol import Conversation, Fault, Remembered
 from pytest_advisors.providers.anthropic import AnthropicCodec
 from pytest_advisors.providers.anthropic._reply import MessagesReader
@@ -62,7 +62,7 @@ class _OnBedrock(BedrockCodec):
             return ConverseRequest(need(counted, "converse", dict) | model, headers)
         if counted:
             wrapped = json.loads(b64decode(need(need(counted, "invokeModel", dict), "body", str)))
-            body = need({"body": wrapped}, "body", dict) | model
+            body = as_kind(wrapped, "body", dict) | model
         return _InvokeRequest(body, headers)
 
 

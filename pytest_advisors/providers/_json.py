@@ -18,12 +18,16 @@ class _BadField(ValueError):
 
 
 def need(owner: Json, key: str, kind: type[T]) -> T:
-    value = owner.get(key)
-    if isinstance(value, kind):
-        return value
-    if key in owner:
+    if key not in owner:
+        raise _BadField(key, f"is required, and missing from {brief(owner, 100)}")
+    return as_kind(owner[key], key, kind)
+
+
+def as_kind(value: object, key: str, kind: type[T]) -> T:
+    """For a value that stood under `key`, or in the list there."""
+    if not isinstance(value, kind):
         raise _BadField(key, f"must be {_KINDS[kind]}, not {brief(value, 60)}")
-    raise _BadField(key, f"is required, and missing from {brief(owner, 100)}")
+    return value
 
 
 def maybe(owner: Json, key: str, kind: type[T]) -> T:

@@ -10,12 +10,17 @@ from pytest_advisors.providers._content import inline_media, linked_media
 from pytest_advisors.providers._errors import retry_headers
 from pytest_advisors.providers._http import Answer, Json, json_answer
 from pytest_advisors.providers._json import mapping, maybe, need, objects
-from pytest_advisors.providers._protocol import Conversation, Fault, Remembered, out_of_range
+from pytest_advisors.providers._protocol import (
+    Conversation,
+    Fault,
+    Remembered,
+    bad_tool_name,
+    out_of_range,
+)
 from pytest_advisors.values._errors import ModelError
 from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._parts import Media, ToolCall
 from pytest_advisors.values._requests import Prompt
-from pytest_advisors.values._tool import TOOL_NAME
 
 # Azure names the model in the path.
 DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"
@@ -68,13 +73,9 @@ class OpenAIConversation(Conversation):
         yield from out_of_range(options, frequency_penalty=(-2, 2), presence_penalty=(-2, 2))
         yield from out_of_range(options, max_tokens=(1, inf), max_completion_tokens=(1, inf))
         for given, tool in zip(objects(self.body, "tools"), prompt.tools, strict=True):
-            is_hosted = given.get("type") not in (None, "function", "custom")
-            if not is_hosted and not TOOL_NAME.fullmatch(tool.name):
-                yield Fault(
-                    f"tool name {tool.name!r} is not 1 to 64 ASCII letters, digits, '_' or '-'",
-                    "Invalid 'tools': string does not match pattern.",
-                    "invalid_value",
-                )
+            if given.get("type") in (None, "function", "custom"):
+                words = "Invalid 'tools': string does not match pattern."
+                yield from bad_tool_name(tool.name, 64, words, "invalid_value")
             if (mapping(given.get("function")) or given).get("strict"):
                 for fault in _strictness_faults(f"tool {tool.name}", tool.parameters):
                     words = f"Invalid schema for function '{tool.name}'."

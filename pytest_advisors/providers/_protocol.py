@@ -24,8 +24,8 @@ T = TypeVar("T")
 # The messages that a later request may refer to, or must send back, by id.
 Remembered: TypeAlias = dict[str, tuple[Message, ...]]
 
-# 2026-01-01, so that answers are the same in every run.
-CREATED = 1_767_225_600
+# One moment in two forms, so that answers are the same in every run.
+CREATED, CREATED_AT = 1_767_225_600, "2026-01-01T00:00:00Z"
 
 
 class Fault(NamedTuple):
@@ -183,6 +183,20 @@ def out_of_range(options: Json, **ranges: tuple[float, float]) -> Iterator[Fault
         if value is not None and not (isinstance(value, int | float) and low <= value <= high):
             allowed = f"{low} or more" if high == float("inf") else f"from {low} to {high}"
             yield Fault(f"{name} is {value!r}, and must be {allowed}", f"Invalid '{name}'.")
+
+
+def bad_tool_name(
+    name: str, longest: int, wording: str, code: str | None = None
+) -> Iterator[Fault]:
+    if not re.fullmatch(f"[A-Za-z0-9_-]{{1,{longest}}}", name):
+        explanation = f"tool name {name!r} is not 1 to {longest} ASCII letters, digits, '_' or '-'"
+        yield Fault(explanation, wording, code)
+
+
+def repeated_tool_names(names: Iterable[str], wording: str) -> Iterator[Fault]:
+    """The `wording` may have the `{name}`."""
+    for name in repeated(names):
+        yield Fault(f"two tools are called {name!r}", wording.format(name=name))
 
 
 def repeated(names: Iterable[T]) -> list[T]:

@@ -6,10 +6,15 @@ from typing import Any, ClassVar
 
 from pytest_advisors.providers._errors import read_error
 from pytest_advisors.providers._http import Json
-from pytest_advisors.values._chunks import Chunk, Joiner, ToolCallFragment
+from pytest_advisors.values._chunks import Chunk, Joiner, ToolCallFragment, content_chunk
 from pytest_advisors.values._errors import ModelError
 from pytest_advisors.values._messages import Usage
-from pytest_advisors.values._parts import Media, Part, Reasoning, ToolCall, arguments_text
+from pytest_advisors.values._parts import (
+    Part,
+    ToolCall,
+    arguments_text,
+    says_something,
+)
 from pytest_advisors.values._requests import Response
 
 
@@ -54,13 +59,9 @@ class Reader(ABC):
         return Chunk(tool_calls=(ToolCallFragment(index=index, **fields),))
 
     def _chunks(self, parts: Iterable[Part]) -> Iterator[Chunk]:
-        for part in filter(None, parts):
-            if isinstance(part, str):
-                yield Chunk(text=part)
-            elif isinstance(part, Reasoning):
-                yield from [Chunk(reasoning=part.text)] if part.text else []
-            elif isinstance(part, ToolCall):
+        for part in filter(says_something, parts):
+            if isinstance(part, ToolCall):
                 arguments = arguments_text(part)
                 yield self._fragment(object(), id=part.id, name=part.name, arguments=arguments)
             else:
-                yield Chunk(media=(part,)) if isinstance(part, Media) else Chunk(opaque=(part,))
+                yield content_chunk(part)

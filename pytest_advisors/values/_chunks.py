@@ -1,6 +1,7 @@
 """Chunks, and the ways between a response and a stream of them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 from pytest_advisors.values._messages import Message, Usage
@@ -115,17 +116,20 @@ def as_chunks(response: Response) -> Iterator[Chunk]:
 
 def part_chunks(message: Message) -> Iterator[Chunk]:
     """One chunk for each part."""
-    calls = 0
+    places = count()
     for part in message.parts:
-        if isinstance(part, str):
-            yield Chunk(text=part)
-        elif isinstance(part, Reasoning):
-            yield Chunk(reasoning=part.text)
-        elif isinstance(part, ToolCall):
-            yield Chunk(tool_calls=(_fragment(calls, part),))
-            calls += 1
+        if isinstance(part, ToolCall):
+            yield Chunk(tool_calls=(_fragment(next(places), part),))
         else:
-            yield Chunk(media=(part,)) if isinstance(part, Media) else Chunk(opaque=(part,))
+            yield content_chunk(part)
+
+
+def content_chunk(part: str | Reasoning | Media | Opaque) -> Chunk:
+    if isinstance(part, str):
+        return Chunk(text=part)
+    if isinstance(part, Reasoning):
+        return Chunk(reasoning=part.text)
+    return Chunk(media=(part,)) if isinstance(part, Media) else Chunk(opaque=(part,))
 
 
 def ending_chunk(response: Response) -> Chunk:

@@ -84,7 +84,7 @@ Part: TypeAlias = str | Media | Reasoning | ToolCall | Opaque
 def merged(parts: Iterable[Part]) -> tuple[Part, ...]:
     """Joins neighbouring text, and reasoning, so that how a reply was cut leaves no mark."""
     result: list[Part] = []
-    for kind, group in groupby(filter(_says_something, parts), type):
+    for kind, group in groupby(filter(says_something, parts), type):
         run = list(group)
         if issubclass(kind, str):
             run = [text_of(run)]
@@ -94,7 +94,7 @@ def merged(parts: Iterable[Part]) -> tuple[Part, ...]:
     return tuple(result)
 
 
-def _says_something(part: Part) -> object:
+def says_something(part: Part) -> object:
     return part.text if type(part) is Reasoning else part
 
 

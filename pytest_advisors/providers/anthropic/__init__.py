@@ -5,6 +5,7 @@ import re
 from pytest_advisors.providers._codec import DUMMY_KEY, Codec, Route
 from pytest_advisors.providers._errors import retry_headers
 from pytest_advisors.providers._http import Answer, Json, json_answer
+from pytest_advisors.providers._protocol import CREATED_AT
 from pytest_advisors.providers.anthropic._reply import ERROR_TYPES, MessagesReader
 from pytest_advisors.providers.anthropic._request import MessagesRequest
 from pytest_advisors.values._errors import OVERFLOW, ModelError
@@ -30,12 +31,7 @@ class AnthropicCodec(Codec):
 
     def listing(self, names: list[str], wanted: str | None) -> Json:
         models = [
-            {
-                "id": name,
-                "type": "model",
-                "display_name": name,
-                "created_at": "2026-01-01T00:00:00Z",
-            }
+            {"id": name, "type": "model", "display_name": name, "created_at": CREATED_AT}
             for name in ([wanted] if wanted else names)
         ]
         page = {"data": models, "has_more": False, "first_id": names[0], "last_id": names[-1]}

@@ -4,7 +4,6 @@ An opaque block with a `type` is a whole block. One without holds further fields
 it: a `signature`, a call's `caller`, or `citations` with the `length` of the text that they cover.
 """
 
-import mimetypes
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -13,12 +12,13 @@ from pytest_advisors.providers._content import (
     inline_media,
     is_uploaded,
     linked_media,
+    mime_type_of,
     opaque,
     own_block,
 )
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import maybe, need, picked, without
-from pytest_advisors.values._data_urls import base64_of
+from pytest_advisors.values._data_urls import base64_of, media_at
 from pytest_advisors.values._errors import ModelError
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Media, Opaque, Part, Reasoning, ToolCall
@@ -107,9 +107,8 @@ def _cited(text: str, fields: Json) -> list[Json]:
 
 def _attachment(media: Media) -> Json:
     if media.url and media.url.startswith("data:"):
-        media = linked_media({"url": media.url}, "url", name=media.name)
-    mime_type = media.mime_type or mimetypes.guess_type(media.url or media.name)[0] or ""
-    mime_type = mime_type.partition(";")[0].replace("image/jpg", "image/jpeg")
+        media = media_at(media.url)._with(name=media.name)
+    mime_type = mime_type_of(media).partition(";")[0].replace("image/jpg", "image/jpeg")
     is_image = mime_type.partition("/")[0] in ("image", "")
     is_text = mime_type.startswith("text/") or mime_type.endswith(("json", "xml", "yaml"))
     if is_uploaded(media):

@@ -27,9 +27,9 @@ ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
-_FINISH_REASONS = {
-    **{theirs: ours for ours, theirs in _STOP_REASONS.items()},
+STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
+FINISH_REASONS = {
+    **{theirs: ours for ours, theirs in STOP_REASONS.items()},
     "stop_sequence": "stop",
     "model_context_window_exceeded": "length",
 }
@@ -48,7 +48,7 @@ def write_message(number: int, model: str, response: Response, signs: bool) -> J
         "role": "assistant",
         "model": model,
         "content": blocks,
-        "stop_reason": {**_STOP_REASONS, "content_filter": "refusal"}.get(reason, reason),
+        "stop_reason": {**STOP_REASONS, "content_filter": "refusal"}.get(reason, reason),
         "stop_sequence": None,
         "usage": {
             "input_tokens": usage.prompt_tokens - usage.cached_tokens,
@@ -155,7 +155,7 @@ class MessagesReader(Reader):
     def _note(self, ending: Json, counted: Json) -> None:
         """Counts are running totals, and an event may leave some out."""
         if reason := ending.get("stop_reason"):
-            self.finish_reason = _FINISH_REASONS.get(reason, reason)
+            self.finish_reason = FINISH_REASONS.get(reason, reason)
         counts = self._counts = self._counts | without(maybe(counted, "usage", dict))
         usage = Usage(
             prompt_tokens=sum(counts.get(name, 0) for name in _INPUT_COUNTS),

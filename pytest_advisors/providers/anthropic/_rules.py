@@ -7,14 +7,20 @@ from math import inf
 from pytest_advisors.providers._content import blocks_in
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, objects
-from pytest_advisors.providers._protocol import Fault, Remembered, out_of_range, repeated
+from pytest_advisors.providers._protocol import (
+    Fault,
+    Remembered,
+    bad_tool_name,
+    out_of_range,
+    repeated,
+    repeated_tool_names,
+)
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Opaque
 from pytest_advisors.values._requests import Prompt
 
 _MOST_CACHE_MARKERS = 4
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _LEAST_BUDGET = 1024
 _MEDIA_TYPES = {
@@ -61,17 +67,14 @@ def _tool_faults(body: Json, prompt: Prompt) -> Iterator[Fault]:
             explanation = f"tool {index + 1} has OpenAI's shape; give it a name and an input_schema"
             yield Fault(explanation, f"tools.{index}: Input tag 'function' is not expected.")
         elif tool.get("type") in (None, "custom"):
-            place = f"tools.{index}.custom"
-            if not _TOOL_NAME.fullmatch(name := tool.get("name") or ""):
-                yield Fault(
-                    f"tool name {name!r} is not 1 to 128 ASCII letters, digits, '_' or '-'",
-                    f"{place}.name: String should match pattern '^[a-zA-Z0-9_-]{{1,128}}$'.",
-                )
+            place, name = f"tools.{index}.custom", tool.get("name") or ""
+            words = f"{place}.name: String should match pattern '^[a-zA-Z0-9_-]{{1,128}}$'."
+            yield from bad_tool_name(name, 128, words)
             if tool.get("input_schema") is None:
                 words = f"{place}.input_schema: Field required."
                 yield Fault(f"tool {name} has no input_schema", words)
-    for name in repeated(tool["name"] for tool in objects(body, "tools") if tool.get("name")):
-        yield Fault(f"two tools are called {name!r}", "tools: Tool names must be unique.")
+    names = (tool["name"] for tool in objects(body, "tools") if tool.get("name"))
+    yield from repeated_tool_names(names, "tools: Tool names must be unique.")
     if not isinstance(body.get("tool_choice") or {}, dict):
         words = "tool_choice: Input should be a valid dictionary."
         yield Fault("tool_choice must be an object, such as {'type': 'auto'}", words)

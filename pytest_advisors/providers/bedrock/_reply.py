@@ -9,6 +9,7 @@ from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import maybe, need, objects, picked, without
 from pytest_advisors.providers._protocol import Pieces
 from pytest_advisors.providers._reader import Reader
+from pytest_advisors.providers.anthropic._reply import FINISH_REASONS, STOP_REASONS
 from pytest_advisors.providers.bedrock._blocks import (
     HOSTED,
     PROVIDER,
@@ -35,17 +36,9 @@ EXCEPTIONS = {
 STATUSES = {name: status for status, name in EXCEPTIONS.items()} | {
     "ModelStreamErrorException": 424
 }
-_STOP_REASONS = {
-    "stop": "end_turn",
-    "tool_calls": "tool_use",
-    "length": "max_tokens",
-    "content_filter": "content_filtered",
-}
-_FINISH_REASONS = {
-    **{theirs: ours for ours, theirs in _STOP_REASONS.items()},
-    "stop_sequence": "stop",
-    "model_context_window_exceeded": "length",
-}
+# Converse has Anthropic's names, and one of its own.
+_STOP_REASONS = STOP_REASONS | dict.fromkeys(("content_filter", "refusal"), "content_filtered")
+_FINISH_REASONS = FINISH_REASONS | {"content_filtered": "content_filter"}
 
 
 def write_reply(response: Response, signs: bool) -> Json:
@@ -59,7 +52,7 @@ def write_reply(response: Response, signs: bool) -> Json:
     content = write_blocks(response.message.parts, signs)
     return {
         "output": {"message": {"role": "assistant", "content": content}},
-        "stopReason": {**_STOP_REASONS, "refusal": "content_filtered"}.get(reason, reason),
+        "stopReason": _STOP_REASONS.get(reason, reason),
         "usage": without(counts),
         "metrics": {"latencyMs": 0},
     }

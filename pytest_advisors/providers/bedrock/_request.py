@@ -23,8 +23,9 @@ from pytest_advisors.providers._protocol import (
     Fault,
     Pieces,
     Remembered,
+    bad_tool_name,
     out_of_range,
-    repeated,
+    repeated_tool_names,
 )
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.providers.anthropic._rules import (
@@ -38,7 +39,7 @@ from pytest_advisors.providers.bedrock._reply import write_events, write_reply
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response
-from pytest_advisors.values._tool import TOOL_NAME, Tool
+from pytest_advisors.values._tool import Tool
 
 _MAY_BE_CLAUDE = re.compile("anthropic|claude|^arn:")
 _DOCUMENT_NAME = re.compile(r"(?:[^\W_]|[-()\[\]]|\s(?!\s))+")
@@ -88,14 +89,11 @@ class ConverseRequest(Conversation):
         if turns and turns[0]["role"] == "assistant" and not _MAY_BE_CLAUDE.search(self.model):
             yield Fault("its first message is the assistant's, which only Claude takes", words)
         yield from out_of_range(prompt.options, maxTokens=(1, inf), temperature=(0, 1), topP=(0, 1))
-        for tool in prompt.tools:
-            if not TOOL_NAME.fullmatch(tool.name):
-                yield Fault(
-                    f"tool name {tool.name!r} is not 1 to 64 ASCII letters, digits, '_' or '-'",
-                    "Member must satisfy regular expression pattern: [a-zA-Z0-9_-]+.",
-                )
-        for name in repeated(tool.name for tool in prompt.tools):
-            yield Fault(f"two tools are called {name!r}", f"The tool {name} is already defined.")
+        names = [tool.name for tool in prompt.tools]
+        for name in names:
+            words = "Member must satisfy regular expression pattern: [a-zA-Z0-9_-]+."
+            yield from bad_tool_name(name, 64, words)
+        yield from repeated_tool_names(names, "The tool {name} is already defined.")
         if any(each.tool_calls for each in prompt.messages) and not self._tool_config:
             yield Fault(
                 "its history has tool calls, and it offers no tools",

@@ -4,7 +4,6 @@ An opaque block with a `type` is a piece of content. One with a `call` holds fur
 tool call, and any other holds further fields of the message.
 """
 
-import mimetypes
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 
@@ -13,13 +12,14 @@ from pytest_advisors.providers._content import (
     is_uploaded,
     linked_media,
     message_of,
+    mime_type_of,
     opaque,
     own_block,
 )
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import maybe, need, objects, one_of, picked, without
 from pytest_advisors.providers._openai import audio_in, custom_call, custom_input, file_in
-from pytest_advisors.values._data_urls import base64_of, url_of
+from pytest_advisors.values._data_urls import base64_of, media_at, url_of
 from pytest_advisors.values._errors import ModelError
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import (
@@ -165,14 +165,14 @@ def _write_content(part: Part) -> Iterator[Json]:
 
 
 def _attachment(media: Media) -> Json:
-    mime_type = media.mime_type or mimetypes.guess_type(media.url or media.name)[0] or ""
+    mime_type = mime_type_of(media)
     kind, _, form = mime_type.partition(";")[0].partition("/")
     if is_uploaded(media):
         return {"type": "file", "file": {"file_id": media.url}}
     if kind in ("image", ""):
         return {"type": "image_url", "image_url": {"url": url_of(media)}}
     if media.url and media.url.startswith("data:"):
-        return _attachment(linked_media({"url": media.url}, "url", name=media.name))
+        return _attachment(media_at(media.url)._with(name=media.name))
     if media.data is None:
         raise ModelError(
             f"Chat Completions takes only images by URL, and {media.url} is {mime_type}. "

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
-from pytest_advisors.providers._content import message_of, with_calls_gathered
+from pytest_advisors.providers._content import call_answered, message_of, with_calls_gathered
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import maybe, need, one_of, read_each, without
 from pytest_advisors.providers._protocol import (
@@ -15,7 +15,7 @@ from pytest_advisors.providers._protocol import (
     Remembered,
     ToolDefinition,
     out_of_range,
-    repeated,
+    repeated_tool_names,
 )
 from pytest_advisors.providers._signatures import is_altered, signature_of
 from pytest_advisors.providers.gemini._parts import (
@@ -105,9 +105,8 @@ class GeminiRequest(Conversation):
                     "digits, '_', '.', ':' or '-'",
                     "Invalid function name.",
                 )
-        for name in repeated(tool.name for tool in prompt.tools):
-            words = f"Duplicate function declaration found: {name}."
-            yield Fault(f"two tools are called {name!r}", words)
+        names = (tool.name for tool in prompt.tools)
+        yield from repeated_tool_names(names, "Duplicate function declaration found: {name}.")
         yield from self._signature_faults(contents)
 
     def _signature_faults(self, contents: list[Json]) -> Iterator[Fault]:
@@ -177,14 +176,12 @@ def _messages(content: Json, waiting: list[ToolCall]) -> Iterator[Message]:
 
 
 def _result(result: Json, waiting: list[ToolCall]) -> Message:
-    """Ids are optional, so a result otherwise answers the first call of its name."""
     name, call_id = need(result, "name", str), maybe(result, "id", str)
-    fitting = [c for c in waiting if c.id == call_id] or [c for c in waiting if c.name == name]
-    if fitting:
-        waiting.remove(fitting[0])
+    if call := call_answered(waiting, call_id, name):
+        waiting.remove(call)
     return message_of(
         "tool",
         result_parts(result),
-        tool_call_id=fitting[0].id if fitting else call_id or name,
+        tool_call_id=call.id if call else call_id or name,
         is_error=bool(maybe(result, "response", dict).get("error")),
     )

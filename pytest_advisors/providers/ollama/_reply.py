@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pytest_advisors.providers._content import inline_media, stand_in_id
 from pytest_advisors.providers._http import Json
-from pytest_advisors.providers._json import maybe, need, objects, picked
+from pytest_advisors.providers._json import as_kind, maybe, need, objects, picked
 from pytest_advisors.providers._reader import Reader
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Usage
@@ -16,7 +16,7 @@ def parts_in(message: Json, calls_before: int = 0) -> Iterator[Part]:
     yield Reasoning(maybe(message, "thinking", str))
     yield maybe(message, "content", str)
     for image in maybe(message, "images", list):
-        yield inline_media("", need({"images": image}, "images", str))
+        yield inline_media("", as_kind(image, "images", str))
     for place, call in enumerate(objects(message, "tool_calls"), calls_before):
         function = need(call, "function", dict)
         name, arguments = need(function, "name", str), maybe(function, "arguments", dict)

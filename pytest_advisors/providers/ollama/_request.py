@@ -2,11 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 
-from pytest_advisors.providers._content import message_of
+from pytest_advisors.providers._content import call_answered, message_of
 from pytest_advisors.providers._framing import json_lines
 from pytest_advisors.providers._http import Answer, Json
-from pytest_advisors.providers._json import maybe, need, objects, one_of, picked, read_each, without
-from pytest_advisors.providers._protocol import Conversation, Embeddings, Remembered, vector_size
+from pytest_advisors.providers._json import (
+    as_kind,
+    maybe,
+    need,
+    objects,
+    one_of,
+    picked,
+    read_each,
+    without,
+)
+from pytest_advisors.providers._protocol import (
+    CREATED_AT,
+    Conversation,
+    Embeddings,
+    Remembered,
+    vector_size,
+)
 from pytest_advisors.providers.ollama._reply import parts_in, write_ending, write_message
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
@@ -56,7 +71,7 @@ class OllamaRequest(Conversation):
         said: Json = {"message": message}
         if not self._is_chat:
             said = {"response": message["content"], **picked(message, "thinking")}
-        return {"model": self.model, "created_at": "2026-01-01T00:00:00Z", **said, "done": False}
+        return {"model": self.model, "created_at": CREATED_AT, **said, "done": False}
 
 
 def _message(sent: Json, waiting: list[ToolCall]) -> Message:
@@ -67,8 +82,7 @@ def _message(sent: Json, waiting: list[ToolCall]) -> Message:
         waiting[:] = message.tool_calls
         return message
     call_id, name = maybe(sent, "tool_call_id", str), maybe(sent, "tool_name", str)
-    fitting = [c for c in waiting if c.id == call_id] or [c for c in waiting if c.name == name]
-    if call := next(iter(fitting or waiting), None):
+    if call := call_answered(waiting, call_id, name) or next(iter(waiting), None):
         waiting.remove(call)
     return message_of(role, parts_in(sent), tool_call_id=call.id if call else call_id or name)
 
@@ -79,7 +93,7 @@ class OllamaEmbeddings(Embeddings):
         self._is_old = "older" in body
         given = body.get("prompt" if self._is_old else "input") or []
         many = given if isinstance(given, list) else [given]
-        self.texts = [need({"input": each}, "input", str) for each in many]
+        self.texts = [as_kind(each, "input", str) for each in many]
         self.dimensions = vector_size(body, "dimensions", 768)
 
     def whole(self, vectors: list[list[float]], tokens: list[int]) -> Json:
