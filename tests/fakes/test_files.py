@@ -154,6 +154,12 @@ def test_a_mistake_in_json(file, content, message):
         script_in(file(content, "script.json"))
 
 
+def test_the_keys_of_an_alias_count_towards_the_limit(file):
+    text = f"- json: [&a {{{'k' * 1000}: 1}}, &b [{'*a, ' * 300}], [{'*b, ' * 300}]]"
+    with pytest.raises(LoadError, match="over the limit .* aliases expanded"):
+        script_in(file(text))
+
+
 def test_a_file_that_is_missing_a_folder_or_too_large(file, monkeypatch):
     path = file("- Hello")
     with pytest.raises(LoadError, match="no such file; did you mean script.yaml"):

@@ -176,6 +176,7 @@ class DataFile:
             if not isinstance(key, yaml.ScalarEvent):
                 self.fail("a key must be text; quote text that starts with { or [", line)
             self.lines[*place, key.value] = line
+            self._grow(0, len(key.value), len(place))
             value = self._value(next(events), events, (*place, key.value))
             if in_braces and is_blank(value) and mapping:
                 last_key, last = next(reversed(mapping.items()))
