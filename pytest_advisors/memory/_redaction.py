@@ -49,5 +49,6 @@ def _value(value: Any, redact: Redact) -> Any:
     if isinstance(value, dict):
         return {key: _value(each, redact) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_value(each, redact) for each in value)
+        items = [_value(each, redact) for each in value]
+        return items if isinstance(value, list) else tuple(items)
     return redact(value) if isinstance(value, str) and value else value

@@ -1,6 +1,7 @@
 """Reasoning, providers' own blocks and failed tool results, through the memories."""
 
 import json
+from collections import namedtuple
 
 import pytest
 from hypothesis import given
@@ -92,3 +93,13 @@ def test_redaction_reaches_every_part(chat_memory, question, parts, stored):
     model = pa.FakeChatModel(Message(role="assistant", parts=parts))
     pa.ChatClient(model, [advisor]).call(question, conversation_id="c")
     assert chat_memory.get("c")[1] == Message(role="assistant", parts=stored)
+
+
+def test_redaction_reaches_into_a_named_tuple_in_metadata(chat_memory):
+    card = namedtuple("Card", "number year")("4111", 2030)
+    advisor = pa.MessageChatMemoryAdvisor(
+        chat_memory, redact=lambda text: text.replace("4111", "#")
+    )
+    question = Message.user("Hi", metadata={"card": card})
+    pa.ChatClient(pa.FakeChatModel("Hello"), [advisor]).call(question, conversation_id="c")
+    assert chat_memory.get("c")[0].metadata == {"card": ("#", 2030)}
