@@ -15,6 +15,7 @@ from pytest_advisors import (
     Query,
     SimpleLoggerAdvisor,
     ToolContext,
+    VectorStoreChatMemoryAdvisor,
     failure,
     logged_tool,
     reply,
@@ -103,3 +104,33 @@ def test_a_store_and_a_retriever_log_counts_and_hits(logged):
         f"FakeVectorStore.search response: {hits}",
         f"Retriever VectorStoreDocumentRetriever response: {hits}",
     ]
+
+
+class AsyncStore:
+    def __init__(self):
+        self.inner = FakeVectorStore()
+
+    async def add(self, documents):
+        self.inner.add(documents)
+
+    async def delete(self, **conditions):
+        return self.inner.delete(**conditions)
+
+    async def search(self, *arguments):
+        return self.inner.search(*arguments)
+
+
+def test_a_logged_async_store_still_stores_recalls_and_forgets(fake_model, logged):
+    store = AsyncStore()
+    advisor = VectorStoreChatMemoryAdvisor(LoggedVectorStore(store))
+    client = ChatClient(fake_model.script("Noted.", "Ada."), [advisor])
+
+    async def talk():
+        await client.acall("My name is Ada.", conversation_id="c")
+        await client.acall("What is my name?", conversation_id="c")
+        await client.aforget("c")
+
+    asyncio.run(talk())
+    assert "My name is Ada." in fake_model.prompts[1].system_text
+    assert store.inner.documents == []
+    assert re.fullmatch(r"AsyncStore.delete response .*: deleted 4", logged()[-1])

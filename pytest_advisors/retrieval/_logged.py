@@ -30,7 +30,7 @@ class LoggedVectorStore(VectorStore):
     """Logs what a store is given and asked, what it finds, and how long it takes.
 
     Args:
-        store: The store that does the work.
+        store: The store that does the work. If its methods are async, so are these.
         logger: Where the entries go, in place of the package's own logger.
         level: The level of the entries.
     """
@@ -44,28 +44,33 @@ class LoggedVectorStore(VectorStore):
 
     def add(self, documents: Iterable[Document]) -> None:
         added = as_documents(documents)
-        with self._log.step(f"{self._name}.add", lambda: f"{len(added)} documents") as report:
-            self._store.add(added)
-            report(lambda: f"added {len(added)}")
+        return self._log.call(
+            f"{self._name}.add",
+            lambda: f"{len(added)} documents",
+            lambda: self._store.add(added),
+            lambda _: f"added {len(added)}",
+        )
 
     def delete(
         self, *, ids: Iterable[str] | None = None, filter: Filter | str | None = None
     ) -> int | None:
         listed, _ = checked_deletion(ids, filter)
-        asked = f"{'any' if listed is None else len(listed)} ids, filter={filter!r}"
-        with self._log.step(f"{self._name}.delete", lambda: asked) as report:
-            deleted = self._store.delete(ids=listed, filter=filter)
-            report(lambda: f"deleted {'an unknown number' if deleted is None else deleted}")
-            return deleted
+        return self._log.call(
+            f"{self._name}.delete",
+            lambda: f"{'any' if listed is None else len(listed)} ids, filter={filter!r}",
+            lambda: self._store.delete(ids=listed, filter=filter),
+            lambda deleted: f"deleted {'an unknown number' if deleted is None else deleted}",
+        )
 
     def search(
         self, query: str, top_k: int = 4, threshold: float = 0.0, filter: Filter | str | None = None
     ) -> list[Document]:
-        asked = f"{query!r}, top_k={top_k}, threshold={threshold}, filter={filter!r}"
-        with self._log.step(f"{self._name}.search", lambda: asked) as report:
-            hits = self._store.search(query, top_k, threshold, filter)
-            report(lambda: _hits_entry(hits))
-            return hits
+        return self._log.call(
+            f"{self._name}.search",
+            lambda: f"{query!r}, top_k={top_k}, threshold={threshold}, filter={filter!r}",
+            lambda: self._store.search(query, top_k, threshold, filter),
+            _hits_entry,
+        )
 
 
 class LoggedRetriever(DocumentRetriever):
@@ -88,11 +93,10 @@ class LoggedRetriever(DocumentRetriever):
         self._log = Log(logger, level)
 
     def retrieve(self, query: Query) -> Hits:
-        hits: Hits = self._log.call(
+        return self._log.call(
             f"Retriever {name_of(self._retriever)}",
             lambda: repr(query.text),
             lambda: self._retriever.retrieve(query),
             _hits_entry,
             as_documents,
         )
-        return hits

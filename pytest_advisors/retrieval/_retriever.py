@@ -1,5 +1,6 @@
 """Queries, and the retrievers that answer them."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
@@ -128,7 +129,14 @@ def name_of(retriever: DocumentRetriever) -> str:
 
 def traced_search(store: VectorStore, search: Search) -> list[Document]:
     with step("search", type(store).__name__, search) as span:
-        span.output = hits = list(store.search(*search))  # type: ignore[arg-type]
+        found = store.search(*search)  # type: ignore[arg-type]
+        if inspect.iscoroutine(found):
+            found.close()
+            raise TypeError(
+                f"{span.name}.search is async, and retrieval takes a store with plain methods. "
+                "Give RetrievalAugmentationAdvisor an async function that searches it."
+            )
+        span.output = hits = list(found)
     return hits
 
 

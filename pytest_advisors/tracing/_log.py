@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pytest_advisors.values import _clock
 from pytest_advisors.values._parts import arguments_text
@@ -12,6 +12,8 @@ from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._transcript import transcript
 
 __tracebackhide__ = True
+
+T = TypeVar("T")
 
 LOGGER = logging.getLogger("pytest_advisors")
 
@@ -53,10 +55,10 @@ class Log:
         self,
         subject: str,
         given: Callable[[], str],
-        function: Callable[[], Any],
+        function: Callable[[], T],
         describe: Callable[[Any], str],
         convert: Callable[[Any], Any] = lambda result: result,
-    ) -> Any:
+    ) -> T:
         """Logs a function that may be plain or async, and stays whichever it is."""
 
         def finished(result: Any) -> Any:
@@ -72,8 +74,8 @@ class Log:
             report = step.enter_context(self.step(subject, given))
             result = function()
             if inspect.isawaitable(result):
-                return awaited(step.pop_all(), result)
-            return finished(result)
+                return cast(T, awaited(step.pop_all(), result))
+            return cast(T, finished(result))
 
 
 def prompt_entry(prompt: Prompt) -> str:

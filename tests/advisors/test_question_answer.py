@@ -180,3 +180,13 @@ def test_history_that_was_masked_since_is_not_searched_for(fake_model, chat_memo
     chain = [PromptChatMemoryAdvisor(chat_memory), Mask(), QuestionAnswerAdvisor(store, history=1)]
     ChatClient(fake_model.script("ok"), chain).call("Why?", conversation_id="c")
     assert store.searches[0].query == "Why?"
+
+
+def test_an_async_store_is_refused_with_the_way_to_use_it(fake_model, each_mode):
+    class AsyncStore:
+        async def search(self, *arguments):
+            return []
+
+    client = ChatClient(fake_model, [QuestionAnswerAdvisor(AsyncStore())])
+    with pytest.raises(TypeError, match="AsyncStore.search is async.*RetrievalAugmentationAdvisor"):
+        each_mode(client, "Hi")
