@@ -12,6 +12,7 @@ from pytest_advisors.values._errors import (
     JudgeError,
     OutputError,
     require_at_least,
+    require_either,
     require_fraction,
 )
 from pytest_advisors.values._requests import Request, Response, added_to_user, next_round
@@ -92,8 +93,7 @@ class LlmJudgeAdvisor(Advisor):
         super().__init__(order=order, name=name)
         require_fraction(threshold=threshold)
         require_at_least(0, max_refinements=max_refinements)
-        if on_unreadable not in ("raise", "accept"):
-            raise ValueError(f"on_unreadable must be 'raise' or 'accept'; got {on_unreadable!r}.")
+        require_either("raise", "accept", on_unreadable=on_unreadable)
         self.judge = judge
         self.threshold = threshold
         self.max_refinements = max_refinements

@@ -10,7 +10,7 @@ from pytest_advisors.tools._execution import as_text
 from pytest_advisors.values._errors import StoreError
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall
-from pytest_advisors.values._requests import CONVERSATION_ID, Request
+from pytest_advisors.values._requests import Request, conversation_of
 from pytest_advisors.values._storing import require_known_version
 from pytest_advisors.values._transcript import brief
 
@@ -132,8 +132,3 @@ class PausedRun:
                     f"The run cannot resume: there is no function for {brief(call)}. Pass the "
                     f"tools that it began with, or give the result with answer({call.id!r}, ...)."
                 )
-
-
-def conversation_of(request: Request) -> str | None:
-    conversation = request.context.get(CONVERSATION_ID)
-    return None if conversation is None else str(conversation)

@@ -15,7 +15,7 @@ from pytest_advisors.retrieval._retriever import (
     retrieve,
 )
 from pytest_advisors.retrieval._vector_store import VectorStore
-from pytest_advisors.values._errors import require_at_least
+from pytest_advisors.values._errors import require_at_least, require_either
 from pytest_advisors.values._requests import Request, Response, added_to_system
 from pytest_advisors.values._templates import Filled, Template
 
@@ -55,13 +55,12 @@ class QuestionAnswerAdvisor(Advisor):
     ) -> None:
         super().__init__(order=order, name=name)
         require_at_least(0, history=history)
+        require_either("user", "system", into=into)
         if into == "user":
             self._template = Template(template or QUESTION_TEMPLATE, "question", "documents")
-        elif into == "system":
+        else:
             template = template or DOCUMENTS_TEMPLATE
             self._template = Template(template, "documents", optional=("question",))
-        else:
-            raise ValueError(f"into must be 'user' or 'system'; got {into!r}.")
         self._retriever = VectorStoreDocumentRetriever(store, top_k, threshold, filter)
         self._into = into
         self._history = history

@@ -7,9 +7,14 @@ from pytest_advisors.tracing._log import LOGGER
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.usage._store import UsageStore
 from pytest_advisors.usage._unreported import unreported_usage
-from pytest_advisors.values._errors import NEVER_RECOVERED
+from pytest_advisors.values._errors import NEVER_RECOVERED, require_either
 from pytest_advisors.values._messages import Usage
-from pytest_advisors.values._requests import CONVERSATION_ID, USER_ID, Request, Response
+from pytest_advisors.values._requests import (
+    USER_ID,
+    Request,
+    Response,
+    conversation_of,
+)
 
 __tracebackhide__ = True
 
@@ -42,8 +47,7 @@ class TokenUsageAdvisor(Advisor):
         super().__init__(order=order, name=name)
         if not hasattr(store, "record"):
             raise TypeError(f"Expected a UsageStore, such as InMemoryUsageStore(); got {store!r}.")
-        if on_error not in ("raise", "log"):
-            raise ValueError(f"on_error must be 'raise' or 'log'; got {on_error!r}.")
+        require_either("raise", "log", on_error=on_error)
         self.store = store
         self._on_error = on_error
 
@@ -79,14 +83,10 @@ class TokenUsageAdvisor(Advisor):
         await asyncio.shield(task)
 
     async def _write(self, chain: Chain, request: Request, usage: Usage, failed: bool) -> None:
-        user, conversation = request.context.get(USER_ID), request.context.get(CONVERSATION_ID)
+        user = request.context.get(USER_ID)
+        user_id = "anonymous" if user is None else str(user)
         try:
-            await chain.run(
-                self.store.record,
-                "anonymous" if user is None else str(user),
-                usage,
-                None if conversation is None else str(conversation),
-            )
+            await chain.run(self.store.record, user_id, usage, conversation_of(request))
         except Exception as error:
             # After a failure, the run's own error is the one that the caller needs.
             if not failed and (self._on_error == "raise" or isinstance(error, NEVER_RECOVERED)):

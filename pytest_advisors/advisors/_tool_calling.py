@@ -1,10 +1,10 @@
-from pytest_advisors.advisors._paused_run import RESUMED, PausedRun, conversation_of
+from pytest_advisors.advisors._paused_run import RESUMED, PausedRun
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.tools._round import Round
 from pytest_advisors.values._errors import ToolLoopLimit, require_at_least
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._requests import Request, Response, next_round
+from pytest_advisors.values._requests import Request, Response, conversation_of, next_round
 from pytest_advisors.values._tool import Tools, kept_tools
 from pytest_advisors.values._transcript import brief
 

@@ -11,6 +11,7 @@ from pytest_advisors.retrieval._retriever import MEMORY_KEY
 from pytest_advisors.retrieval._vector_store import VectorStore, checked_search
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._documents import Document
+from pytest_advisors.values._errors import require_either
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import USER_ID, Request, Response, added_to_system
 from pytest_advisors.values._templates import Template
@@ -58,8 +59,7 @@ class VectorStoreChatMemoryAdvisor(MemoryAdvisor):
         order: int | None = None,
         name: str | None = None,
     ) -> None:
-        if across not in ("conversation", "user"):
-            raise ValueError(f"across must be 'conversation' or 'user'; got {across!r}.")
+        require_either("conversation", "user", across=across)
         super().__init__(scope, redact, order, name)
         self.store = store
         self._search = checked_search("", top_k, threshold, None)

@@ -239,10 +239,9 @@ class Chain:
             chosen = max(reversed(self._finished), key=lambda each: each.likeness_to(response))
         attempt.on_success = chosen.on_success + self._on_success if chosen else self._on_success
         if response and response.message.tool_calls:
-            inside = chosen.kept.items() if chosen else ()
-            attempt.kept = {at: state for at, state in inside if at > self._depth} | {
-                **self._keeping
-            }
+            kept = chosen.kept.items() if chosen else ()
+            inside = {at: state for at, state in kept if at > self._depth}
+            attempt.kept = {**inside, **self._keeping}
         elif response:
             attempt.kept = Attempt.kept
 

@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from pytest_advisors.engine._model import ChatModel, aclosing, checked_model, closing
-from pytest_advisors.tracing._log import Log, prompt_entry, response_entry
+from pytest_advisors.tracing._log import Log, Report, prompt_entry, response_entry
 from pytest_advisors.values._chunks import Chunk, Joiner
 from pytest_advisors.values._requests import Prompt, Response
 
@@ -29,13 +29,13 @@ class LoggedChatModel(ChatModel):
         self.name = model.name
 
     def call(self, prompt: Prompt) -> Response:
-        with self._log.step(f"Model {self.name}", lambda: prompt_entry(prompt)) as report:
+        with self._step(prompt) as report:
             response = self._model.call(prompt)
             report(lambda: response_entry(response))
             return response
 
     async def acall(self, prompt: Prompt) -> Response:
-        with self._log.step(f"Model {self.name}", lambda: prompt_entry(prompt)) as report:
+        with self._step(prompt) as report:
             response = await self._model.acall(prompt)
             report(lambda: response_entry(response))
             return response
@@ -55,6 +55,9 @@ class LoggedChatModel(ChatModel):
 
     @contextmanager
     def _joining(self, prompt: Prompt) -> Iterator[Joiner]:
-        with self._log.step(f"Model {self.name}", lambda: prompt_entry(prompt)) as report:
+        with self._step(prompt) as report:
             yield (joiner := Joiner())
             report(lambda: response_entry(joiner.response()))
+
+    def _step(self, prompt: Prompt) -> AbstractContextManager[Report]:
+        return self._log.step(f"Model {self.name}", lambda: prompt_entry(prompt))

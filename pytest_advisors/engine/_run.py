@@ -1,8 +1,8 @@
 """A request, ready to run: its model, its layers and its mode."""
 
 import warnings
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from pytest_advisors.engine._advisor import Advisor
@@ -10,6 +10,7 @@ from pytest_advisors.engine._attempt import OnSuccess
 from pytest_advisors.engine._model import ChatModel, checked_model
 from pytest_advisors.engine._stepping import resolved
 from pytest_advisors.tracing._evidence import report
+from pytest_advisors.tracing._listeners import registered
 from pytest_advisors.values._call_arguments import Input, build_request
 from pytest_advisors.values._output import Shape, with_output
 from pytest_advisors.values._requests import Request, Response
@@ -36,14 +37,9 @@ Transform: TypeAlias = Callable[[tuple[Layer, ...]], tuple[Layer, ...]]
 _transforms: list[Transform] = []
 
 
-@contextmanager
-def transforming(transform: Transform) -> Iterator[None]:
+def transforming(transform: Transform) -> AbstractContextManager[None]:
     """Lets `transform` change the layers of every run, on any thread, before it starts."""
-    _transforms.append(transform)
-    try:
-        yield
-    finally:
-        _transforms.remove(transform)
+    return registered(_transforms, transform)
 
 
 def transformed_names(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 
 from pytest_advisors.integrations._connections import Connections, Source
 from pytest_advisors.values._errors import StoreError
-from pytest_advisors.values._storing import MAYBE_STORED
+from pytest_advisors.values._storing import fate_of_write
 
 __tracebackhide__ = True
 
@@ -53,8 +53,7 @@ class SqlStore:
             place = self._connections.url.set(query={}).render_as_string(hide_password=True)
             raise StoreError(
                 f"{type(self).__name__} cannot use table {self._table.name} at {place}: {cause}. "
-                + (MAYBE_STORED if in_doubt else "No partial write was kept.")
-                + " Check that the database is up and has this schema."
+                f"{fate_of_write(in_doubt)} Check that the database is up and has this schema."
             ) from getattr(error, "orig", error)
 
     def _lock(self, connection: sa.Connection, key: str) -> None:

@@ -11,7 +11,7 @@ import redis
 from redis.exceptions import AskError, ClusterCrossSlotError
 
 from pytest_advisors.values._errors import StoreError
-from pytest_advisors.values._storing import MAYBE_STORED
+from pytest_advisors.values._storing import fate_of_write
 
 __tracebackhide__ = True
 
@@ -96,7 +96,6 @@ class RedisStore:
             error.args = (str(error).rpartition(" of pipeline caused error: ")[2],)
         return StoreError(
             f"{type(self).__name__} cannot use Redis: {str(error).rstrip('.')}. "
-            + (MAYBE_STORED if in_doubt else "No partial write was kept.")
-            + " Check that the server is up."
+            f"{fate_of_write(in_doubt)} Check that the server is up."
             + (f" {_NO_CLUSTER}" if isinstance(error, AskError | ClusterCrossSlotError) else "")
         )

@@ -85,17 +85,13 @@ class SdkChatModel(ChatModel):
 
     def call(self, prompt: Prompt) -> Response:
         with self._as_model_errors():
-            answer = self._send(self._sync(), prompt)
-            with self._understanding(answer):
-                return self._codec.reader().response(_plain(answer))
+            return self._response_in(self._send(self._sync(), prompt))
 
     async def acall(self, prompt: Prompt) -> Response:
         if (client := await self._async()) is None:
             return await super().acall(prompt)
         with self._as_model_errors():
-            answer = await self._send(client, prompt)
-            with self._understanding(answer):
-                return self._codec.reader().response(_plain(answer))
+            return self._response_in(await self._send(client, prompt))
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
         with self._as_model_errors(), self._send(self._sync(), prompt, stream=True) as events:
@@ -179,6 +175,10 @@ class SdkChatModel(ChatModel):
             self._by_loop[loop] = client, _closer(client, self._by_loop)
             await anext(self._by_loop[loop][1])
         return self._by_loop[loop][0]
+
+    def _response_in(self, answer: object) -> Response:
+        with self._understanding(answer):
+            return self._codec.reader().response(_plain(answer))
 
     def _chunks_in(self, reader: Reader, event: object) -> list[Chunk]:
         with self._understanding(event):

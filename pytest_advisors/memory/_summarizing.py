@@ -21,6 +21,7 @@ from pytest_advisors.values._conversation import (
 )
 from pytest_advisors.values._errors import NEVER_RECOVERED, ModelError, require_at_least
 from pytest_advisors.values._messages import Message, as_messages
+from pytest_advisors.values._requests import last_user_index
 from pytest_advisors.values._templates import Template
 from pytest_advisors.values._value import FrozenDict
 from pytest_advisors.values._words import WordList
@@ -117,9 +118,8 @@ class SummarizingChatMemory(StoredMemory):
         dialogue = [each for each in stored if each.role != "system"]
         if not asked and len(self._within(dialogue, share=1)) == len(dialogue):
             return []
-        starts = [index for index, each in enumerate(dialogue) if each.role == "user"]
         # The newest turn always stays: the user's next words refer to it.
-        cut = starts[-1] if starts else 0
+        cut = last_user_index(dialogue) or 0
         if not asked:
             cut = min(cut, len(dialogue) - len(self._within(dialogue, share=2)))
         places = [index for index, each in enumerate(stored) if each.role != "system"]

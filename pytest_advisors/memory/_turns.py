@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import TypeAlias
 
 from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import last_user_index
 
 Size: TypeAlias = Callable[[Message], int]
 
@@ -58,10 +59,10 @@ def fitting_turns(
 def unfinished_turn(messages: Sequence[Message]) -> list[Message]:
     """The last turn if it still waits for its answer, or else nothing."""
     dialogue = [each for each in messages if each.role != "system"]
-    starts = [index for index, each in enumerate(dialogue) if each.role == "user"]
-    if not starts or (dialogue[-1].role == "assistant" and not dialogue[-1].tool_calls):
+    start = last_user_index(dialogue)
+    if start is None or (dialogue[-1].role == "assistant" and not dialogue[-1].tool_calls):
         return []
-    return dialogue[starts[-1] :]
+    return dialogue[start:]
 
 
 def is_empty_reply(message: Message) -> bool:

@@ -8,6 +8,7 @@ from pytest_advisors.retrieval._filter import Filter, as_filter
 from pytest_advisors.values._documents import Document
 from pytest_advisors.values._errors import require_at_least, require_fraction
 from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._value import one_or_many
 
 __tracebackhide__ = True
 
@@ -43,7 +44,7 @@ def checked_deletion(
         raise ValueError(
             "delete needs ids= or filter=, so that it cannot empty a store by mistake."
         )
-    return None if ids is None else [ids] if isinstance(ids, str) else list(ids), condition
+    return None if ids is None else list(one_or_many(ids, str)), condition
 
 
 class VectorStore(ABC):

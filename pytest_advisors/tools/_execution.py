@@ -2,9 +2,9 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from typing import Any
 
@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.engine._stepping import finish, raise_if_loop_needed, resolved
+from pytest_advisors.tracing._listeners import registered
 from pytest_advisors.tracing._log import LOGGER
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._errors import NEVER_RECOVERED, ToolError
@@ -26,14 +27,9 @@ __tracebackhide__ = True
 _replacements: list[Callable[[Tool], Tool]] = []
 
 
-@contextmanager
-def replacing_tools(replace: Callable[[Tool], Tool]) -> Iterator[None]:
+def replacing_tools(replace: Callable[[Tool], Tool]) -> AbstractContextManager[None]:
     """Runs `replace(tool)` in the place of every tool, on any thread."""
-    _replacements.append(replace)
-    try:
-        yield
-    finally:
-        _replacements.remove(replace)
+    return registered(_replacements, replace)
 
 
 def in_place_of(tool: Tool) -> Tool:

@@ -3,12 +3,14 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Self, TypeVar
 
 if TYPE_CHECKING:
     from pytest_advisors.checks.audit._report import Audit
     from pytest_advisors.tracing._trace import Trace
+
+T = TypeVar("T")
 
 _SECONDS_BEFORE_PROGRESS = 1
 
@@ -26,13 +28,18 @@ progress_displays: list[Callable[[str], None]] = [_on_terminal]
 
 
 @contextmanager
-def observing(observer: "Callable[[Trace], None]") -> Iterator[None]:
-    """Gives `observer` the trace of every run that starts, on any thread."""
-    observers.append(observer)
+def registered(registry: list[T], item: T) -> Iterator[None]:
+    """Keeps the item in a list that all threads read, until the block ends."""
+    registry.append(item)
     try:
         yield
     finally:
-        observers.remove(observer)
+        registry.remove(item)
+
+
+def observing(observer: "Callable[[Trace], None]") -> AbstractContextManager[None]:
+    """Gives `observer` the trace of every run that starts, on any thread."""
+    return registered(observers, observer)
 
 
 class Progress:

@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from pytest_advisors.values import _clock
 from pytest_advisors.values._parts import arguments_text
@@ -14,6 +14,7 @@ from pytest_advisors.values._transcript import transcript
 __tracebackhide__ = True
 
 T = TypeVar("T")
+Report: TypeAlias = Callable[[Callable[[], str]], None]
 
 LOGGER = logging.getLogger("pytest_advisors")
 
@@ -24,9 +25,7 @@ class Log:
         self._level = level
 
     @contextmanager
-    def step(
-        self, subject: str, given: Callable[[], str]
-    ) -> Iterator[Callable[[Callable[[], str]], None]]:
+    def step(self, subject: str, given: Callable[[], str]) -> Iterator[Report]:
         """Logs what a step is given, then its error or the result that the body reports.
 
         Both are functions, so that nothing is formatted while the level is off.

@@ -132,3 +132,9 @@ def require_fraction(**values: float) -> None:
     for name, value in values.items():
         if not 0 <= value <= 1:
             raise ValueError(f"{name} must be between 0 and 1; got {value!r}.")
+
+
+def require_either(one: str, other: str, **values: str) -> None:
+    for name, value in values.items():
+        if value not in (one, other):
+            raise ValueError(f"{name} must be {one!r} or {other!r}; got {value!r}.")

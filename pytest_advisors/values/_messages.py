@@ -40,7 +40,6 @@ class Message(Value):
     metadata: Copied = EMPTY
     reasoning: str = if_set("")
     is_error: bool = if_set(False)
-    """Whether this tool result reports a failure."""
     parts: tuple[Part, ...] = Field(default=(), exclude_if=is_usual)
 
     if TYPE_CHECKING:
@@ -157,9 +156,7 @@ class Usage(Record, kw_only=False):
     completion_tokens: int = 0
     total_tokens: int = 0
     cached_tokens: int = if_set(0)
-    """The part of `prompt_tokens` that the provider read from its cache."""
     reasoning_tokens: int = if_set(0)
-    """The part of `completion_tokens` that went on reasoning."""
 
     def model_post_init(self, context: Any) -> None:
         if not self.total_tokens:

@@ -1,6 +1,6 @@
 """What travels through a chain: a prompt in a request, and a response."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 from pydantic import Field
@@ -56,7 +56,7 @@ class Prompt(Value):
         return next((each.text for each in self.messages if each.role == "system"), "")
 
 
-def last_user_index(messages: tuple[Message, ...]) -> int | None:
+def last_user_index(messages: Sequence[Message]) -> int | None:
     for index in range(len(messages) - 1, -1, -1):
         if messages[index].role == "user":
             return index
@@ -133,10 +133,10 @@ class Response(Value, Generic[Output]):
         usage: The tokens spent, if they are known.
         finish_reason: Why it ended, such as "stop" or "length".
         context: The values that advisors hand back to the caller.
-        output: The reply read as the shape that was asked for.
-        request: The request as whoever answered got it.
-        trace: What ran.
-        paused: The run so far, if tool calls wait for the caller.
+        output: The reply read as the shape that `output=` named. It is None for a refusal.
+        request: The request as the model, or the advisor that answered, got it.
+        trace: What ran. The client sets it once the chain has finished.
+        paused: The run so far, if it stopped at tool calls that wait for the caller.
     """
 
     message: Message
@@ -144,13 +144,9 @@ class Response(Value, Generic[Output]):
     finish_reason: str | None = None
     context: ReadOnly = EMPTY
     output: Output = None  # type: ignore[assignment]
-    """The reply read as the shape that `output=` named. It is None for a refusal."""
     request: Request | None = Field(default=None, exclude=True, repr=False)
-    """The request as the model, or the advisor that answered, got it."""
     trace: Trace = Field(default=None, exclude=True, repr=False)  # type: ignore[assignment]
-    """What ran. The client sets it once the chain has finished."""
     paused: PausedRun | None = Field(default=None, exclude=True, repr=False)
-    """The run so far, if it stopped at tool calls that wait for the caller."""
 
     def _compared(self) -> tuple[object, ...]:
         return self.message, self.usage, self.finish_reason, self.context, self.output
@@ -179,6 +175,11 @@ class Response(Value, Generic[Output]):
     def with_context(self, /, **values: Any) -> Self:
         """A copy with these context `values` set, and the others kept."""
         return self._with(context=FrozenDict(self.context, **values))
+
+
+def conversation_of(request: Request) -> str | None:
+    conversation = request.context.get(CONVERSATION_ID)
+    return None if conversation is None else str(conversation)
 
 
 def finish_reason_of(response: Response) -> str:

@@ -6,7 +6,12 @@ from pytest_advisors.values._errors import StoreError
 
 __tracebackhide__ = True
 
-MAYBE_STORED = "The write may have been stored: look before you repeat it."
+
+def fate_of_write(in_doubt: bool) -> str:
+    """What the error of a failed write may claim."""
+    if in_doubt:
+        return "The write may have been stored: look before you repeat it."
+    return "No partial write was kept."
 
 
 def require_known_version(what: str, found: object, known: int) -> None:

@@ -54,7 +54,7 @@ class Tool(Value):
         return_direct: Makes its result the answer, with no further model call.
         needs_approval: Whether the run pauses before a call. See `tool`.
         function: What runs.
-        bind: Turns the model's arguments and the context into the function's.
+        bind: Turns the model's arguments and the context into the function's keyword arguments.
     """
 
     name: str
@@ -66,7 +66,6 @@ class Tool(Value):
     needs_approval: NeedsApproval = Field(default=False, exclude=True, repr=False)
     function: Callable[..., Any] | None = Field(default=None, exclude=True, repr=False)
     bind: Binder = Field(default=_unchecked, exclude=True, repr=False)
-    """Turns the model's arguments and the context into the function's keyword arguments."""
 
     def _compared(self) -> tuple[object, ...]:
         return self.name, self.description, self.parameters
@@ -170,9 +169,8 @@ def tool(
 
 
 def _takes_self(function: Callable[..., Any]) -> bool:
-    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
-        "self"
-    ]
+    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else ()
+    return next(iter(parameters), None) == "self"
 
 
 def checked_tool_name(name: str) -> str:

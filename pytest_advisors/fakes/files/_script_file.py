@@ -2,7 +2,6 @@
 
 import json
 import re
-from base64 import b64decode
 from dataclasses import replace
 from os import PathLike
 from typing import Annotated, Any, Self
@@ -21,6 +20,7 @@ from pytest_advisors.fakes.files._entries import (
     as_text,
     validated,
 )
+from pytest_advisors.values._data_urls import media_from_base64
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._messages import Message, Usage
 from pytest_advisors.values._parts import Opaque, Part, Reasoning, ToolCall, media_from_json
@@ -53,7 +53,7 @@ class _Media(Entry):
         if (self.data is None) == (self.url is None):
             raise ValueError("media needs either data or url")
         try:
-            b64decode("".join((self.data or "").split()), validate=True)
+            media_from_base64(self.mime_type, self.data or "")
         except ValueError:
             raise ValueError("media's data must be base64") from None
         return self
