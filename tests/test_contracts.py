@@ -1,5 +1,7 @@
 import os
+import threading
 import warnings
+from contextlib import ExitStack
 
 import pytest
 
@@ -76,16 +78,62 @@ def test_faulty_stores_fail_their_contracts(run):
     )
 
 
-def test_a_store_that_does_not_survive_a_fork_fails_its_contract():
-    class OneConnection(pa.InMemoryChatMemoryRepository):
-        process = os.getpid()
+PARENT = os.getpid()
 
-        def load(self, conversation_id):
-            return super().load(conversation_id if os.getpid() == self.process else "parent")
 
-    contract = contracts.ChatMemoryRepositoryContract()
+class SharedConversations(pa.InMemoryChatMemoryRepository):
+    def load(self, conversation_id):
+        return super().load(conversation_id if os.getpid() == PARENT else "parent")
+
+
+class SharedHits(pa.FakeVectorStore):
+    def search(self, query, top_k=4, threshold=0.0, filter=None):
+        return super().search(query, top_k, threshold, filter if os.getpid() == PARENT else None)
+
+
+class SharedCounts(pa.InMemoryUsageStore):
+    def total(self, user_id, *others):
+        return super().total(user_id if os.getpid() == PARENT else "parent", *others)
+
+
+@pytest.mark.parametrize(
+    ("contract_test", "make_store"),
+    [
+        (
+            contracts.ChatMemoryRepositoryContract().test_forked_workers_get_their_own_conversations,
+            SharedConversations,
+        ),
+        (
+            contracts.VectorStoreContract().test_forked_workers_get_their_own_hits,
+            lambda: SharedHits(contracts._DOCUMENTS),
+        ),
+        (contracts.UsageStoreContract().test_forked_workers_get_their_own_counts, SharedCounts),
+    ],
+    ids=["conversations", "hits", "counts"],
+)
+def test_a_store_that_does_not_survive_a_fork_fails_its_contract(contract_test, make_store):
     with (
         warnings.catch_warnings(action="ignore"),
         pytest.raises(pytest.fail.Exception, match="getpid"),
     ):
-        contract.test_forked_workers_get_their_own_conversations(OneConnection())
+        contract_test(make_store())
+
+
+def test_a_store_whose_writers_deadlock_fails_its_contract():
+    rows = {f"{number:02}": threading.Lock() for number in range(100)}
+    both_hold_a_row = threading.Barrier(2, timeout=10)
+
+    class LocksInTheOrderGiven(pa.FakeVectorStore):
+        def add(self, documents):
+            with ExitStack() as transaction:
+                for place, document in enumerate(documents):
+                    if not rows[document.id].acquire(blocking=False):
+                        raise pa.StoreError("deadlock detected")
+                    transaction.callback(rows[document.id].release)
+                    if place == 0 and self.documents:
+                        both_hold_a_row.wait()
+                super().add(documents)
+
+    contract = contracts.VectorStoreContract()
+    with pytest.raises(pa.StoreError, match="deadlock"):
+        contract.test_writers_at_once_may_name_the_same_documents(LocksInTheOrderGiven())
