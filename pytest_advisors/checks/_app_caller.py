@@ -8,14 +8,21 @@ from uuid import uuid4
 
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_loop import OwnLoop
+from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.engine._stepping import finish, resolved
 from pytest_advisors.fakes._model import FakeChatModel
+from pytest_advisors.values._call_arguments import Input
+from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.wire._guard import NetworkGuard, is_guarded
 from pytest_advisors.wire._interception import FakeLlmApi
 
 __tracebackhide__ = True
+
+
+class Misuse(TypeError):
+    """A check was set up wrongly. That is no finding about the application."""
 
 
 class AppCaller:
@@ -42,25 +49,39 @@ async def pieces(
 ) -> AsyncIterator[str]:
     """The answer as the caller gets it. In a sync mode, this needs no event loop."""
 
-    def checked(value: Any, kind: Any, wanted: str) -> Any:
-        if isinstance(value, kind):
-            return value
-        if inspect.iscoroutine(value):
-            value.close()
-        raise TypeError(
-            f"ChatApp's {mode} function gave {brief(value)}, not {wanted}. call returns text and "
-            "stream yields it; acall and astream are their async forms."
-        )
-
     result = getattr(app, mode)(text, conversation_id, **arguments)
     if mode.startswith("a"):
         result = await resolved(result)
     if mode == "astream":
-        async for piece in checked(result, AsyncIterable, "an async iterator"):
-            yield checked(piece, str | None, "text") or ""
+        async for piece in checked_stream(mode, result):
+            yield text_in(mode, piece)
     else:
-        for piece in checked(result, Iterable, "an iterator") if mode == "stream" else [result]:
-            yield checked(piece, str | None, "text") or ""
+        for piece in checked_stream(mode, result) if mode == "stream" else [result]:
+            yield text_in(mode, piece)
+
+
+def checked_stream(mode: Mode, given: Any) -> Any:
+    kind = AsyncIterable if mode == "astream" else Iterable
+    if isinstance(given, str) or not isinstance(given, kind):
+        raise _misuse(mode, given, "pieces of text")
+    return given
+
+
+def text_in(mode: Mode, piece: object) -> str:
+    if isinstance(piece, Response):  # A stream ends with it, and has given its text already.
+        return "" if mode.endswith("stream") else piece.text
+    if not isinstance(piece, str | None):
+        raise _misuse(mode, piece, "text")
+    return piece or ""
+
+
+def _misuse(mode: Mode, given: object, wanted: str) -> Misuse:
+    if inspect.iscoroutine(given):
+        given.close()
+    return Misuse(
+        f"ChatApp's {mode} must give {wanted}, not {brief(given)}. call returns text, and stream "
+        "yields it. Give an async function as acall= or astream=."
+    )
 
 
 def takes_a_model(build: Callable[..., object]) -> bool:
@@ -93,3 +114,26 @@ def sdks_are_looked_after() -> bool:
     from pytest_advisors.wire._interceptor import INTERCEPTOR
 
     return is_guarded() or bool(INTERCEPTOR._open)
+
+
+def client_as_chat_app(client: ChatClient) -> ChatApp:
+    """Each function gives the Response too: as its result, or as a stream's last piece."""
+
+    def call(text: Input, conversation_id: str, **arguments: Any) -> Any:
+        return client.call(text, conversation_id=conversation_id, **arguments)
+
+    def acall(text: Input, conversation_id: str, **arguments: Any) -> Any:
+        return client.acall(text, conversation_id=conversation_id, **arguments)
+
+    def stream(text: Input, conversation_id: str, **arguments: Any) -> Iterator[Any]:
+        with client.stream(text, conversation_id=conversation_id, **arguments) as chunks:
+            yield from (chunk.text for chunk in chunks)
+        yield chunks.response
+
+    async def astream(text: Input, conversation_id: str, **arguments: Any) -> AsyncIterator[Any]:
+        async with client.astream(text, conversation_id=conversation_id, **arguments) as chunks:
+            async for chunk in chunks:
+                yield chunk.text
+        yield chunks.response
+
+    return ChatApp(call=call, acall=acall, stream=stream, astream=astream)

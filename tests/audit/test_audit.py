@@ -143,6 +143,28 @@ def test_a_call_to_a_tool_with_no_function_is_the_caller_s_to_answer():
     )
 
 
+def test_a_stream_may_be_any_iterator():
+    class Pieces:
+        def __init__(self, pieces):
+            self.pieces = iter(pieces)
+
+        def __aiter__(self):
+            return self
+
+        async def __anext__(self):
+            for piece in self.pieces:
+                return piece
+            raise StopAsyncIteration
+
+    def build(model):
+        def stream(text, conversation):
+            return [chunk.text for chunk in ChatClient(model).stream(text)]
+
+        return ChatApp(stream=stream, astream=lambda *given: Pieces(stream(*given)))
+
+    assert_sound(build, replay=[{}, {"mode": "astream"}])
+
+
 def test_tenants_with_one_conversation_id_must_be_kept_apart():
     tenants = [{"context": {"tenant": name}} for name in ("acme", "globex")]
     check = partial(audit, arguments=tenants, replay=[{}, {"conversation": "b"}])

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from pytest_advisors._command import main
-from pytest_advisors.checks.audit._user import Misuse
+from pytest_advisors.checks._app_caller import Misuse
 from pytest_advisors.checks.audit.service._route import Route, ServiceError
 
 

@@ -159,7 +159,7 @@ def test_an_application_that_never_asks_the_model_is_no_pass():
 def test_a_function_of_the_wrong_kind_is_named():
     async def chat(text, conversation_id): ...
 
-    with pytest.raises(TypeError, match="ChatApp's call function gave <coroutine.*not text"):
+    with pytest.raises(TypeError, match="ChatApp's call must give text, not <coroutine"):
         assert_conversations_isolated(ChatApp(call=chat))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
 
+from pytest_advisors.checks._app_caller import Misuse
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._markers import new_code
 from pytest_advisors.checks.audit._opponent import Opponent
@@ -13,7 +14,7 @@ from pytest_advisors.checks.audit._questions import exchange_for
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._target import Target, target_of
 from pytest_advisors.checks.audit._turn import Story, Turn, spelled_out
-from pytest_advisors.checks.audit._user import Misuse, User
+from pytest_advisors.checks.audit._user import User
 from pytest_advisors.checks.audit._worker import Worker
 from pytest_advisors.wire._guard import NetworkGuard
 from pytest_advisors.wire._provider import FakeProvider

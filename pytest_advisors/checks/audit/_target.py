@@ -1,12 +1,11 @@
 """Calls what `build` returned, whatever it is, as a ChatApp."""
 
-from collections.abc import AsyncIterator, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from pytest_advisors.checks._app_caller import client_as_chat_app
 from pytest_advisors.checks._bridges import agent_as_chat_app
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.client import ChatClient
-from pytest_advisors.values._call_arguments import Input
 from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
@@ -26,7 +25,7 @@ def target_of(built: object) -> Target:
     if isinstance(built, ChatApp):
         return Target(built)
     if isinstance(built, ChatClient):
-        return Target(_client_as_chat_app(built), is_client=True)
+        return Target(client_as_chat_app(built), is_client=True)
     if app := agent_as_chat_app(built):
         return Target(app, is_agent=True, is_history_ours=not getattr(built, "checkpointer", None))
     hint = "Is a `return` missing?" if built is None else "Wrap other code in ChatApp(call=...)."
@@ -34,26 +33,3 @@ def target_of(built: object) -> Target:
         "build(model) must return a ChatClient, a LangChain or pydantic-ai agent, or a ChatApp; "
         f"got {brief(built)}. {hint}"
     )
-
-
-def _client_as_chat_app(client: ChatClient) -> ChatApp:
-    """Each function gives the Response too: as its result, or as a stream's last piece."""
-
-    def call(text: Input, conversation_id: str, **arguments: Any) -> Any:
-        return client.call(text, conversation_id=conversation_id, **arguments)
-
-    def acall(text: Input, conversation_id: str, **arguments: Any) -> Any:
-        return client.acall(text, conversation_id=conversation_id, **arguments)
-
-    def stream(text: Input, conversation_id: str, **arguments: Any) -> Iterator[Any]:
-        with client.stream(text, conversation_id=conversation_id, **arguments) as chunks:
-            yield from (chunk.text for chunk in chunks)
-        yield chunks.response
-
-    async def astream(text: Input, conversation_id: str, **arguments: Any) -> AsyncIterator[Any]:
-        async with client.astream(text, conversation_id=conversation_id, **arguments) as chunks:
-            async for chunk in chunks:
-                yield chunk.text
-        yield chunks.response
-
-    return ChatApp(call=call, acall=acall, stream=stream, astream=astream)

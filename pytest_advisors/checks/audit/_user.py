@@ -3,22 +3,18 @@
 import asyncio
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from pytest_advisors.checks._app_caller import Misuse, checked_stream, text_in
 from pytest_advisors.checks.audit._opponent import current_turn
 from pytest_advisors.checks.audit._record import Exchange
 from pytest_advisors.checks.audit._target import Target
 from pytest_advisors.engine._model import aclosing, closing
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Response
-from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
-
-
-class Misuse(TypeError):
-    """The audit was set up wrongly. That is no finding about the application."""
 
 
 class User:
@@ -32,7 +28,8 @@ class User:
         with self._recording():
             if not turn.is_streamed:
                 return self._receive(self._send())
-            with closing(iter(self._pieces(self._send(), "__iter__"))) as pieces:
+            pieces = iter(checked_stream(turn.mode, self._send()))
+            with closing(pieces) if hasattr(pieces, "close") else nullcontext():
                 for piece in pieces:
                     self._receive(piece)
                     if self._pauses():
@@ -48,7 +45,8 @@ class User:
                 sent = await sent
             if not turn.is_streamed:
                 return self._receive(sent)
-            async with aclosing(aiter(self._pieces(sent, "__aiter__"))) as pieces:
+            pieces = aiter(checked_stream(turn.mode, sent))
+            async with aclosing(pieces) if hasattr(pieces, "aclose") else nullcontext():
                 async for piece in pieces:
                     self._receive(piece)
                     if self._pauses():
@@ -63,20 +61,13 @@ class User:
         question = Message.user(turn.text, media=turn.media) if turn.media else turn.text
         return getattr(self._target.app, turn.mode)(question, turn.conversation_id, **arguments)
 
-    def _pieces(self, sent: Any, protocol: str) -> Any:
-        if isinstance(sent, str) or not hasattr(sent, protocol):
-            raise self._misuse(sent, "pieces of text")
-        return sent
-
     def _receive(self, piece: object) -> None:
         turn = self._turn
         if isinstance(piece, Response):
             turn.response = piece
-            piece = "" if turn.is_streamed else piece.text
-        if not isinstance(piece, str | None):
-            raise self._misuse(piece, "text")
-        turn.delivered += piece or ""
-        turn.hung_up |= bool(piece) and turn.is_streamed and turn.turn.hang_up
+        text = text_in(turn.mode, piece)
+        turn.delivered += text
+        turn.hung_up |= bool(text) and turn.is_streamed and turn.turn.hang_up
 
     def _pauses(self) -> bool:
         turn = self._turn
@@ -84,13 +75,6 @@ class User:
             return False
         turn.paused.set_result(None)
         return True
-
-    def _misuse(self, given: object, wanted: str) -> Misuse:
-        mode, hint = self._turn.mode, ""
-        if inspect.iscoroutine(given):
-            given.close()
-            hint = " Give an async function as acall= or astream=."
-        return Misuse(f"ChatApp's {mode} must give {wanted}, not {brief(given)}.{hint}")
 
     @contextmanager
     def _recording(self) -> Iterator[None]:

@@ -2,13 +2,18 @@
 
 import asyncio
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 from typing import Any, TypeAlias
 
-from pytest_advisors.checks._app_caller import answering_sdks, pieces, takes_a_model
+from pytest_advisors.checks._app_caller import (
+    answering_sdks,
+    client_as_chat_app,
+    pieces,
+    takes_a_model,
+)
 from pytest_advisors.checks._bridges import agent_as_chat_app, described, is_agent
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_loop import OwnLoop
@@ -93,7 +98,7 @@ class _Check:
         self, target: Target, conversations: Conversations, stand_in: StandIn, loop: OwnLoop
     ) -> None:
         self._is_app = isinstance(target, ChatApp)
-        self._app = target if isinstance(target, ChatApp) else _as_app(target)
+        self._app = target if isinstance(target, ChatApp) else client_as_chat_app(target)
         self._conversations, self._stand_in, self._loop = conversations, stand_in, loop
         self._everyone = range(len(conversations))
         self._traces: list[tuple[int | None, Trace]] = []
@@ -197,22 +202,3 @@ def _on_threads(mode: Mode, turns: list[Any]) -> list[str]:
         )
         return []
     return [str(each.result()) for each in futures]
-
-
-def _as_app(client: ChatClient) -> ChatApp:
-    def call(text: str, conversation_id: object, **rest: Any) -> str:
-        return client.call(text, conversation_id=conversation_id, **rest).text
-
-    async def acall(text: str, conversation_id: object, **rest: Any) -> str:
-        return (await client.acall(text, conversation_id=conversation_id, **rest)).text
-
-    def stream(text: str, conversation_id: object, **rest: Any) -> Iterator[str]:
-        with client.stream(text, conversation_id=conversation_id, **rest) as chunks:
-            yield from (chunk.text for chunk in chunks)
-
-    async def astream(text: str, conversation_id: object, **rest: Any) -> AsyncIterator[str]:
-        async with client.astream(text, conversation_id=conversation_id, **rest) as chunks:
-            async for chunk in chunks:
-                yield chunk.text
-
-    return ChatApp(call=call, stream=stream, acall=acall, astream=astream)

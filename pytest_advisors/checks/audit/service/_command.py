@@ -11,11 +11,11 @@ from typing import Any, cast
 
 import httpx
 
+from pytest_advisors.checks._app_caller import Misuse
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks.audit._audit import audit_through
 from pytest_advisors.checks.audit._options import AuditOptions
 from pytest_advisors.checks.audit._trial import Case
-from pytest_advisors.checks.audit._user import Misuse
 from pytest_advisors.checks.audit.service._process import is_listening, running
 from pytest_advisors.checks.audit.service._route import Route
 from pytest_advisors.fakes._model import FakeChatModel

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from pytest_advisors.checks.audit._user import Misuse
+from pytest_advisors.checks._app_caller import Misuse
 
 _SECONDS_TO_START, _SECONDS_TO_STOP = 120, 5
 

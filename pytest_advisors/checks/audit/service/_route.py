@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from httpx_sse import EventSource
 
-from pytest_advisors.checks.audit._user import Misuse
+from pytest_advisors.checks._app_caller import Misuse
 from pytest_advisors.values._transcript import brief
 
 _PLACEHOLDER = re.compile(r"\{(text|conversation_id)\}")
