@@ -11,7 +11,8 @@ import pytest
 
 from pytest_advisors.checks.mutation._mutant import MUTATIONS
 from pytest_advisors.checks.mutation._search import Search
-from pytest_advisors.plugin._reports import SECTIONS, target, write
+from pytest_advisors.plugin._report_options import Gate, target, write
+from pytest_advisors.plugin._reports import SECTIONS
 from pytest_advisors.plugin._reruns import Reruns, address_of
 from pytest_advisors.reports._mutation import MutationReport
 from pytest_advisors.tracing._drawing import count
@@ -70,11 +71,7 @@ class Mutation:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._json = target(config, "--advisors-mutate-json")
-        self._minimum: float | None = config.option.advisors_mutate_fail_under
-        if self._minimum is not None and not 0 <= self._minimum <= 100:
-            raise pytest.UsageError(
-                "--advisors-mutate-fail-under takes a percentage, from 0 to 100."
-            )
+        self._gate = Gate(config, "--advisors-mutate-fail-under")
         if threading.current_thread() is not threading.main_thread():
             raise pytest.UsageError(
                 "--advisors-mutate stops a mutant that hangs with a signal. "
@@ -144,8 +141,7 @@ class Mutation:
         self._config.stash.setdefault(SECTIONS, []).append(self._report.section())
         if self._json:
             write(self._json, json.dumps(self._report.as_json(), indent=2) + "\n")
-        if self._too_low() and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        self._gate.judge(self._report.percent, session)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._config.option.collectonly:
@@ -153,13 +149,10 @@ class Mutation:
         terminalreporter.section("advisor mutation")
         for line in self._report.lines():
             terminalreporter.line(line, bold=line.startswith(("SURVIVED", "UNTESTED", "FLAKY")))
-        if self._too_low():
+        if self._gate.stops(self._report.percent):
             terminalreporter.line(
-                f"FAIL: under {self._minimum:g}% of the mutants were caught.", red=True
+                f"FAIL: under {self._gate.minimum:g}% of the mutants were caught.", red=True
             )
-
-    def _too_low(self) -> bool:
-        return self._minimum is not None and self._report.percent < self._minimum
 
 
 def _seconds(config: pytest.Config, setting: str) -> float:

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_advisors.plugin._recorder import RECORDER
+from pytest_advisors.plugin._report_options import Gate, target, write
 from pytest_advisors.reports._coverage import Coverage
 from pytest_advisors.reports._page import Entry, Section, audit_html, page, traces_html
 from pytest_advisors.values._encodable import encodable
@@ -22,10 +22,9 @@ class Reports:
         self._is_worker = hasattr(config, "workerinput")
         self._json = target(config, "--advisors-cov-json")
         self._html = target(config, "--advisors-html")
-        self._minimum: float | None = config.option.advisors_cov_fail_under
-        if self._minimum is not None and not 0 <= self._minimum <= 100:
-            raise pytest.UsageError("--advisors-cov-fail-under takes a percentage, from 0 to 100.")
-        self._show_table = config.option.advisors_cov or self._json or self._minimum is not None
+        self._gate = Gate(config, "--advisors-cov-fail-under")
+        is_gated = self._gate.minimum is not None
+        self._show_table = config.option.advisors_cov or self._json or is_gated
         self._coverage = Coverage()
         self._entries: list[Entry] = []
         self._audits = ""
@@ -77,8 +76,7 @@ class Reports:
             audits = [Section("Audit", self._audits)] if self._audits else []
             sections = audits + session.config.stash.get(SECTIONS, [])
             write(self._html, page(self._entries, self._coverage, sections))
-        if self._too_low() and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        self._gate.judge(self._coverage.percent, session)
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         if self._is_worker or config.option.collectonly:
@@ -87,29 +85,11 @@ class Reports:
             terminalreporter.section("advisor coverage")
             for line in (*self._coverage.table(), self._coverage.summary()):
                 terminalreporter.line(line)
-        if self._too_low():
+        if self._gate.stops(self._coverage.percent):
             terminalreporter.line(
-                f"FAIL: advisor coverage is under {self._minimum:g}%. "
+                f"FAIL: advisor coverage is under {self._gate.minimum:g}%. "
                 "The each_mode fixture runs a test in all four modes.",
                 red=True,
             )
         if self._html:
             terminalreporter.line(f"Advisor report: {self._html}")
-
-    def _too_low(self) -> bool:
-        return self._minimum is not None and self._coverage.percent < self._minimum
-
-
-def target(config: pytest.Config, option: str) -> Path | None:
-    if not (name := config.getoption(option)):
-        return None
-    path: Path = config.invocation_params.dir / Path(name).expanduser()
-    # A forgotten file name would otherwise overwrite the test file that follows the option.
-    if path.is_dir() or path.suffix == ".py":
-        raise pytest.UsageError(f"{option} takes the name of a file to write, not {name!r}.")
-    return path
-
-
-def write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8", errors="backslashreplace")

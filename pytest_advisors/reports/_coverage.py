@@ -1,8 +1,9 @@
 """Which advisors a suite ran in which modes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
+from pytest_advisors.reports._terminal import aligned, percentage
 from pytest_advisors.values._encodable import encodable
 
 if TYPE_CHECKING:
@@ -19,10 +20,8 @@ _SIGNS = {"missed": "-", "skipped": "SKIPPED", "ran": "ran"}
 class Coverage:
     """`cells` is plain data, so it can travel from an xdist worker in a report."""
 
-    def __init__(self, traces: "Iterable[Trace]" = ()) -> None:
+    def __init__(self) -> None:
         self.cells: Cells = {}
-        for trace in traces:
-            self.add(trace)
 
     def add(self, trace: "Trace") -> None:
         modes = {trace.mode, trace.mode.removeprefix("a") if trace._sync_is_async else trace.mode}
@@ -50,13 +49,10 @@ class Coverage:
     def summary(self) -> str:
         if not self.cells:
             return "No advisor ran."
-        # Rounded down, so that 100% means all.
-        return f"{int(self.percent * 10) / 10:g}% of advisor and mode pairs ran."
+        return f"{percentage(self.percent)} of advisor and mode pairs ran."
 
     def table(self) -> list[str]:
-        rows = self.rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return aligned(self.rows())
 
     def as_json(self) -> dict[str, object]:
         return {"version": 1, "percent": self.percent, "advisors": dict(sorted(self.cells.items()))}

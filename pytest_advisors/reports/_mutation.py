@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pytest_advisors.checks.mutation._mutant import MUTATIONS
 from pytest_advisors.checks.mutation._search import Result
 from pytest_advisors.reports._page import Section, details, table
+from pytest_advisors.reports._terminal import aligned, percentage
 from pytest_advisors.tracing._drawing import count
 
 _SIGNS = {"caught": "caught", "survived": "SURVIVED", "untested": "UNTESTED"}
@@ -38,8 +39,7 @@ class MutationReport(NamedTuple):
 
     def lines(self) -> Iterator[str]:
         rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        yield from aligned(rows)
         for title, *body in self._findings():
             yield from ("", title, *(f"  {line}" for line in body))
         yield from [""] if rows or self.flaky else []
@@ -84,8 +84,7 @@ class MutationReport(NamedTuple):
         if self.results:
             missed = (f"{n} {s}" for s in ("survived", "untested") if (n := self._count(s)))
             caught = f"{self._count('caught')} of {count(len(self.results), 'mutant')} caught"
-            # Rounded down, so that 100% means all.
-            yield ", ".join([f"{caught} ({int(self.percent * 10) / 10:g}%)", *missed]) + "."
+            yield ", ".join([f"{caught} ({percentage(self.percent)})", *missed]) + "."
 
 
 def _explained(result: Result) -> Iterator[str]:
