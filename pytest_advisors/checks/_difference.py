@@ -12,7 +12,6 @@ from pytest_advisors.values._transcript import brief
 
 Steps = tuple[str, ...]
 
-_LEAD = 40
 _WIDTH = 160
 _DEEPEST = 8
 
@@ -43,13 +42,14 @@ def contrast(one: object, other: object) -> Contrast:
     return Contrast(path, *from_first_difference(*shown))
 
 
-def from_first_difference(one: str, other: str) -> tuple[str, str]:
+def from_first_difference(one: str, other: str, width: int = _WIDTH) -> tuple[str, str]:
     """Both texts, short, from a little before they begin to differ."""
-    start = len(commonprefix([one, other])) - _LEAD  # noqa: RUF071
-    start = start if start > _LEAD else 0
+    lead = width // 4
+    start = len(commonprefix([one, other])) - lead  # noqa: RUF071
+    start = start if start > lead else 0
 
     def window(text: str) -> str:
-        end = start + _WIDTH
+        end = start + width
         return f"{'…' if start else ''}{text[start:end]}{'…' if text[end:] else ''}"
 
     return window(one), window(other)

@@ -1,6 +1,5 @@
 """Stops a test that loops or hangs."""
 
-import ctypes
 import signal
 import threading
 from collections.abc import Iterator
@@ -8,6 +7,8 @@ from contextlib import contextmanager
 from types import FrameType
 
 import pytest
+
+from pytest_advisors.checks._threads import raise_in
 
 _AGAIN_AFTER = 0.25
 
@@ -35,8 +36,9 @@ class TimeLimit:
                 self.expired, wait = True, _AGAIN_AFTER
                 due.set()
                 _interrupt_main_thread()
+                # One that the test started would otherwise loop on, and keep pytest from ending.
                 for thread in set(threading.enumerate()) - spared:
-                    _interrupt(thread)
+                    raise_in(thread, OutOfTime)
 
         def on_interrupt(number: int, frame: FrameType | None) -> None:
             if not due.is_set():
@@ -64,9 +66,3 @@ def _interrupt_main_thread() -> None:
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     else:
         signal.raise_signal(signal.SIGINT)
-
-
-def _interrupt(thread: threading.Thread) -> None:
-    """A thread that the test started would otherwise loop on, and keep pytest from ending."""
-    ident, error = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(OutOfTime)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, error)

@@ -70,6 +70,11 @@ def brief(value: object, width: int = 80) -> str:
     return clip(" ".join(repr(value).split()), width)
 
 
+def without_addresses(text: str) -> str:
+    """Python's default repr holds one, which differs in every run."""
+    return _ADDRESS.sub("", text)
+
+
 def _prompt_lines(prompt: Prompt) -> Iterator[str]:
     for message in prompt.messages:
         yield from _message_lines(message)
@@ -140,4 +145,4 @@ def _stable(value: object) -> Any:
         return value.model_dump()
     if isinstance(value, type) and issubclass(value, BaseModel):
         return value.model_json_schema()
-    return _ADDRESS.sub("", repr(value))
+    return without_addresses(repr(value))

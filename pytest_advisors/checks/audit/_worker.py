@@ -1,6 +1,5 @@
 """A thread that the audit can give up on."""
 
-import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,6 +8,8 @@ from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
+
+from pytest_advisors.checks._threads import raise_in
 
 T = TypeVar("T")
 
@@ -36,8 +37,7 @@ class Worker:
 
     def abandon(self) -> None:
         """Makes the thread exit when it next runs Python code, and not go on after the audit."""
-        ident = ctypes.c_ulong(self._thread.ident or 0)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+        raise_in(self._thread, SystemExit)
         self._jobs.put(lambda: None)  # An idle thread must run something to notice.
         self.close()
 

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 from typing import NamedTuple
 
+from pytest_advisors.checks._difference import ABSENT, from_first_difference
 from pytest_advisors.checks.mutation._facts import ERROR, IN_CONTEXT, TOKENS, Fact, Observation
 from pytest_advisors.tracing._changes import same
-from pytest_advisors.values._transcript import brief, clip
+from pytest_advisors.values._transcript import brief, clip, without_addresses
 
 _WIDTH = 70
-_ABSENT = object()
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _WORD = re.compile(r"\w+|\W")
 
 
@@ -67,7 +66,7 @@ def _changed_facts(
             if not same(fact.value, value) and _stands_out(value, fact.value, again):
                 yield fact, value
         elif name in other.facts and name.startswith(IN_CONTEXT):
-            yield fact, _ABSENT
+            yield fact, ABSENT
 
 
 def _stands_out(value: object, *unchanged: object) -> bool:
@@ -88,26 +87,20 @@ def _only_reordered(*reruns: Sequence[Observation]) -> bool:
 
 
 def _text(value: object) -> str:
-    return _ADDRESS.sub("", repr(value))
+    return without_addresses(repr(value))
 
 
 def _difference(fact: Fact, actual: object) -> Difference:
     expected = fact.value
     if fact.what == ERROR:
         return Difference(fact.receiver, fact.what, str(expected or "none"), str(actual or "none"))
-    if actual is _ABSENT:
+    if actual is ABSENT:
         shown = [clip(_text(expected), _WIDTH), "absent"]
     elif isinstance(expected, str) and isinstance(actual, str):
-        shown = [repr(each) for each in _from_where_they_part(expected, actual)]
+        shown = [repr(each) for each in from_first_difference(expected, actual, _WIDTH)]
     else:
-        shown = _from_where_they_part(_text(expected), _text(actual))
+        shown = list(from_first_difference(_text(expected), _text(actual), _WIDTH))
     return Difference(fact.receiver, fact.what, *shown)
-
-
-def _from_where_they_part(*texts: str) -> list[str]:
-    start = max(0, _shared(*texts) - 20) if max(map(len, texts)) > _WIDTH else 0
-    end = start + _WIDTH
-    return ["…" * bool(start) + each[start:end] + "…" * bool(each[end:]) for each in texts]
 
 
 def _shared(*texts: str) -> int:
@@ -119,7 +112,7 @@ def _assertion(fact: Fact, actual: object) -> str:
     name, expected = fact.expression, fact.value
     if fact.what == ERROR:
         return f"with pytest.raises({expected}): ..." if expected else "assert response.text"
-    if actual is _ABSENT:
+    if actual is ABSENT:
         return f"assert {name.removeprefix(IN_CONTEXT)[:-1]} in response.context"
     if isinstance(expected, str) and isinstance(actual, str) and len(expected) > _WIDTH:
         start = max(0, _shared(expected, actual) - 10)

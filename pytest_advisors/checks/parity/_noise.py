@@ -1,6 +1,5 @@
 """What differs even between two runs in one mode, such as a request id, and so is not compared."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +8,7 @@ from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._requests import Request, Response
-
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+from pytest_advisors.values._transcript import without_addresses
 
 
 class Noise(NamedTuple):
@@ -64,7 +62,7 @@ def hook_pairs(one: Outcome, other: Outcome) -> Iterator[tuple[Span, Span]]:
 
 
 def error_text(error: BaseException | None) -> str:
-    return _ADDRESS.sub("", str(error))
+    return without_addresses(str(error))
 
 
 def _mapping(value: Request | Response, kind: str) -> Mapping[str, Any]:

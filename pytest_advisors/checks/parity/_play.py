@@ -24,6 +24,7 @@ from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._foreign import foreign_advice
+from pytest_advisors.values._json_text import map_text
 from pytest_advisors.values._requests import Prompt
 
 __tracebackhide__ = True
@@ -149,9 +150,7 @@ def _without(conversation_id: str, prompt: Prompt) -> Prompt:
     """Each play of a ChatApp has an id of its own, which must not count as a difference."""
 
     def cleaned(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: cleaned(each) for key, each in value.items()}
-        return value.replace(conversation_id, "parity") if isinstance(value, str) else value
+        return map_text(value, lambda text: text.replace(conversation_id, "parity"))
 
     messages = tuple(each.with_text(cleaned(each.text)) for each in prompt.messages)
     return prompt._with(messages=messages, options=cleaned(prompt.options))

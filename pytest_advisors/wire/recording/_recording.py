@@ -11,10 +11,10 @@ from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.fakes.files._script_file import read_recording, read_reply
 from pytest_advisors.fakes.files._script_writer import Lines, write_script
 from pytest_advisors.values._errors import LoadError
+from pytest_advisors.values._json_text import map_text
 from pytest_advisors.values._masks import Mask, mask_matches, masked, with_matches_replaced
 from pytest_advisors.values._parts import Part, ToolCall
 from pytest_advisors.values._transcript import clip
-from pytest_advisors.wire.recording._secrets import map_text
 
 __tracebackhide__ = True
 

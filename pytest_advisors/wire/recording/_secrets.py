@@ -1,10 +1,11 @@
 """Keeps credentials out of a recording."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from pytest_advisors.providers._http import without_credentials
+from pytest_advisors.values._json_text import map_text
 
 # Long enough to be no ordinary word, and no name of a signing scheme.
 _KEY = re.compile(r"[\w.-]{17,}")
@@ -38,12 +39,3 @@ def without_named_credentials(value: Any) -> Any:
         texts = without_credentials({k: v for k, v in value.items() if isinstance(v, str)})
         return {k: texts.get(k) or without_named_credentials(v) for k, v in value.items()}
     return list(map(without_named_credentials, value)) if isinstance(value, list | tuple) else value
-
-
-def map_text(value: Any, change: Callable[[str], str]) -> Any:
-    """JSON with every text in it changed."""
-    if isinstance(value, Mapping):
-        return {key: map_text(each, change) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_text(each, change) for each in value]
-    return change(value) if isinstance(value, str) else value

@@ -3,9 +3,10 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ import httpx
 from httpx_sse import EventSource
 
 from pytest_advisors.checks._app_caller import Misuse
+from pytest_advisors.values._json_text import map_text
 from pytest_advisors.values._transcript import brief
 
 _PLACEHOLDER = re.compile(r"\{(text|conversation_id)\}")
@@ -41,7 +43,7 @@ class Route:
     def stream(self, text: str, conversation_id: str) -> Iterator[str]:
         values = {"text": text, "conversation_id": conversation_id}
         url = _PLACEHOLDER.sub(lambda found: quote(values[found[1]], safe=""), self.url)
-        body = _filled(self.body, lambda found: values[found[1]])
+        body = map_text(self.body, partial(_PLACEHOLDER.sub, lambda found: values[found[1]]))
         try:
             with self.client.stream("GET" if body is None else "POST", url, json=body) as response:
                 yield from self._pieces(response)
@@ -101,11 +103,3 @@ def _usual_text(value: Any) -> str | None:
         texts = (_usual_text(value[name] or "") for name in _USUAL_FIELDS if name in value)
         return next((text for text in texts if text is not None), None)
     return value if isinstance(value, str) else None
-
-
-def _filled(template: Any, value_of: Callable[[re.Match[str]], str]) -> Any:
-    if isinstance(template, dict):
-        return {key: _filled(each, value_of) for key, each in template.items()}
-    if isinstance(template, list):
-        return [_filled(each, value_of) for each in template]
-    return _PLACEHOLDER.sub(value_of, template) if isinstance(template, str) else template
