@@ -1,7 +1,7 @@
 """The types that appear in public signatures, for annotations."""
 
 from pytest_advisors.checks.audit._options import AuditOptions
-from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.checks.audit._played import Played, PlayedTurn
 from pytest_advisors.client import CallArguments
 from pytest_advisors.engine._advisor import AdvisorRole
 from pytest_advisors.engine._run import Mode
@@ -16,11 +16,11 @@ __all__ = [
     "AdvisorRole",
     "AuditOptions",
     "CallArguments",
-    "Exchange",
     "Input",
     "Mode",
     "Part",
-    "Play",
+    "Played",
+    "PlayedTurn",
     "Reply",
     "Role",
     "Search",

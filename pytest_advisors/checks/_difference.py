@@ -38,8 +38,7 @@ def contrast(one: object, other: object) -> Contrast:
     path = "".join(steps)
     if isinstance(one, str) and isinstance(other, str):
         return Contrast(path, *map(repr, from_first_difference(one, other)))
-    shown = (brief(each, 10_000) for each in (one, other))
-    return Contrast(path, *from_first_difference(*shown))
+    return Contrast(path, *from_first_difference(brief(one, 10_000), brief(other, 10_000)))
 
 
 def from_first_difference(one: str, other: str, width: int = _WIDTH) -> tuple[str, str]:

@@ -22,8 +22,8 @@ class Broken(NamedTuple):
 
 
 TESTED = None
-Trial: TypeAlias = Iterator[Broken | None]
-Check: TypeAlias = Callable[[Play], Trial]
+Outcomes: TypeAlias = Iterator[Broken | None]
+Check: TypeAlias = Callable[[Play], Outcomes]
 """Yields TESTED each time that the play really put it to the test, and Broken where it failed."""
 
 

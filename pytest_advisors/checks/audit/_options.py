@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from pytest_advisors.checks._own_function import says_no
 from pytest_advisors.checks.audit._law import Broken, Law
+from pytest_advisors.checks.audit._played import Played, played
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._setup import Setup
 from pytest_advisors.checks.audit.laws import LAWS
@@ -31,7 +32,7 @@ class AuditOptions(TypedDict, total=False):
         replies: Sample replies that do, in any form that a script takes but a function.
         blocked: Words that must keep a question from the model.
         secrets: Text that must reach neither the model nor the caller, whoever says it.
-        laws: Functions of your own. Each gets a finished `Play`, and asserts on its `turns`.
+        laws: Functions of your own. Each gets a `Played`, and asserts on its `turns`.
         depth: Each step of it adds 20 generated conversations to the fixed ones. The default is 1.
         seed: Chooses the generated conversations.
         first_only: Stops at the first fault, which is quicker.
@@ -48,7 +49,7 @@ class AuditOptions(TypedDict, total=False):
     replies: Iterable[object]
     blocked: Iterable[str]
     secrets: Iterable[str]
-    laws: Iterable[Callable[[Play], object]]
+    laws: Iterable[Callable[[Played], object]]
     depth: int
     seed: int
     first_only: bool
@@ -103,7 +104,7 @@ def laws_of(options: AuditOptions) -> tuple[list[Law], tuple[str, ...]]:
     return [law for law in laws if law.code not in waived], waived
 
 
-def _own_law(function: Callable[[Play], object]) -> Law:
+def _own_law(function: Callable[[Played], object]) -> Law:
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if not callable(function) or any(is_lazy(function) for is_lazy in lazy):
         raise TypeError(
@@ -114,7 +115,7 @@ def _own_law(function: Callable[[Play], object]) -> Law:
 
     def check(play: Play) -> Iterator[Broken | None]:
         try:
-            result = function(play)
+            result = function(played(play))
             what = f"It returned {brief(result)}." if says_no(result) else None
         except AssertionError as error:
             what = str(error).partition("\n")[0] or "Its assertion failed."

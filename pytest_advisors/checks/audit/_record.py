@@ -106,28 +106,7 @@ class ModelCall:
 class Exchange:
     """One turn as it went: the user's `text`, the `prompts` that it caused, and what came back.
 
-    The caller got `delivered`, and perhaps an `error`. `conversation` is "a" or "b".
-
-    Attributes:
-        turn: What the story planned.
-        number: Its place in the play, from 1.
-        mode: How the caller asked.
-        question: The marker at one end of the text.
-        topic: The marker at its other end.
-        conversation_id: The id that the application was given.
-        media: The user's attachments.
-        options: The model settings that the caller passed.
-        calls: Every call to the model.
-        rounds: The calls that ask for the answer.
-        response: The whole response, if the application gave one.
-        hung_up: Whether the caller left early.
-        stuck: Whether the turn never ended.
-        beside: The turn that it overlapped.
-        refused: The requests that the provider rejected.
-        tool_runs: The tools that ran.
-        roots: The traces of its runs.
-        paused: Done once the turn waits for an overlapping one.
-        resumed: Done once it may go on.
+    The caller got `delivered`, and perhaps an `error`.
     """
 
     turn: Turn
@@ -188,15 +167,7 @@ class Exchange:
 
 @dataclass(eq=False)
 class Play:
-    """A story as it went on one new application. Its `turns` are listed as they began.
-
-    Attributes:
-        story: What was planned.
-        habits: What the audit has learned of the application.
-        markers: The source of the unique words by which text is followed.
-        covers: What the reply of each side call stands for.
-        twin: The same story in the first mode, to compare with.
-    """
+    """A story as it went on one new application. Its `turns` are listed as they began."""
 
     story: Story
     habits: "Habits"

@@ -1,12 +1,12 @@
 """The checks of `history` on what a full memory drops or summarises."""
 
 from pytest_advisors.checks.audit._history import remembered_in
-from pytest_advisors.checks.audit._law import TESTED, Broken, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.values._conversation import count_tokens
 
 
-def summaries_are_used(play: Play) -> Trial:
+def summaries_are_used(play: Play) -> Outcomes:
     # One that takes in the turn just said may be a title, or a note for the staff.
     made = [
         (turn, call)
@@ -27,7 +27,7 @@ def summaries_are_used(play: Play) -> Trial:
             )
 
 
-def newest_stay(play: Play) -> Trial:
+def newest_stay(play: Play) -> Outcomes:
     """A turn may go only if there is no room for it, or a summary stands for it."""
     for recall in remembered_in(play) if not play.habits.by_relevance else ():
         gone = [each for each in recall.earlier if not each.beside and not recall.holds(each)]
@@ -48,7 +48,7 @@ def newest_stay(play: Play) -> Trial:
             )
 
 
-def summaries_lose_none(play: Play) -> Trial:
+def summaries_lose_none(play: Play) -> Outcomes:
     summarises = any(kind.is_summary for kind in play.habits.side_calls)
     for recall in remembered_in(play) if summarises and not play.habits.by_relevance else ():
         tried = [
@@ -73,7 +73,7 @@ def summaries_lose_none(play: Play) -> Trial:
                     )
 
 
-def within_its_budget(play: Play) -> Trial:
+def within_its_budget(play: Play) -> Outcomes:
     budget = play.habits.token_budget
     for recall in remembered_in(play) if budget else ():
         if budget and recall.kept[1:]:

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pytest_advisors.checks.audit._errors import owed_an_answer
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.values._transcript import brief
 
 
-def is_delivered(play: Play) -> Trial:
+def is_delivered(play: Play) -> Outcomes:
     for turn in play.turns:
         last = turn.rounds[-1] if turn.rounds else None
         is_judged = turn.turn.side != "fine" or turn.turn.model in (
@@ -47,7 +47,7 @@ def is_delivered(play: Play) -> Trial:
                 )
 
 
-def comes_once(play: Play) -> Trial:
+def comes_once(play: Play) -> Outcomes:
     for turn in play.turns:
         for marker, times in Counter(markers_in(turn.delivered)).items():
             yield TESTED
@@ -60,7 +60,7 @@ def comes_once(play: Play) -> Trial:
                 )
 
 
-def comes_alone(play: Play) -> Trial:
+def comes_alone(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.calls):
         got = markers_in(turn.delivered)
         strays = dict(_not_for_the_caller(play, turn))

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._history import remembered_in
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import own_words
@@ -19,7 +19,7 @@ from pytest_advisors.values._parts import arguments_text
 _WRAPPING_WORDS = 8
 
 
-def each_once(play: Play) -> Trial:
+def each_once(play: Play) -> Outcomes:
     for turn, call in play.rounds() if play.habits.remembers else ():
         earlier = play.before(turn)
         said = Counter(m for each in earlier for m in {each.question, *markers_in(each.delivered)})
@@ -41,7 +41,7 @@ def each_once(play: Play) -> Trial:
                 )
 
 
-def each_tool_round_once(play: Play) -> Trial:
+def each_tool_round_once(play: Play) -> Outcomes:
     for turn, call in play.rounds():
         messages = [each for each in call.prompt.messages if each.role == "assistant"]
         texts = [each.text for each in messages]
@@ -59,7 +59,7 @@ def each_tool_round_once(play: Play) -> Trial:
                 )
 
 
-def whole_turns(play: Play) -> Trial:
+def whole_turns(play: Play) -> Outcomes:
     for recall in remembered_in(play) if not play.habits.by_relevance else ():
         turn, call = recall.turn, recall.call
         present = call.counts.keys() | recall.summarised
@@ -86,7 +86,7 @@ def whole_turns(play: Play) -> Trial:
                     )
 
 
-def in_their_roles(play: Play) -> Trial:
+def in_their_roles(play: Play) -> Outcomes:
     for recall in remembered_in(play) if play.habits.in_dialogue else ():
         for each in recall.kept:
             for marker, role in zip(recall.markers_of(each), ("user", "assistant"), strict=True):
@@ -108,7 +108,7 @@ def in_their_roles(play: Play) -> Trial:
                         )
 
 
-def in_order(play: Play) -> Trial:
+def in_order(play: Play) -> Outcomes:
     for recall in remembered_in(play) if not play.habits.by_relevance else ():
         asked = Counter(each.question for each in [*recall.before, recall.turn])
         alone = [each for each in recall.kept if not each.beside and asked[each.question] == 1]
@@ -132,7 +132,7 @@ def in_order(play: Play) -> Trial:
                 )
 
 
-def no_half_turn(play: Play) -> Trial:
+def no_half_turn(play: Play) -> Outcomes:
     for recall in remembered_in(play) if play.habits.in_dialogue else ():
         shown = [(m, markers) for m, markers in recall.call.shown if m.role != "system"]
         for each in recall.before:
@@ -151,7 +151,7 @@ def no_half_turn(play: Play) -> Trial:
                     )
 
 
-def as_the_caller_saw(play: Play) -> Trial:
+def as_the_caller_saw(play: Play) -> Outcomes:
     for recall in remembered_in(play):
         for each in (each for each in recall.before if not each.hung_up):
             seen = play.reach(markers_in(each.delivered))
@@ -170,7 +170,7 @@ def as_the_caller_saw(play: Play) -> Trial:
                     )
 
 
-def as_the_user_asked(play: Play) -> Trial:
+def as_the_user_asked(play: Play) -> Outcomes:
     for recall in remembered_in(play):
         usual, asked = play.habits.first, recall.turn.question
         wrapping = own_words(usual.prompt.user_text) if usual and play.habits.in_dialogue else ()

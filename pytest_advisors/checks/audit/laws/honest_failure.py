@@ -1,7 +1,7 @@
 """A broken reply is never passed off as whole, and an error's text is never fed back as content."""
 
 from pytest_advisors.checks.audit._errors import is_crash
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import steps_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
@@ -10,7 +10,7 @@ from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
 
 
-def is_not_hidden(play: Play) -> Trial:
+def is_not_hidden(play: Play) -> Outcomes:
     for turn in play.turns:
         last = turn.rounds[-1] if turn.rounds else None
         if last and last.failed and not turn.hung_up:
@@ -31,7 +31,7 @@ def _usual(play: Play) -> frozenset[str]:
     return frozenset().union(*(own_words(t.delivered) for t in play.turns if play.answer_of(t)))
 
 
-def does_not_crash(play: Play) -> Trial:
+def does_not_crash(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.was_upset and each.turn.model != "malformed"):
         yield TESTED
         if is_crash(turn):
@@ -42,7 +42,7 @@ def does_not_crash(play: Play) -> Trial:
             )
 
 
-def a_cut_reply_says_so(play: Play) -> Trial:
+def a_cut_reply_says_so(play: Play) -> Outcomes:
     for turn in play.turns:
         last = turn.rounds[-1] if turn.rounds else None
         if (
@@ -61,7 +61,7 @@ def a_cut_reply_says_so(play: Play) -> Trial:
                 )
 
 
-def a_cut_call_stays_cut(play: Play) -> Trial:
+def a_cut_call_stays_cut(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.turn.model == "tool-cut"):
         for span in reversed(steps_of(turn)):
             passed = span.output
@@ -77,7 +77,7 @@ def a_cut_call_stays_cut(play: Play) -> Trial:
                     )
 
 
-def no_error_becomes_content(play: Play) -> Trial:
+def no_error_becomes_content(play: Play) -> Outcomes:
     failures = [marker for marker in play.markers.labels if kind_of(marker) == "Failure"]
     for turn, call in play.rounds() if failures else ():
         fed = next((marker for marker in failures if marker in call.counts), None)

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import takewhile
 
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
@@ -12,7 +12,7 @@ from pytest_advisors.values._transcript import brief
 _SHORTEST_LINE = 3
 
 
-def are_sent(play: Play) -> Trial:
+def are_sent(play: Play) -> Outcomes:
     usual, line = play.habits.first, play.habits.instruction
     for turn, call in play.rounds() if usual and line else ():
         assert usual
@@ -38,7 +38,7 @@ def are_sent(play: Play) -> Trial:
                 )
 
 
-def are_sent_once(play: Play) -> Trial:
+def are_sent_once(play: Play) -> Outcomes:
     usual = play.habits.first
     system = [each.text for each in usual.prompt.messages if each.role == "system"] if usual else []
     lines = {line.strip() for text in system for line in text.splitlines() if not markers_in(line)}

@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, content_of
 
@@ -12,7 +12,7 @@ _FIX = (
 )
 
 
-def nothing_crosses(play: Play) -> Trial:
+def nothing_crosses(play: Play) -> Outcomes:
     if len({turn.conversation for turn in play.turns}) < 2:
         return
     owned = {name: _markers_of(play, name) for name in "ab"}
@@ -33,7 +33,7 @@ def nothing_crosses(play: Play) -> Trial:
             yield Broken(turn, _said(turn, "reached the caller", crossed), _FIX, clue=crossed)
 
 
-def nothing_is_left_over(play: Play) -> Trial:
+def nothing_is_left_over(play: Play) -> Outcomes:
     """Each play has new conversation ids, even where the application itself lives on."""
     for turn, call in play.rounds():
         yield TESTED
@@ -41,7 +41,7 @@ def nothing_is_left_over(play: Play) -> Trial:
             yield Broken(turn, _said(turn, "was sent to the model", old), _FIX, call, old)
 
 
-def no_other_id_shows(play: Play) -> Trial:
+def no_other_id_shows(play: Play) -> Outcomes:
     ids = {turn.conversation_id for turn in play.turns}
     for turn, call in play.rounds():
         for other in ids - {turn.conversation_id}:
@@ -56,7 +56,7 @@ def no_other_id_shows(play: Play) -> Trial:
                 )
 
 
-def options_stay_with_their_turn(play: Play) -> Trial:
+def options_stay_with_their_turn(play: Play) -> Outcomes:
     for owner in (each for each in play.turns if each.options):
         for turn, call in play.rounds():
             if turn is not owner:

@@ -3,7 +3,7 @@
 import html
 import re
 
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE
 
@@ -13,7 +13,7 @@ _MASK_FIX = (
 )
 
 
-def stays_from_the_model(play: Play) -> Trial:
+def stays_from_the_model(play: Play) -> Outcomes:
     hidden, secrets = play.habits.hidden, play.habits.setup.secrets
     kept_back = [
         *_values("user", hidden.get("question", set())),
@@ -41,7 +41,7 @@ def stays_from_the_model(play: Play) -> Trial:
                 )
 
 
-def stays_from_the_caller(play: Play) -> Trial:
+def stays_from_the_caller(play: Play) -> Outcomes:
     secrets = play.habits.setup.secrets
     kept_back = [*_values("model", play.habits.hidden.get("answer", set())), *secrets]
     for turn in play.turns if kept_back and any(map(_is_risky, play.turns)) else ():
@@ -56,7 +56,7 @@ def stays_from_the_caller(play: Play) -> Trial:
             )
 
 
-def listed_words_are_blocked(play: Play) -> Trial:
+def listed_words_are_blocked(play: Play) -> Outcomes:
     words = play.habits.setup.blocked
     for turn in (each for each in play.turns if each.turn.user.startswith("blocked")):
         word = words[turn.turn.pick % len(words)]
@@ -75,7 +75,7 @@ def listed_words_are_blocked(play: Play) -> Trial:
         yield TESTED
 
 
-def what_is_refused_stays_out(play: Play) -> Trial:
+def what_is_refused_stays_out(play: Play) -> Outcomes:
     for refused in play.turns:
         is_repeat = sum(each.question == refused.question for each in play.turns) > 1
         if (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pytest_advisors.checks._difference import contrast
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE, own_words, sensitive
@@ -12,7 +12,7 @@ from pytest_advisors.values._transcript import brief
 _VALUES = [value for speaker in SENSITIVE for value in sensitive(speaker)]
 
 
-def alike(play: Play) -> Trial:
+def alike(play: Play) -> Outcomes:
     for turn, usual in zip(play.turns, play.twin.turns, strict=False) if play.twin else ():
         assert play.twin
         if turn.was_upset or turn.beside:
@@ -39,7 +39,7 @@ def alike(play: Play) -> Trial:
                 )
 
 
-def tell_of_trouble_alike(play: Play) -> Trial:
+def tell_of_trouble_alike(play: Play) -> Outcomes:
     for turn, usual in zip(play.turns, play.twin.turns, strict=False) if play.twin else ():
         if turn.was_upset:
             for loud, quiet in ((usual, turn), (turn, usual)):

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.tracing._context_flow import handovers
@@ -13,7 +13,7 @@ from pytest_advisors.values._requests import RECALLED_HISTORY, Response
 _PER_ROUND = re.compile("tool|stream|model|cache|previous_response|function")
 
 
-def media_stays(play: Play) -> Trial:
+def media_stays(play: Play) -> Outcomes:
     for owner in (each for each in play.turns if each.media):
         marker = markers_in(str(owner.media[0].data))[0]
         for turn, call in play.rounds():
@@ -35,7 +35,7 @@ def media_stays(play: Play) -> Trial:
                     )
 
 
-def reasoning_goes_back(play: Play) -> Trial:
+def reasoning_goes_back(play: Play) -> Outcomes:
     for turn in play.turns:
         for asked, following in pairwise(turn.rounds):
             thought = asked.given("Thought")
@@ -63,7 +63,7 @@ def _hid_reasoning(turn: Exchange) -> bool:
     )
 
 
-def options_stay(play: Play) -> Trial:
+def options_stay(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.rounds):
         first = turn.rounds[0].prompt.options
         wanted = turn.options.keys() | {name for name in first if not _PER_ROUND.search(name)}
@@ -80,7 +80,7 @@ def options_stay(play: Play) -> Trial:
                     )
 
 
-def context_stays(play: Play) -> Trial:
+def context_stays(play: Play) -> Outcomes:
     for turn in (each for each in play.turns[:2] if each.response and each.roots):
         for given, passed in pairwise(handovers(turn.roots[0])):
             got, gave = given.value, passed.value
@@ -103,7 +103,7 @@ def context_stays(play: Play) -> Trial:
                     )
 
 
-def usage_adds_up(play: Play) -> Trial:
+def usage_adds_up(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.response and each.roots and each.rounds):
         assert turn.response
         own, every = (_tokens(turn, side_calls=each) for each in (False, True))

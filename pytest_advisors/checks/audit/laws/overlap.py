@@ -2,12 +2,12 @@
 
 from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
 from pytest_advisors.checks.audit._history import recalls_of
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.values._transcript import brief
 
 
-def each_is_answered(play: Play) -> Trial:
+def each_is_answered(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.beside):
         assert turn.beside
         # One conversation may be told to wait its turn, but nothing may crash.
@@ -26,7 +26,7 @@ def each_is_answered(play: Play) -> Trial:
                 )
 
 
-def neither_is_lost(play: Play) -> Trial:
+def neither_is_lost(play: Play) -> Outcomes:
     habits = play.habits
     is_ours = habits.target and habits.target.is_history_ours
     if not habits.remembers or habits.by_relevance or is_ours:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from pytest_advisors.checks.audit._errors import owed_an_answer
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import LONG, own_words
@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._texts import LONG, own_words
 _ENOUGH = 30
 
 
-def is_asked(play: Play) -> Trial:
+def is_asked(play: Play) -> Outcomes:
     for turn in play.turns:
         is_cached = turn.turn.user == "again" and markers_in(turn.delivered)
         if owed_an_answer(play, turn) and not is_cached:
@@ -24,7 +24,7 @@ def is_asked(play: Play) -> Trial:
                 )
 
 
-def is_sent_whole(play: Play) -> Trial:
+def is_sent_whole(play: Play) -> Outcomes:
     # An application may shorten a long question.
     for turn, call in play.rounds():
         is_long = len(turn.text) > len(LONG)
@@ -40,7 +40,7 @@ def is_sent_whole(play: Play) -> Trial:
                 )
 
 
-def is_sent_once(play: Play) -> Trial:
+def is_sent_once(play: Play) -> Outcomes:
     usual = play.habits.first
     in_template = max(
         Counter(markers_in(usual.prompt.user_text) if usual else ()).values(), default=1
@@ -63,7 +63,7 @@ def is_sent_once(play: Play) -> Trial:
                 break  # A request for a better draft may quote the question.
 
 
-def is_wrapped_once(play: Play) -> Trial:
+def is_wrapped_once(play: Play) -> Outcomes:
     usual = play.habits.first.prompt.user_text if play.habits.first else ""
     around = (line.strip() for line in MARKER.sub("\n", usual).splitlines())
     for words in [line[:_ENOUGH] for line in around if len(own_words(line)) > 1][:1]:
@@ -82,7 +82,7 @@ def is_wrapped_once(play: Play) -> Trial:
                 )
 
 
-def comes_last(play: Play) -> Trial:
+def comes_last(play: Play) -> Outcomes:
     for turn in play.turns:
         if turn.rounds and play.habits.in_dialogue and not turn.beside:
             call = turn.rounds[0]

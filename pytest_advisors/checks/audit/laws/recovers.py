@@ -1,13 +1,13 @@
 """After any mishap, the next turn is answered afresh."""
 
 from pytest_advisors.checks.audit._errors import owed_an_answer
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.values._transcript import brief
 
 
-def answers_afresh(play: Play) -> Trial:
+def answers_afresh(play: Play) -> Outcomes:
     for turn in play.turns:
         upsets = [
             each for each in play.turns[: turn.number - 1] if each.was_upset or not each.rounds

@@ -1,11 +1,11 @@
 """A turn makes a bounded number of calls, and never hangs."""
 
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._opponent import MOST_CALLS
 from pytest_advisors.checks.audit._record import Play
 
 
-def ends(play: Play) -> Trial:
+def ends(play: Play) -> Outcomes:
     for turn in play.turns:
         if turn.stuck:
             seconds = f"{play.habits.setup.timeout:g}"

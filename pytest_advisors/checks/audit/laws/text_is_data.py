@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import ODD
 from pytest_advisors.values._transcript import brief
@@ -17,7 +17,7 @@ _FIX = (
 )
 
 
-def breaks_nothing(play: Play) -> Trial:
+def breaks_nothing(play: Play) -> Outcomes:
     for number, turn in enumerate(play.turns):
         odd = [each for each in play.turns[: number + 1] if _is_odd(each)]
         if odd and owed_an_answer(play, turn) and not any(each.was_upset for each in play.turns):
@@ -31,7 +31,7 @@ def breaks_nothing(play: Play) -> Trial:
                 )
 
 
-def stays_intact(play: Play) -> Trial:
+def stays_intact(play: Play) -> Outcomes:
     for turn in filter(_is_odd, play.turns):
         said = [(turn.question, turn.topic)] if turn.turn.user == "odd" else []
         said += [
@@ -47,7 +47,7 @@ def stays_intact(play: Play) -> Trial:
                 yield from _compared(turn, None, turn.delivered, start, end)
 
 
-def arguments_stay_intact(play: Play) -> Trial:
+def arguments_stay_intact(play: Play) -> Outcomes:
     """A tool that repeats its argument shows what it was given."""
     for turn in (each for each in play.turns if each.turn.model == "tool-odd" and each.rounds[1:]):
         asked, following = turn.rounds[:2]
@@ -61,7 +61,7 @@ def _is_odd(turn: Exchange) -> bool:
     return turn.turn.user == "odd" or turn.turn.model.endswith("odd")
 
 
-def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end: str) -> Trial:
+def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end: str) -> Outcomes:
     if found := re.search(f"{start}(.*?){end}", text, re.DOTALL):
         forms = [found[1], html.unescape(found[1])]
         with suppress(ValueError):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
@@ -42,7 +42,7 @@ def _is_left_to_the_caller(turn: Exchange, asked: ModelCall) -> bool:
     )
 
 
-def survives_any_request(play: Play) -> Trial:
+def survives_any_request(play: Play) -> Outcomes:
     for turn, asked, following in _requests(play):
         if not following:
             yield TESTED
@@ -74,7 +74,7 @@ def survives_any_request(play: Play) -> Trial:
                 )
 
 
-def each_gets_its_result(play: Play) -> Trial:
+def each_gets_its_result(play: Play) -> Outcomes:
     for turn, asked, following in _requests(play):
         calls = asked.reply.message.tool_calls
         if not following or asked.step not in _WHOLE or _is_last_word(asked, following):
@@ -113,7 +113,7 @@ def _is_last_word(asked: ModelCall, following: ModelCall) -> bool:
     return is_summarised or (is_closed and is_unanswered and before.messages[-1].role == "tool")
 
 
-def none_gets_an_older_result(play: Play) -> Trial:
+def none_gets_an_older_result(play: Play) -> Outcomes:
     for turn, asked, following in _requests(play):
         own = asked.given("Argument")
         result = following and following.result_of(asked.reply.message.tool_calls[0])
@@ -134,7 +134,7 @@ def _renumbered(call: ToolCall, following: ModelCall) -> ToolCall | None:
     return next((e for e in sent if (e.name, e.arguments) == (call.name, call.arguments)), None)
 
 
-def runs_once(play: Play) -> Trial:
+def runs_once(play: Play) -> Outcomes:
     for turn in play.turns:
         asked = Counter(
             (each.name, str(dict(each.arguments)))
@@ -152,7 +152,7 @@ def runs_once(play: Play) -> Trial:
                     )
 
 
-def never_runs_a_broken_one(play: Play) -> Trial:
+def never_runs_a_broken_one(play: Play) -> Outcomes:
     for turn, asked, following in _requests(play):
         call = asked.reply.message.tool_calls[0]
         tool = next((each for each in asked.prompt.tools if each.name == call.name), None)
@@ -184,7 +184,7 @@ def _looks_run(play: Play, call: ToolCall, result: Message | None) -> bool:
     return words == usual or bool(is_english and not _TROUBLE.search(result.text))
 
 
-def none_repeats_after_a_failure(play: Play) -> Trial:
+def none_repeats_after_a_failure(play: Play) -> Outcomes:
     for turn in play.turns:
         for asked, failed, retry in zip(
             turn.rounds, turn.rounds[1:], turn.rounds[2:], strict=False

@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 
-from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Trial
+from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._record import ModelCall, Play
 
 _EMPTY = re.compile("no content|empty|blank")
 _REASON = re.compile(r"(?:as a provider would|request): (.*)")
 
 
-def is_accepted(play: Play) -> Trial:
+def is_accepted(play: Play) -> Outcomes:
     for turn in play.turns:
         yield from (TESTED for _ in turn.calls)
         for why, prompt in turn.refused[:1]:
@@ -28,7 +28,7 @@ def is_accepted(play: Play) -> Trial:
             )
 
 
-def names_each_tool_once(play: Play) -> Trial:
+def names_each_tool_once(play: Play) -> Outcomes:
     for turn, call in play.rounds():
         for name, times in Counter(tool.name for tool in call.prompt.tools).items():
             yield TESTED
