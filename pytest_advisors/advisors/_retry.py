@@ -57,13 +57,13 @@ class RetryAdvisor(Advisor):
             )
         if isinstance(fallbacks, str) or not isinstance(fallbacks, Iterable):
             fallbacks = [checked_model(fallbacks)]
-        self.fallbacks = tuple(map(checked_model, fallbacks))
-        self.max_retries = max_retries
+        self._fallbacks = tuple(map(checked_model, fallbacks))
+        self._max_retries = max_retries
         self._delay, self._max_delay, self._jitter = delay, max_delay, jitter
 
     async def advise(self, request: Request, chain: Chain) -> Response:
         """Sends the `request` down the `chain`, and again after a failure that may pass."""
-        model, fallbacks = None, list(self.fallbacks)
+        model, fallbacks = None, list(self._fallbacks)
         retries, backoff = 0, self._delay
         while True:
             try:
@@ -72,7 +72,7 @@ class RetryAdvisor(Advisor):
                 if not _may_pass(error) or chain.has_streamed or _ran_a_tool(chain):
                     raise
                 asked = error.retry_after or 0
-                if retries < self.max_retries and asked <= self._max_delay:
+                if retries < self._max_retries and asked <= self._max_delay:
                     spread = SystemRandom().uniform(1, 1 + self._jitter)
                     seconds = min(max(asked, backoff) * spread, self._max_delay)
                     LOGGER.warning("%s asks again in %.1f s: %s", self.name, seconds, error)

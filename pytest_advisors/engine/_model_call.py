@@ -46,7 +46,7 @@ async def _streamed(prompt: Prompt, chain: "Chain") -> Response:
                         await deliver(live)
     finally:
         response = joiner.response()
-        chain._usage, chain._span.streamed = response.usage, response
+        chain._usage, chain._span._streamed = response.usage, response
         if sent := live_part(Chunk(text=response.text, reasoning=response.message.reasoning)):
             attempt.note(sent)
     return response

@@ -24,7 +24,7 @@ class Span:
     output: Any = None
     error: BaseException | None = None
     ended: float | None = None
-    streamed: Any = None
+    _streamed: Any = None
     """What a model streamed, as a Response, even if its call then failed or was cancelled."""
     hook: str | None = None
     """Which hook it was, for a framework's layer."""

@@ -16,13 +16,13 @@ def unreported_usage(span: Span) -> Usage:
 
 
 def _unreported(call: Span) -> Usage:
-    written = message_tokens(call.streamed.message) if call.streamed else 0
+    written = message_tokens(call._streamed.message) if call._streamed else 0
     if not written and isinstance(call.error, Exception):
         return Usage()
     prompt = call.input.prompt
     media = [each for message in prompt.messages for each in message.media]
     read = prompt_tokens(prompt) + sum(map(estimate_media_tokens, media))
-    reported = (call.streamed and call.streamed.usage) or Usage()
+    reported = (call._streamed and call._streamed.usage) or Usage()
     return Usage(
         0 if reported.prompt_tokens else read, max(0, written - reported.completion_tokens)
     )

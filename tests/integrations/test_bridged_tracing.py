@@ -180,7 +180,7 @@ def test_a_broken_stream_keeps_its_text_in_the_trace(fake_model, advisor_traces)
     fake_model.script(reply("one two three", fail_after=2))
     with pytest.raises(pydantic_ai.ModelAPIError):
         asyncio.run(stream())
-    assert advisor_traces[0].spans[-1].streamed.text == "one two "
+    assert advisor_traces[0].spans[-1]._streamed.text == "one two "
 
 
 def test_classes_are_as_they_were_after_a_test_and_lasting_layers_stay_traced(run):

@@ -17,7 +17,9 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
                 mode = one.trace and one.trace.mode
                 return span.name, f"{span.name} was skipped in {mode}: {span.skipped}."
     for span in reversed(actual.spans) if actual.streamed else ():
-        broke_off = any(each.error and each.streamed and each.streamed.text for each in walk(span))
+        broke_off = any(
+            each.error and each._streamed and each._streamed.text for each in walk(span)
+        )
         if span.hook and broke_off and not span.error and span.attempts > 1:
             return span.name, (
                 f"{span.name} ran, but changed or retried the reply after its chunks had reached "

@@ -148,10 +148,10 @@ class ModelCall:
             return
         text = "".join(self.pieces)
         if isinstance(outcome, Response):
-            self.span.streamed = outcome if text else None
+            self.span._streamed = outcome if text else None
             text = "" if outcome.tool_calls else outcome.text
         elif text:
-            self.span.streamed = Response(message=Message.assistant(text))
+            self.span._streamed = Response(message=Message.assistant(text))
         self.trace._end(self.span, outcome)
         if self.ask:
             self.trace._end(self.ask, outcome)

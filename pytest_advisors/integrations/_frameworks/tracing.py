@@ -119,7 +119,7 @@ class Tracer(ABC):
         if not (trace._streamed and trace.mode.endswith("stream")):
             return
         calls = [each for each in walk(span, side_calls=False) if each.kind == "model"]
-        replies = [each for each in calls if each.output or each.streamed]
+        replies = [each for each in calls if each.output or each._streamed]
         if self.asks_for_a_retry(span, call) or (span.attempts > 1 and replies[1:]):
             span.diverged = True
         elif isinstance(span.output, Response):
