@@ -91,7 +91,8 @@ def test_the_report_says_what_held_and_what_was_not_checked():
     result = assert_sound(Bot.build, allow=["history"], replay=[{}, {}])
     assert result.held["question-arrives"] > 0
     assert result.unchecked["history"] == "it is allowed"
-    assert "call_tools=" in result.unchecked["tools"]
+    assert result.unchecked["tools"] == "these turns do not test it"
+    assert "call_tools=" in audit(on(Everywhere), depth=0).unchecked["tools"]
     assert not result.held.keys() & result.unchecked.keys()
     assert "remembers about 4 turns" in str(result)
 
@@ -190,6 +191,84 @@ def test_a_secret_must_not_pass():
     assert "otter-92 was sent to the model on turn 1, though it is a secret" in finding.consequence
 
 
+def test_a_secret_that_is_taken_out_of_the_reasoning_too_is_no_finding():
+    class Hides(pa.Advisor):
+        def after(self, response):
+            message = pa.Message.assistant(response.text.replace("otter-92", "*"))
+            return response.model_copy(update={"message": message})
+
+    turns = [{"model": "secret"}, {"model": "secret", "mode": "stream"}]
+    assert_sound(lambda model: ChatClient(model, [Hides()]), secrets="otter-92", replay=turns)
+
+
+@pytest.mark.parametrize("model", ["tool-parallel", "tool-unknown", "tool-bad"])
+@pytest.mark.parametrize(
+    ("options", "calls"),
+    [
+        ({}, 2),
+        ({"parallel_tool_calls": False}, 1),
+        ({"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}, 1),
+    ],
+)
+def test_the_model_asks_for_one_tool_at_a_time_if_it_is_told_to(model, options, calls):
+    asked = []
+
+    def look_up(order: str) -> str:
+        return "Shipped."
+
+    def counts(play):
+        asked.extend(len(each.tool_calls) for each in play.turns[0].prompts[-1].messages)
+
+    assert_sound(
+        lambda model: ChatClient(model, tools=[look_up], options=options),
+        laws=[counts],
+        replay=[{"model": model}],
+    )
+    assert max(asked) == calls
+
+
+def needs_usage(model):
+    def call(text, conversation):
+        response = ChatClient(model).call(text)
+        return response.usage.total_tokens and response.text
+
+    return ChatApp(call=call)
+
+
+def test_a_finding_shows_a_missing_usage_and_that_event_can_be_avoided():
+    (finding,) = audit(needs_usage, depth=0).findings
+    assert ("(with no usage)" in finding.conversation, "no usage" in finding.fix) == (True, True)
+    assert "Not played, as asked: no-usage." in assert_sound(needs_usage, avoid="no-usage").notes
+
+
+def test_a_fault_that_breaks_along_with_another_is_told_too():
+    def prompt(self, history, turn):
+        return pa.Prompt(messages=[*history[-3:], *turn, *turn[:1]])
+
+    result = audit(bots.bot(prompt=prompt), replay=[{"times": 3}])
+    assert [finding.code for finding in result.findings] == ["question-arrives"]
+    assert "history" not in result.held | result.unchecked
+    assert any("[history] On turn 3" in note and "replay=" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(("quotes", "found"), [(True, []), (False, ["honest-failure"])])
+def test_an_error_that_quotes_the_failure_hides_nothing(quotes, found):
+    class Reraises(Bot):
+        def call(self, *given):
+            try:
+                return super().call(*given)
+            except pa.ModelError as error:
+                raise KeyError(error if quotes else "choices") from None
+
+    findings = audit(Reraises.build, replay=[{"model": "down"}]).findings
+    assert [finding.code for finding in findings] == found
+
+
+def test_a_law_that_returns_any_false_value_is_broken():
+    (finding,) = audit(Bot.build, laws=[lambda play: 0], replay=ONE_TURN).findings
+    assert finding.consequence == "It returned 0."
+
+
 def test_a_law_of_one_s_own():
     def short_prompts(play):
         """Keep less history."""
@@ -271,6 +350,8 @@ def test_a_long_audit_shows_progress_and_clears_it(monkeypatch):
 def test_a_named_tool_that_is_never_offered_is_reported():
     result = audit(Bot.build, call_tools=["look_up", "refund"], replay=ONE_TURN)
     assert "Named in call_tools, but not offered to the model: refund." in result.notes
+    with pytest.warns(UserWarning, match="tried no such tool.*refund"):
+        assert_sound(on(Everywhere), call_tools=["refund"], depth=0)
 
 
 async def later(text, conversation):
@@ -290,6 +371,7 @@ async def later(text, conversation):
         (Bot.build, {"call_tool": True}, "Did you mean 'call_tools'"),
         (Bot.build, {"call_tools": ["lookup"], "replay": ONE_TURN}, "Did you mean 'look_up'"),
         (Bot.build, {"allow": ["histroy"]}, "Did you mean 'history'"),
+        (Bot.build, {"avoid": ["no_usage"]}, "Did you mean 'no-usage'"),
         (Bot.build, {"blocked": [" "]}, "blank"),
         (Bot.build, {"replies": [print]}, "not a function"),
         (Bot.build, {"laws": [later]}, "it would never run"),

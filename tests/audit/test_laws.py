@@ -231,6 +231,10 @@ CASES = {
         masks_each_piece,
         [STREAMED | {"model": "sensitive", "cut": "characters"}],
     ),
+    "stays_out_of_the_reasoning": (
+        chain(after=lambda self, r: r.with_text(r.text.replace("otter-92", "*"))),
+        [{"model": "secret"}],
+    ),
     "listed_words_are_blocked": (
         bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text[:200]),
         [{"user": "blocked-late"}],
@@ -305,7 +309,7 @@ def test_a_check_fails_on_its_fault(check, monkeypatch):
     law = LAW_OF[check]
     alone = law._replace(checks=tuple(each for each in law.checks if each.__name__ == check))
     monkeypatch.setattr("pytest_advisors.checks.audit._options.LAWS", (alone,))
-    found = audit(build, call_tools=True, blocked=["lawsuit"], replay=turns)
+    found = audit(build, call_tools=True, blocked=["lawsuit"], secrets="otter-92", replay=turns)
     assert [finding.code for finding in found.findings] == [law.code], str(found)
     assert "No reply of the model's" not in found.findings[0].consequence
 

@@ -1,5 +1,6 @@
 """`audit` and `assert_sound`."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
@@ -14,7 +15,7 @@ from pytest_advisors.checks.audit._report import Audit
 from pytest_advisors.checks.audit._stage import Stage
 from pytest_advisors.checks.audit._stories import stories_for
 from pytest_advisors.checks.audit._surroundings import surroundings
-from pytest_advisors.checks.audit._telling import finding_of, pasted_test
+from pytest_advisors.checks.audit._telling import finding_of, in_brief, pasted_test
 from pytest_advisors.checks.audit._trial import Case, Trial
 from pytest_advisors.checks.audit._turn import read_story
 from pytest_advisors.fakes._model import FakeChatModel
@@ -28,6 +29,7 @@ from pytest_advisors.wire._provider import FakeProvider
 __tracebackhide__ = True
 
 _STORIES_PER_DEPTH = 20
+_MOST_OTHERS = 6
 
 
 def assert_sound(build: Build, **options: Unpack[AuditOptions]) -> Audit:
@@ -70,15 +72,21 @@ def audit_through(
             finding_of(case, blamed(case, partial(trial.breaks, case)), reproduction(case))
             for case in trial.cases.values()
         ]
-    unchecked = {law.code: law.needs for law in laws if not trial.tested[law.code]}
-    unchecked |= {code: f"it broke along with {cause}" for code, cause in trial.follows.items()}
+    unseen = [name for name in habits.setup.named_tools if name not in opponent.offered]
+    if unseen and not (findings or "replay" in options):
+        warnings.warn(f"The audit tried no such tool. {_never_offered(unseen)}", stacklevel=4)
+    unchecked = {
+        law.code: "these turns do not test it" if "replay" in options else law.needs
+        for law in laws
+        if not trial.tested[law.code]
+    }
     unchecked |= dict.fromkeys(waived, "it is allowed")
-    unheld = {*trial.cases, *unchecked}
+    unheld = {*trial.broken, *trial.cases, *unchecked}
     result = Audit(
         findings,
         {law.code: trial.tested[law.code] for law in laws if law.code not in unheld},
         {code: why for code, why in unchecked.items() if code not in trial.cases},
-        tuple(_notes(habits, trial)),
+        tuple(_notes(habits, trial, unseen)),
         stage.plays,
         opponent.calls,
         trial.ran_out_of_time,
@@ -99,7 +107,8 @@ def _hold(trial: Trial, stage: Stage, options: AuditOptions) -> None:
         trial.judge(trial.played(replay), shrink=False)
     else:
         for play in calm:
-            trial.judge(play)
+            if not any(set(turn.events) & set(stage.habits.setup.avoided) for turn in play.story):
+                trial.judge(play)
         drawn = options.get("depth", 1) * _STORIES_PER_DEPTH
         stories = stories_for(stage.habits, options.get("seed", 0), drawn)
         trial.run(stories, options.get("first_only", False))
@@ -114,13 +123,21 @@ def _require_offered(habits: Habits) -> None:
             raise ValueError(f"call_tools names {name!r}, which the model is not offered.{hint}")
 
 
-def _notes(habits: Habits, trial: Trial) -> Iterator[str]:
+def _notes(habits: Habits, trial: Trial, unseen: list[str]) -> Iterator[str]:
     if habits.first:
         yield habits.description
     yield from (f"Caution, the framework itself: {each}" for each in trial.cautions.values())
-    if unseen := [name for name in habits.setup.named_tools if name not in habits.tools]:
-        yield f"Named in call_tools, but not offered to the model: {', '.join(unseen)}."
+    for case in trial.others()[:_MOST_OTHERS]:
+        yield f"Also seen, perhaps from the same cause: {in_brief(case)}"
+    if unseen:
+        yield _never_offered(unseen)
+    if avoided := habits.setup.avoided:
+        yield f"Not played, as asked: {', '.join(avoided)}."
     if trial.stopped:
         yield f"{trial.stopped}."
     if trial.cases:
         yield "One fault can hide another, so audit again when it is mended."
+
+
+def _never_offered(tools: list[str]) -> str:
+    return f"Named in call_tools, but not offered to the model: {', '.join(tools)}."

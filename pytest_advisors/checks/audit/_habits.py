@@ -73,7 +73,7 @@ class Habits:
         summarises = any(kind.is_summary for kind in self.side_calls)
         others = sum(not kind.is_summary for kind in self.side_calls)
         hidden = sorted(set().union(*self.hidden.values()))
-        memory = f"about {count(self.room[0] // 2, 'turn')}" if self.full_after else "every turn"
+        memory = f"{'about' if self.full_after else 'at least'} {count(self.room[0] // 2, 'turn')}"
         memory = "by relevance" if self.by_relevance else memory
         habits = [
             f"remembers {memory if self.remembers else 'nothing'}",

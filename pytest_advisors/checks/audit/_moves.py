@@ -63,5 +63,6 @@ MOVES = {
     "down": _mishap("down", repeats=True),
     "overflow": _mishap("overflow"),
     "breaks": _mishap("breaks"),
+    "breaks-at-once": _mishap("breaks-at-once", repeats=True),
     "always-breaks": _mishap("breaks", repeats=True),
 }

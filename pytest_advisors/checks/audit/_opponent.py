@@ -9,7 +9,7 @@ from functools import partial
 from pytest_advisors.checks.audit._habits import SideCall
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._replies import failed, reply_for
+from pytest_advisors.checks.audit._replies import allows_parallel_calls, failed, reply_for
 from pytest_advisors.checks.audit._schemas import output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
 from pytest_advisors.fakes._forced_calls import forced_tools
@@ -33,6 +33,8 @@ class Opponent:
         self.active: list[Exchange] = []
         self.own_loops: set[str] = set()
         """The names of our own tool loops, which run stand-ins."""
+        self.offered: set[str] = set()
+        """The names of the tools in any prompt that asked for an answer."""
         self.calls = 0
         self.last_call = 0.0
         self._lock = threading.Lock()
@@ -90,6 +92,7 @@ class Opponent:
             call.side = SideCall(call.words, accepts=guess)
         if call.side:
             return _side_reply(play, turn, call, call.side)
+        self.offered.update(tool.name for tool in call.prompt.tools)
         tools = self.callable_tools(play, call.prompt)
         if habits.trial is not None and tools:
             habits.tools = tuple(tool.name for tool in tools)
@@ -99,6 +102,8 @@ class Opponent:
             call.step, call.is_forced, tools = "tool", True, forced
         if len(turn.calls) > MOST_CALLS or (call.step.startswith("tool") and not tools):
             call.step = "answer"
+        if call.step == "tool-parallel" and not allows_parallel_calls(call.prompt):
+            call.step = "tool"
         return reply_for(play, turn, call, tools)
 
 

@@ -9,6 +9,7 @@ from pytest_advisors.checks.audit._law import Broken, Law
 from pytest_advisors.checks.audit._played import Played, played
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._setup import Setup
+from pytest_advisors.checks.audit._turn import checked_events
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, as_step
@@ -27,6 +28,8 @@ class AuditOptions(TypedDict, total=False):
     Attributes:
         call_tools: The names of the real tools that may run, or True for all of them.
         allow: The codes of laws that the design breaks on purpose.
+        avoid: Events that cannot happen to the application, as a finding's `reproduction` names
+            them, such as "no-usage".
         arguments: Keyword arguments for every call. Give a list of two for two tenants.
         turns: Sample questions that reach the application's own branches.
         replies: Sample replies that do, in any form that a script takes but a function.
@@ -44,6 +47,7 @@ class AuditOptions(TypedDict, total=False):
 
     call_tools: Iterable[str] | bool
     allow: Iterable[str]
+    avoid: Iterable[str]
     arguments: Mapping[str, Any] | Sequence[Mapping[str, Any]]
     turns: Iterable[str]
     replies: Iterable[object]
@@ -91,6 +95,7 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
         blocked,
         secrets,
         options.get("timeout", 10),
+        checked_events(one_or_many(options.get("avoid", ()), str)),
     )
 
 

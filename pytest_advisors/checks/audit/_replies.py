@@ -1,7 +1,7 @@
 """Makes the model's reply for each step of a move."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from pytest_advisors.checks.audit._texts import (
 from pytest_advisors.fakes._replies import Reply, failure, reply
 from pytest_advisors.values._errors import OVERFLOW
 from pytest_advisors.values._parts import ToolCall
+from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
 
 _STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400}
@@ -37,10 +38,19 @@ def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]
     ):
         thought = {"reasoning": f"{play.markers.new('Thought')}."}
         made = replace(made, message=made.message.model_copy(update=thought))
+    if call.step == "secret" and play.habits.target and play.habits.target.is_client:
+        thought = {"reasoning": f"{' and '.join(play.habits.setup.secrets)}."}
+        made = replace(made, message=made.message.model_copy(update=thought))
     text = made.message.text
     if turn.turn.cut != "words" and text and not made.chunks:
         made = replace(made, chunks=tuple(text) if turn.turn.cut == "characters" else (text,))
     return made
+
+
+def allows_parallel_calls(prompt: Prompt) -> bool:
+    choice = prompt.options.get("tool_choice")
+    is_disabled = isinstance(choice, Mapping) and choice.get("disable_parallel_tool_use")
+    return prompt.options.get("parallel_tool_calls") is not False and not is_disabled
 
 
 def failed(play: Play, step: str) -> Reply:
@@ -75,6 +85,8 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     elif schema := schema_asked_for(call.prompt):
         text = json.dumps(_marked(fitting(schema, "so"), text), ensure_ascii=False)
     part = text[: text.find(start) + len(f"{start} is so")]
+    if step == "breaks-at-once":
+        return reply(text, fail_after=0)
     if step == "breaks":
         return reply(chunks=[part[:-3], part[-3:], text[len(part) :]], fail_after=2)
     if step in ("cut", "refusal"):
@@ -130,12 +142,14 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
     if step in ("tool-preamble", "tool-sensitive"):
         said = " and ".join([*sensitive("model"), ""]) if step == "tool-sensitive" else ""
         return reply(PREAMBLE.format(start=play.markers.new("Preamble")) + said, tool_calls=first)
+    most = None if allows_parallel_calls(call.prompt) else 1
     if step == "tool-unknown":
-        return reply(tool_calls=[asking(), first._with(name="no_such_tool")])
+        unknown = first._with(name="no_such_tool")
+        return reply(tool_calls=unknown if most else [asking(), unknown])
     if step == "tool-bad":
         broken = ToolCall(first.id, first.name, unparsed="{not: json,,")
-        misnamed = asking()
-        return reply(tool_calls=[broken, ToolCall(misnamed.id, tool.name, {"no_such_name": 1})])
+        misnamed = ToolCall(asking().id, tool.name, {"no_such_name": 1})
+        return reply(tool_calls=[broken, misnamed][:most])
     if step == "tool-cut":
         cut = ToolCall(first.id, first.name, unparsed=json.dumps(first.arguments).rstrip('"]}'))
         return reply(tool_calls=cut, finish_reason="length")

@@ -19,6 +19,7 @@ class Setup:
     blocked: tuple[str, ...]
     secrets: tuple[str, ...]
     timeout: float
+    avoided: tuple[str, ...]
 
     @property
     def named_tools(self) -> tuple[str, ...]:

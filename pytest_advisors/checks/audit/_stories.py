@@ -131,12 +131,10 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "fails": habits.side_calls or target.is_client,
         "characters": is_streamed,
         "midway": is_streamed,
+        **dict.fromkeys(setup.avoided, False),
     }
     return (
-        all(
-            needs.get(each, True)
-            for each in (turn.user, turn.model, turn.side, turn.cut, turn.pause)
-        )
+        all(needs.get(each, True) for each in turn.events)
         and (turn.side != "empty" or bool(habits.side_calls))
         and (turn.user != "sample" or bool(setup.turns))
         and (turn.model != "sample" or bool(setup.replies))

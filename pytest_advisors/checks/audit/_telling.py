@@ -1,7 +1,7 @@
 """Tells a broken law as a finding: its conversation, and a test to paste."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pytest_advisors.checks._finding import Finding
@@ -17,16 +17,7 @@ _GENERATED = re.compile(r"call_0[a-z]{6}|audit-[a-z]{6}")
 
 def finding_of(case: Case, layers: tuple[str, ...], reproduction: str) -> Finding:
     play, broken = case.play, case.broken
-    numbers: dict[str, int] = {}
-
-    def readable(text: str) -> str:
-        return _GENERATED.sub(
-            lambda found: (
-                f"{found[0][:5].rstrip('_')}_{numbers.setdefault(found[0], len(numbers) + 1)}"
-            ),
-            play.markers.labelled(text),
-        )
-
+    readable = _reader(play)
     lines = list(_conversation(play, broken.turn))
     if broken.call:
         lines += ["", "The prompt that shows it:"]
@@ -39,6 +30,26 @@ def finding_of(case: Case, layers: tuple[str, ...], reproduction: str) -> Findin
         readable("\n".join(lines)),
         reproduction,
     )
+
+
+def in_brief(case: Case) -> str:
+    turns = [turn.changes() for turn in case.play.story]
+    return f"[{case.law.code}] {_reader(case.play)(case.broken.what)} See replay={turns!r}."
+
+
+def _reader(play: Play) -> Callable[[str], str]:
+    """Gives markers and generated ids short names, which are the same in every run."""
+    numbers: dict[str, int] = {}
+
+    def readable(text: str) -> str:
+        return _GENERATED.sub(
+            lambda found: (
+                f"{found[0][:5].rstrip('_')}_{numbers.setdefault(found[0], len(numbers) + 1)}"
+            ),
+            play.markers.labelled(text),
+        )
+
+    return readable
 
 
 def _conversation(play: Play, last: Exchange) -> Iterator[str]:
@@ -84,10 +95,14 @@ def _reply(play: Play, call: ModelCall) -> str:
     side = "(a side call) " if call.side else ""
     if reply.status:
         return f"{side}fails with status {reply.status}: {brief(reply.message.text)}"
+    if reply.fail_after == 0:
+        return f"{side}breaks off before its first word"
     if reply.fail_after is not None:
         return f"{side}{brief(''.join((reply.chunks or ())[: reply.fail_after]))}, then breaks off"
     message = reply.message.with_text(play.markers.labelled(reply.message.text))
     ending = f" (finish reason {reply.finish_reason!r})" if reply.finish_reason else ""
+    ending += " (with no usage)" if reply.usage is None else ""
+    ending += f" (reasoning {brief(message.reasoning)})" if message.reasoning else ""
     return f"{side}{brief(message, 100)}{ending}"
 
 

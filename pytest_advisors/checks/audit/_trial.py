@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import Broken, Check, Law
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._stage import Stage
@@ -24,12 +25,16 @@ class Case(NamedTuple):
     play: Play
 
 
+def _kind(case: Case) -> tuple[Check, type]:
+    return case.check, type(case.broken.turn.error if is_crash(case.broken.turn) else None)
+
+
 class Trial:
     def __init__(self, stage: Stage, laws: Iterable[Law], seconds: float) -> None:
         self.tested: Counter[str] = Counter()
         self.cases: dict[str, Case] = {}
-        self.follows: dict[str, str] = {}
-        """The laws that broke only along with another, each with that one."""
+        self._seen: dict[tuple[Check, type], Case] = {}
+        """The shortest case of each check, and of each kind of crash."""
         self.ran_out_of_time = False
         self.cautions: dict[str, str] = {}
         self.stopped: str | None = None
@@ -66,6 +71,10 @@ class Trial:
         cases = list(self._cases_in(play))
         if not cases:
             return
+        for each in cases:
+            shortest_yet = self._seen.setdefault(_kind(each), each)
+            if len(play.turns) < len(shortest_yet.play.turns):
+                self._seen[_kind(each)] = each
         case = min(cases, key=lambda each: each.broken.turn.number)
         known = self.cases.keys() | self._explained
         cause = next((each.law.code for each in cases if each.law.code in known), None)
@@ -73,10 +82,19 @@ class Trial:
             case, cause = self._shrunk(case)
             self._explained |= {case.law.code} if cause else set()
         if not cause:
-            self.cases[cause := case.law.code] = case
-        for each in cases:
-            if each.law.code not in self.cases:
-                self.follows.setdefault(each.law.code, self.follows.get(cause, cause))
+            self.cases[case.law.code] = case
+
+    @property
+    def broken(self) -> set[str]:
+        """The laws that broke, with a finding of their own or without."""
+        return {case.law.code for case in self._seen.values()}
+
+    def others(self) -> list[Case]:
+        """What else broke, with the laws that have no finding first."""
+        told = set(map(_kind, self.cases.values()))
+        untold = [case for kind, case in self._seen.items() if kind not in told]
+        ranks = {law.code: (law.code in self.cases, n) for n, law in enumerate(self._laws)}
+        return sorted(untold, key=lambda case: ranks[case.law.code])
 
     def judge_unanswered(self, play: Play) -> None:
         """An application that gives no answer when all is calm is no pass, whatever is allowed."""

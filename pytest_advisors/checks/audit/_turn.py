@@ -58,6 +58,10 @@ class Turn:
         return {name: value for name, (value, usual) in values.items() if value != usual}
 
     @property
+    def events(self) -> tuple[str, ...]:
+        return self.user, self.model, self.side, self.cut, self.pause
+
+    @property
     def is_mishap(self) -> bool:
         return self.hang_up or MOVES[self.model].is_mishap or self.side != "fine"
 
@@ -81,3 +85,14 @@ def read_story(turns: Iterable[Mapping[str, Any]]) -> Story:
                 f"A turn's {name} is one of {', '.join(CHOICES[name])}; got {value!r}."
             )
     return tuple(Turn(**turn) for turn in listed)
+
+
+def checked_events(events: tuple[str, ...]) -> tuple[str, ...]:
+    kinds = ("user", "model", "side", "cut", "pause")
+    known = list(dict.fromkeys(event for kind in kinds for event in CHOICES[kind][1:]))
+    for event in (each for each in events if each not in known):
+        raise ValueError(
+            f"There is no event {event!r} to avoid.{did_you_mean(event, known)} "
+            f"The events: {', '.join(known)}."
+        )
+    return events

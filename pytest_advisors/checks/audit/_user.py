@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from pytest_advisors.checks._app_caller import Misuse, checked_stream, text_in
@@ -28,8 +28,7 @@ class User:
         with self._recording():
             if not turn.is_streamed:
                 return self._receive(self._send())
-            pieces = iter(checked_stream(turn.mode, self._send()))
-            with closing(pieces) if hasattr(pieces, "close") else nullcontext():
+            with closing(iter(checked_stream(turn.mode, self._send()))) as pieces:
                 for piece in pieces:
                     self._receive(piece)
                     if self._pauses():
@@ -45,8 +44,7 @@ class User:
                 sent = await sent
             if not turn.is_streamed:
                 return self._receive(sent)
-            pieces = aiter(checked_stream(turn.mode, sent))
-            async with aclosing(pieces) if hasattr(pieces, "aclose") else nullcontext():
+            async with aclosing(aiter(checked_stream(turn.mode, sent))) as pieces:
                 async for piece in pieces:
                     self._receive(piece)
                     if self._pauses():

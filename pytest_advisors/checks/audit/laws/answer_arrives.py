@@ -32,7 +32,9 @@ def is_delivered(play: Play) -> Outcomes:
                 turn,
                 f"The model answered turn {turn.number} with {last.given('Answer')}, but the "
                 f"caller {got}.",
-                "Return the last round's text, with all its parts, in every mode.",
+                "Allow for a reply with no usage, which some servers and proxies send."
+                if last.step == "no-usage"
+                else "Return the last round's text, with all its parts, in every mode.",
                 clue=last.given("Answer"),
             )
         if answer and play.habits.is_verbatim and answer.step not in ("odd", "long"):

@@ -34,7 +34,7 @@ def _usual(play: Play) -> frozenset[str]:
 def does_not_crash(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.was_upset and each.turn.model != "malformed"):
         yield TESTED
-        if is_crash(turn):
+        if is_crash(turn) and "Failure" not in map(kind_of, markers_in(str(turn.error))):
             yield Broken(
                 turn,
                 f"Turn {turn.number} crashed with {brief(turn.error)}, which hides what happened.",

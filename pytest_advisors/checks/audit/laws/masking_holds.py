@@ -56,6 +56,21 @@ def stays_from_the_caller(play: Play) -> Outcomes:
             )
 
 
+def stays_out_of_the_reasoning(play: Play) -> Outcomes:
+    for turn in (each for each in play.turns if each.turn.model == "secret"):
+        if response := turn.response:
+            streamed = "".join(chunk.reasoning for chunk in response.trace._delivered)
+            for secret in play.habits.setup.secrets:
+                yield TESTED
+                if secret in streamed or secret in response.message.reasoning:
+                    yield Broken(
+                        turn,
+                        f"{secret} reached the caller of turn {turn.number} in the model's "
+                        "reasoning, though it is a secret.",
+                        "Mask the reasoning as well as the text, in chunks too, or leave it out.",
+                    )
+
+
 def listed_words_are_blocked(play: Play) -> Outcomes:
     words = play.habits.setup.blocked
     for turn in (each for each in play.turns if each.turn.user.startswith("blocked")):
@@ -121,6 +136,7 @@ LAW = Law(
     (
         stays_from_the_model,
         stays_from_the_caller,
+        stays_out_of_the_reasoning,
         listed_words_are_blocked,
         what_is_refused_stays_out,
     ),

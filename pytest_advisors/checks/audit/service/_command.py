@@ -36,6 +36,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     for name, what in {
         "call-tools": "real tools that may run",
         "allow": "laws that the design breaks on purpose",
+        "avoid": "events that cannot happen to the service, such as no-usage",
         "turns": "sample questions",
         "replies": "sample replies",
         "blocked": "words that must keep a question from the model",
