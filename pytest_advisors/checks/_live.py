@@ -4,6 +4,7 @@ from typing import Unpack
 
 from pytest_advisors.checks._mode_caller import require_client
 from pytest_advisors.client import CallArguments, ChatClient
+from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._span import Span, walk
@@ -38,7 +39,8 @@ def assert_streams_live(
         raise error
     trace = stream.response.trace
     calls = _model_calls(trace)
-    if calls and calls[-1] in heard_live:
+    only_calls = isinstance(client, ChatClient) and type(client.model).stream is ChatModel.stream
+    if calls and calls[-1] in heard_live and not only_calls:
         return stream.response
     holders = [span.name for span in walk(trace.root, side_calls=False) if span.held]
     if holders:
@@ -47,6 +49,8 @@ def assert_streams_live(
             "An `after` hook that only observes can set buffered = False; one that rewrites can "
             "use chain.next(request, on_chunk=...)."
         )
+    elif calls and only_calls:
+        cause = f"{client.model.name} has no `stream` method, so it waits for all of `call`."
     elif calls:
         cause = "the model's last reply had no text."
     else:

@@ -111,11 +111,14 @@ def each_mode(
 
     def problems() -> list[str]:
         traces = request.node.stash[RECORDER].traces
-        if caller._used or not traces:
+        if caller._used or not (traces or _advisors_kit.was_asked()):
             return []
+        fix = "Choose how to call your application by each_mode.mode."
+        if traces and not any(span.hook for span in traces[-1].spans):
+            fix = f"Write each_mode(client, ...) in place of client.{traces[-1].mode}(...)."
         return [
             f"The test never used each_mode, so its [{request.param}] case checks no more than the "
-            f"others. Write each_mode(client, ...) in place of client.{traces[-1].mode}(...)."
+            f"others. {fix}"
         ]
 
     with OwnLoop() as loop:

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
-from hypothesis.errors import FailedHealthCheck
+from hypothesis.errors import FailedHealthCheck, UnsatisfiedAssumption
 
 from pytest_advisors.plugin._recorder import KIT, RECORDER
 from pytest_advisors.values._encodable import encodable
@@ -38,9 +38,16 @@ def fresh_examples(item: pytest.Function) -> Iterator[None]:
         restore_traces()
         if KIT in item.stash:
             item.stash[KIT].restore()
-        yield
-        if KIT in item.stash and (problems := item.stash[KIT].problems()):
-            raise AssertionError(encodable("\n\n".join(problems)))
+        try:
+            yield
+        except UnsatisfiedAssumption as discarded:  # A violation may be why it is discarded.
+            verify(discarded)
+            raise
+        verify(None)
+
+    def verify(failure: BaseException | None) -> None:
+        if KIT in item.stash and (problems := item.stash[KIT].problems(failure)):
+            raise AssertionError(encodable("\n\n".join(problems))) from None
 
     checkpoint_new_fakes()
     test = getattr(item.obj, "__func__", item.obj)

@@ -80,6 +80,9 @@ class Kit(ExitStack):
             )
         return self.add(self.enter_context(kind(model)))
 
+    def was_asked(self) -> bool:
+        return any(isinstance(fake, FakeChatModel) and fake.prompts for fake in self._fakes)
+
     def problems(self, failure: BaseException | None = None) -> list[str]:
         """What verification finds. After a `failure`, only what that may hide."""
         found = [

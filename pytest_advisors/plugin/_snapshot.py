@@ -105,15 +105,23 @@ class PromptSnapshot(SnapshotAssertion):
         masks, self._next_masks = self._default_masks + self._next_masks, ()
         if isinstance(extension := self.extension, PromptSnapshotExtension):
             _require_prompts(other)
-            extension.masks, extension.version_1 = masks, self._stored_in_version_1()
+            stored = self._stored()
+            if not other and stored is None:
+                raise AssertionError(
+                    "No prompt was sent, so the snapshot would pin nothing. If that is meant, "
+                    "write `assert not fake_model.prompts`."
+                )
+            extension.masks, extension.version_1 = masks, self._if_in_version_1(stored)
         return super().__eq__(other)
 
     __hash__ = object.__hash__
 
-    def _stored_in_version_1(self) -> str | None:
-        stored = None
+    def _stored(self) -> object:
         with suppress(SnapshotDoesNotExist):
-            stored = self.session.recall_snapshot(self.extension, self.test_location, self.index)
+            return self.session.recall_snapshot(self.extension, self.test_location, self.index)
+        return None
+
+    def _if_in_version_1(self, stored: object) -> str | None:
         if not isinstance(stored, str) or self.update_snapshots:
             return None
         if (version := version_of(stored)) > VERSION:
@@ -181,7 +189,8 @@ def _first_difference(stored: str, received: str) -> Iterator[str]:
     pairs = zip_longest(stored.splitlines(), received.splitlines(), fillvalue="(nothing more)")
     for number, (was, now) in enumerate(pairs, 1):
         if was != now:
-            place = clip(", ".join(filter(None, [f"line {number}", prompt, heading])), 80)
+            within = "" if was.startswith("[") else heading
+            place = clip(", ".join(filter(None, [f"line {number}", prompt, within])), 80)
             yield f"First difference ({place}):"
             was, now = from_first_difference(was, now)
             yield from (f"  snapshot: {was.strip()}", f"  received: {now.strip()}")

@@ -39,12 +39,16 @@ def _was_expected(error: BaseException) -> bool:
     """Whether `pytest.raises` caught it, or a function that names that very warning."""
     if vars(error).get(_EXPECTED):
         return True
-    if error.__traceback__ is None:
-        return False
-    catcher = error.__traceback__.tb_frame.f_code
-    if isinstance(error, Warning) and type(error).__name__ in catcher.co_names:
+    if isinstance(error, Warning) and was_caught_by_name(error):
         return True
-    return catcher.co_name == "raises"  # pytest 8's raises(kind, function) has no block.
+    # pytest 8's raises(kind, function) has no block.
+    return bool(error.__traceback__ and error.__traceback__.tb_frame.f_code.co_name == "raises")
+
+
+def was_caught_by_name(error: BaseException) -> bool:
+    """Whether the function that caught it mentions its class."""
+    catcher = error.__traceback__ and error.__traceback__.tb_frame.f_code
+    return bool(catcher and type(error).__name__ in catcher.co_names)
 
 
 @cache

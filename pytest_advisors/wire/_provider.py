@@ -1,6 +1,7 @@
 """Answers the providers' endpoints from fake models, however the request got here."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from itertools import count
 from typing import Self
 
@@ -27,6 +28,10 @@ from pytest_advisors.values._transcript import brief, clip
 from pytest_advisors.wire._embeddings import EmbeddingFailures, embedded
 
 __tracebackhide__ = True
+
+
+# While a fake model answers a request: the name in that request, which is no part of its prompt.
+asked_model = ContextVar("pytest_advisors.asked_model", default="")
 
 
 class Dropped(Exception):
@@ -139,7 +144,11 @@ class FakeProvider:
                 raise ModelError(f"{fault.wording} {error}".strip(), 400, code=fault.code) from None
         choice = asked.tool_choice()
         forced = forced_tools(prompt._with(options={"tool_choice": choice})) if choice else ()
-        return await model._astart(prompt, forced)
+        token = asked_model.set(asked.model)
+        try:
+            return await model._astart(prompt, forced)
+        finally:
+            asked_model.reset(token)
 
     def _embedded(
         self, request: RawRequest, endpoint: Endpoint, body: Json, timeout: float | None

@@ -169,3 +169,21 @@ def test_an_application_that_gives_no_text_in_any_mode_has_no_parity(sdk):
 
     with pytest.raises(AssertionError, match="gave no text, so parity checked nothing"):
         assert_stream_parity(ChatApp(call=call, stream=lambda *given: [call(*given)]), "Hi")
+
+
+def test_a_mode_that_never_reaches_the_model_is_not_isolated(sdk):
+    app = ChatApp(call=Bot(sdk).chat, stream=lambda *given: ["Sorry."])
+    with pytest.raises(AssertionError, match="reached the model in stream.*got 'Sorry.'"):
+        assert_conversations_isolated(app)
+
+
+def test_a_stream_that_asks_for_another_model_has_no_parity(sdk):
+    cheap = Bot(sdk)
+    cheap.create = lambda **given: sdk.chat.completions.create(**given | {"model": "mini"})
+    with pytest.raises(AssertionError, match=r'(?s)option model.*"m".*"mini"'):
+        assert_stream_parity(ChatApp(call=Bot(sdk).chat, stream=cheap.stream), "Hi")
+
+
+def test_a_stream_function_that_returns_all_its_text_is_no_stream(sdk):
+    with pytest.raises(TypeError, match="stream must give pieces of text"):
+        assert_stream_parity(ChatApp(call=Bot(sdk).chat, stream=Bot(sdk).chat), "Hi")

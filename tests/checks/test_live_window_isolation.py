@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from pytest_advisors import (
     ChatClient,
+    ChatModel,
     FakeChatModel,
     LlmJudgeAdvisor,
     Message,
@@ -77,3 +78,12 @@ def test_the_strategies_make_valid_values(history, text, data):
     assert [message.role for message in history].count("user") >= 2
     pieces = data.draw(chunkings(text))
     assert ("".join(pieces), all(pieces), bool(text.strip())) == (text, True, True)
+
+
+def test_a_model_that_cannot_stream_is_not_live():
+    class OnlyCalls(ChatModel):
+        def call(self, prompt):
+            return FakeChatModel("a b").call(prompt)
+
+    with pytest.raises(AssertionError, match="OnlyCalls has no `stream` method"):
+        assert_streams_live(ChatClient(OnlyCalls()), "Hi")

@@ -7,7 +7,15 @@ from random import Random
 import pytest
 from hypothesis import find, given
 
-from pytest_advisors import ChatClient, FakeChatModel, ScriptExhausted, explore_orders
+from pytest_advisors import (
+    ChatClient,
+    FakeChatModel,
+    MessageWindowChatMemory,
+    MissingConversationId,
+    ScriptExhausted,
+    explore_orders,
+    reference_chain,
+)
 from pytest_advisors.strategies import advisor_orders
 from pytest_advisors.tracing import _listeners
 from tests.support import Pass
@@ -209,3 +217,24 @@ def test_a_scenario_that_means_no_by_none_is_an_error():
 
     with pytest.raises(AssertionError, match="in some orders and None in others.*Use `assert`"):
         explore_orders(chain_of("AB"), finds)
+
+
+def test_a_crash_that_keeps_every_request_from_the_model_is_no_pass():
+    def build():
+        return reference_chain(blocked="password", memory=MessageWindowChatMemory())
+
+    def swallows(advisors):
+        with suppress(Exception):
+            ChatClient(FakeChatModel(), advisors).call("Hi")
+
+    def expects(advisors):
+        with pytest.raises(MissingConversationId):
+            ChatClient(FakeChatModel(), advisors).call("Hi")
+
+    def is_refused(advisors):
+        ChatClient(FakeChatModel(), advisors).call("My password", conversation_id="c")
+
+    with pytest.raises(AssertionError, match="No request reached a model.*MissingConversationId"):
+        explore_orders(build, swallows)
+    assert explore_orders(build, expects)
+    assert explore_orders(build, is_refused)

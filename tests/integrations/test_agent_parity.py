@@ -11,7 +11,7 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage
 from langgraph.graph import MessagesState, StateGraph
 
-from pytest_advisors import FakeChatModel, assert_stream_parity, reply
+from pytest_advisors import FakeChatModel, assert_stream_parity, explore_orders, reply
 from pytest_advisors.integrations.langchain import chat_model, traced
 
 
@@ -68,3 +68,15 @@ def test_an_agent_that_is_async_only():
     assert_stream_parity(build, "Hi", modes=["ainvoke", "astream"])
     with pytest.raises(TypeError, match="to leave a mode out, pass modes="):
         assert_stream_parity(build, "Hi")
+
+
+def test_a_scenario_that_builds_layers_of_its_own_explores_nothing():
+    def build():
+        return [BriefIfSync(), PIIMiddleware("email"), ModelRetryMiddleware()]
+
+    def runs(layers):
+        create_agent(chat_model(FakeChatModel("ok")), middleware=layers).invoke({"messages": "Hi"})
+
+    assert explore_orders(build, lambda layers: runs(layers))
+    with pytest.raises(AssertionError, match="The same chain ran for every order"):
+        explore_orders(build, lambda layers: runs(build()))

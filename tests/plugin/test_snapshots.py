@@ -172,3 +172,13 @@ def test_meant_to_differ(prompt_snapshot):
 def test_a_snapshot_alone_is_no_assertion(prompt_snapshot):
     with pytest.raises(TypeError, match="compared with nothing"):
         assert prompt_snapshot(mask="uuid")
+
+
+def test_a_snapshot_of_no_prompt_is_not_written_but_a_stored_one_still_passes(run, pytester):
+    source = (
+        "def test_it(fake_model, prompt_snapshot): assert fake_model.prompts == prompt_snapshot"
+    )
+    run(source, "--snapshot-update").stdout.fnmatch_lines(["*snapshot would pin nothing*"])
+    (folder := pytester.path / "__snapshots__/test_it").mkdir(parents=True)
+    (folder / "test_it.prompt").touch()
+    run(source).assert_outcomes(passed=1)

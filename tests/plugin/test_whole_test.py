@@ -294,9 +294,13 @@ def test_by_the_name(fake_model, each_mode):
     ChatClient(fake_model.script("ok")).call(each_mode.mode)
 
 def test_no_chain(each_mode): ...
+
+def test_other_code(fake_model, each_mode):
+    fake_model.script("ok").call(Prompt(messages=[Message.user("Hi")]))
 """
     result = run(HEAD + source)
-    result.assert_outcomes(passed=8, failed=4)
+    result.assert_outcomes(passed=8, failed=8)
+    result.stdout.fnmatch_lines(["The test never used each_mode*by each_mode.mode."])
     result.stdout.fnmatch_lines(["The test never used each_mode*in place of client.call(...)."])
 
 
@@ -320,3 +324,24 @@ def test_straggler(fake_model):
     result = run(HEAD + source)
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*went to the fake_model of test_it.py::test_first, which has*"])
+
+
+def test_an_example_that_is_discarded_is_verified_too(run):
+    source = """
+from hypothesis import assume, given, strategies as st
+
+@given(st.booleans())
+def test_hidden(fake_model, is_scripted):
+    fake_model.default = "ok" if is_scripted else None
+    app(fake_model)
+    assume(is_scripted)
+
+@given(st.booleans())
+def test_replies_may_be_left(fake_model, goes_on):
+    fake_model.script("ok")
+    assume(goes_on)
+    app(fake_model)
+"""
+    result = run(HEAD + source)
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*fake_model has no reply for call 1*"])

@@ -1,15 +1,11 @@
 """Tells an application's accidents from what it means to do."""
 
-import json
 import traceback
 
+from pytest_advisors.checks._own_function import is_accident
 from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._record import Exchange, Play
 
-_ACCIDENTS = (
-    *(AttributeError, LookupError, NameError, TypeError, ZeroDivisionError, StopIteration),
-    *(RecursionError, UnicodeError, json.JSONDecodeError),
-)
 _MAY_BE_REFUSED = (
     "sensitive",
     "touchy",
@@ -24,9 +20,7 @@ _MAY_BE_REFUSED = (
 
 def is_crash(turn: Exchange) -> bool:
     """Whether the error is one that nobody raises on purpose, from outside a tool."""
-    # A library's own subclass, such as a graph's recursion limit, is raised on purpose.
-    is_python_s = type(turn.error).__module__ in ("builtins", "json.decoder")
-    return is_python_s and isinstance(turn.error, _ACCIDENTS) and not failed_in_tool(turn)
+    return is_accident(turn.error) and not failed_in_tool(turn)
 
 
 def failed_in_tool(turn: Exchange) -> bool:

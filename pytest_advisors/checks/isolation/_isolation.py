@@ -104,6 +104,9 @@ class _Check:
         self._traces: list[tuple[int | None, Trace]] = []
         self._prompts: list[tuple[int | None, Sighting]] = []
         self._reached_a_model: set[int | None] = set()
+        self._model_calls = 0
+        self._dead_modes: dict[Mode, str] = {}
+        """Those in which no question reached a model, each with what the caller got."""
         self._last_traces: dict[int, Trace | None] = {}
 
     def saw_run(self, trace: Trace) -> None:
@@ -115,11 +118,15 @@ class _Check:
             self._prompts.append((own, in_prompt(prompt)))
             if model is self._stand_in.model or self._is_app:
                 self._reached_a_model.add(own)
+                self._model_calls += 1
 
     def play(self) -> None:
         stand_in, modes = self._stand_in, self._app.modes
         for mode in modes:
-            self._in_turn(mode, stand_in.own_question)
+            calls = self._model_calls
+            answer = self._in_turn(mode, stand_in.own_question)
+            if calls == self._model_calls and not stand_in.owners(answer):  # Nor is it a cache's.
+                self._dead_modes[mode] = answer
         for mode in modes:
             # A client runs the same advisors in its async modes, and those need no threads.
             if self._is_app or mode.startswith("a"):
@@ -137,13 +144,20 @@ class _Check:
                 f"checked. {who} answered by itself. Put what it needs, such as a context key, "
                 f"in each of `conversations`.\n\n{trace or ''}".rstrip()
             )
+        for mode, answer in self._dead_modes.items():
+            raise AssertionError(
+                f"No request reached the model in {mode}, so that mode was not checked. The caller "
+                f"got {brief(answer)}. Look for an error that is caught there."
+            )
 
-    def _in_turn(self, mode: Mode, question: Callable[[int], str]) -> None:
+    def _in_turn(self, mode: Mode, question: Callable[[int], str]) -> str:
+        """Gives the last conversation's answer."""
         self._stand_in.turn += 1
         run = self._loop.run if mode.startswith("a") else finish
         for own in self._everyone:
             self._stand_in.asking = own
-            self._judge({own: run(self._ask(own, mode, question(own)))})
+            self._judge({own: (answer := run(self._ask(own, mode, question(own))))})
+        return answer
 
     def _all_at_once(self, mode: Mode) -> None:
         """The turns meet at the model and after each chunk, so state that they share is mixed."""

@@ -9,7 +9,7 @@ from random import Random
 from textwrap import indent
 from typing import Any, TypeAlias
 
-from pytest_advisors.checks._own_function import says_no
+from pytest_advisors.checks._own_function import ignores_its_argument, is_accident, says_no
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.orders._precedence import (
     Order,
@@ -21,9 +21,10 @@ from pytest_advisors.checks.orders._precedence import (
 from pytest_advisors.checks.orders._space import Layer, OrderSpace
 from pytest_advisors.fakes._model import watching
 from pytest_advisors.tracing._drawing import count
-from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.tracing._evidence import collecting_evidence, swallowed, was_caught_by_name
 from pytest_advisors.tracing._listeners import Progress, observing
 from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._errors import AdvisorsError
 from pytest_advisors.values._transcript import brief, clip
 
 __tracebackhide__ = True
@@ -128,7 +129,8 @@ class _Trials:
         self._space, self._scenario, self._loop = space, scenario, loop
         self.progress = Progress()
         self._failed = 0
-        self._anything_ran = False
+        self._anything_ran = self._any_run_worked = False
+        self._crash: BaseException | None = None
         self._results: dict[bool, object] = {}
         """What passing scenarios returned, by whether that was None."""
         self._chains: set[frozenset[tuple[str, ...]]] = set()
@@ -161,7 +163,16 @@ class _Trials:
                 f"No advisor ran in any order, so nothing was checked. {fix} in the scenario, "
                 "and read a stream to its end."
             )
-        if len(self._chains) == 1 < len(self.passed) and not self._space.bridge:
+        if self._crash and not self._any_run_worked:
+            raise AssertionError(
+                "No request reached a model, so nothing was checked. Each one raised an error, "
+                f"which the scenario caught: {brief(self._crash, 200)}"
+            ) from self._crash
+        # A framework's layers need not be traced, and some have no hook that a trace would show.
+        is_same = (
+            ignores_its_argument(self._scenario) if self._space.bridge else len(self._chains) == 1
+        )
+        if is_same and len(self.passed) > 1:
             raise AssertionError(
                 "The same chain ran for every order, so nothing was checked. Build the scenario's "
                 "client from the advisors that it is given, in that order."
@@ -172,8 +183,20 @@ class _Trials:
         with collecting_evidence() as evidence, observing(traces.append), watching(self._saw_call):
             error = self._raised_by(layers)
         self._anything_ran |= any(trace.order for trace in traces)
+        for trace in traces if not self._any_run_worked else ():
+            self._note_crash(trace)
         self._chains.add(frozenset(trace.advisors for trace in traces))
         return error or next(iter(swallowed(evidence)), None)
+
+    def _note_crash(self, trace: Trace) -> None:
+        """A guard's refusal is none, and nor is an error that the scenario expects."""
+        error = trace.root.error
+        is_crash = is_accident(error) or isinstance(error, AdvisorsError)
+        reached_a_model = any(span.kind == "model" for span in trace.spans)
+        if error and is_crash and not (reached_a_model or was_caught_by_name(error)):
+            self._crash = error
+        else:
+            self._any_run_worked = True
 
     def _saw_call(self, model: object, prompt: object) -> None:
         """A framework's layers need not be traced, and then only its model shows that they ran."""

@@ -26,6 +26,7 @@ from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._json_text import map_text
 from pytest_advisors.values._requests import Prompt
+from pytest_advisors.wire._provider import asked_model
 
 __tracebackhide__ = True
 
@@ -130,6 +131,8 @@ class _Fakes:
 
     def note(self, fake: FakeChatModel, prompt: Prompt | None) -> None:
         self.fakes[fake] = None
+        if prompt and (name := asked_model.get()):
+            prompt = prompt._with(options={**prompt.options, "model": name})
         self.prompts += [prompt] if prompt else []
 
 
