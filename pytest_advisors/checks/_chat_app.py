@@ -27,9 +27,9 @@ class ChatApp:
     astream: Callable[..., AsyncIterable[str | None]] | None = None
 
     def __post_init__(self) -> None:
-        if not self.modes:
+        if not self._modes:
             raise TypeError("ChatApp needs a way to call it, as in ChatApp(call=bot.chat).")
-        for mode in self.modes:
+        for mode in self._modes:
             if not callable(function := getattr(self, mode)):
                 raise TypeError(
                     f"ChatApp({mode}=...) takes a function of (text, conversation_id); "
@@ -37,6 +37,6 @@ class ChatApp:
                 )
 
     @property
-    def modes(self) -> tuple[Mode, ...]:
+    def _modes(self) -> tuple[Mode, ...]:
         """The ways to call it that were given."""
         return tuple(mode for mode in MODES if getattr(self, mode) is not None)

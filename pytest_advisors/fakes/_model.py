@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from os import PathLike
 from re import Pattern
 from textwrap import indent
@@ -17,6 +17,7 @@ from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import report, swallowed
+from pytest_advisors.tracing._listeners import registered
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values import _clock
 from pytest_advisors.values._chunks import Chunk
@@ -331,14 +332,11 @@ class _RuleBuilder(Generic[Model]):
         return self._model
 
 
-@contextmanager
-def watching(watcher: Callable[[FakeChatModel, Prompt | None], None]) -> Iterator[None]:
+def watching(
+    watcher: Callable[[FakeChatModel, Prompt | None], None],
+) -> AbstractContextManager[None]:
     """Tells `watcher` of every fake model as it is scripted, and with each prompt that it gets."""
-    _watchers.append(watcher)
-    try:
-        yield
-    finally:
-        _watchers.remove(watcher)
+    return registered(_watchers, watcher)
 
 
 def _sender() -> str:

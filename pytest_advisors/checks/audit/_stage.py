@@ -99,7 +99,7 @@ class Stage:
     def _begin(
         self, play: Play, target: Target, planned: Turn, beside: Exchange | None = None
     ) -> tuple[Exchange, User]:
-        modes, tenants = target.app.modes, self.habits.setup.arguments
+        modes, tenants = target.app._modes, self.habits.setup.arguments
         mode = beside.mode if beside else planned.mode or modes[0]
         if mode not in modes:
             raise Misuse(f"This application has no {mode}. It has: {', '.join(modes)}.")

@@ -17,7 +17,7 @@ _COSTLY = ("tool-endless",)
 
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
     assert habits.target
-    modes = habits.target.app.modes
+    modes = habits.target.app._modes
     return [*_fixed(habits, modes), *_generated(habits, modes, seed, drawn)]
 
 

@@ -121,7 +121,7 @@ class _Check:
                 self._model_calls += 1
 
     def play(self) -> None:
-        stand_in, modes = self._stand_in, self._app.modes
+        stand_in, modes = self._stand_in, self._app._modes
         for mode in modes:
             calls = self._model_calls
             answer = self._in_turn(mode, stand_in.own_question)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from pytest_advisors.checks._app_caller import (
     AppCaller,
+    Misuse,
     answering_sdks,
     sdks_are_looked_after,
     takes_a_model,
@@ -110,6 +111,8 @@ class Player(NamedTuple):
         with observing(traces.append):
             try:
                 caller(client, turn, **self.arguments)
+            except Misuse:
+                raise
             except Exception as caught:
                 error = caught
         trace, prompts = traces[0] if traces else None, seen.prompts
@@ -140,7 +143,7 @@ def _callers(client: object, loop: OwnLoop) -> dict[str, Caller]:
     if isinstance(client, ChatClient):
         return {mode: cast(Caller, ModeCaller(mode, loop)) for mode in MODES}
     if isinstance(client, ChatApp):
-        return {mode: AppCaller(mode, loop) for mode in client.modes}
+        return {mode: AppCaller(mode, loop) for mode in client._modes}
     if is_agent(client) and (bridge := bridge_of(client)):
         return bridge.callers(loop)
     raise TypeError(
