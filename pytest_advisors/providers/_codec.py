@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from pytest_advisors.providers._errors import SAYS_OVERFLOW, read_error
 from pytest_advisors.providers._framing import events_in
 from pytest_advisors.providers._http import Answer, Json
+from pytest_advisors.providers._json import picked
 from pytest_advisors.providers._protocol import Conversation, Embeddings
 from pytest_advisors.providers._reader import Reader
 from pytest_advisors.values._chunks import Chunk, as_chunks
@@ -43,7 +44,9 @@ class Endpoint(NamedTuple):
 
     def conversation(self, body: Json, headers: Mapping[str, str]) -> Conversation:
         """Reads a request to generate or count. A ValueError says why it has the wrong shape."""
-        return self.codec.read_request({**self.fields, **body}, headers)
+        # Azure goes by the path, so its clients may leave the body's model blank.
+        named = {} if body.get("model") else picked(dict(self.fields), "model")
+        return self.codec.read_request({**self.fields, **body, **named}, headers)
 
 
 class Codec(ABC):

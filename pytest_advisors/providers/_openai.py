@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from math import inf
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_advisors.providers._codec import DUMMY_KEY, Codec
 from pytest_advisors.providers._content import inline_media, linked_media
 from pytest_advisors.providers._errors import retry_headers
 from pytest_advisors.providers._http import Answer, Json, json_answer
 from pytest_advisors.providers._json import mapping, maybe, need, objects
+from pytest_advisors.providers._parameters import Parameters
 from pytest_advisors.providers._protocol import (
     Conversation,
     Fault,
@@ -61,9 +62,12 @@ class OpenAICodec(Codec):
 
 
 class OpenAIConversation(Conversation):
+    parameters: ClassVar[Parameters]
+
     def faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
         yield from super().faults(prompt, remembered)
         if self.is_for_the_original:
+            yield from self.parameters.faults(self.body)
             yield from self.own_faults(prompt, remembered)
 
     def own_faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:

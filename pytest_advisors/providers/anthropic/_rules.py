@@ -7,6 +7,7 @@ from math import inf
 from pytest_advisors.providers._content import blocks_in
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, objects
+from pytest_advisors.providers._parameters import MESSAGES
 from pytest_advisors.providers._protocol import (
     Fault,
     Remembered,
@@ -35,6 +36,7 @@ _OPENAI_PARTS = ("image_url", "input_audio", "file", "input_text", "output_text"
 
 
 def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterator[Fault]:
+    yield from MESSAGES.faults(body)
     if "max_tokens" not in prompt.options:
         yield Fault("max_tokens is required", "max_tokens: Field required.")
     yield from out_of_range(body, max_tokens=(0, inf), temperature=(0, 1), top_p=(0, 1))
@@ -75,9 +77,6 @@ def _tool_faults(body: Json, prompt: Prompt) -> Iterator[Fault]:
                 yield Fault(f"tool {name} has no input_schema", words)
     names = (tool["name"] for tool in objects(body, "tools") if tool.get("name"))
     yield from repeated_tool_names(names, "tools: Tool names must be unique.")
-    if not isinstance(body.get("tool_choice") or {}, dict):
-        words = "tool_choice: Input should be a valid dictionary."
-        yield Fault("tool_choice must be an object, such as {'type': 'auto'}", words)
     calls = [call for message in prompt.messages for call in message.tool_calls]
     # Anthropic has been recorded to accept one id for two tools, in different messages.
     for each, _ in repeated((call.id, call.name) for call in calls):
@@ -94,7 +93,7 @@ def _thinking_faults(body: Json, headers: Mapping[str, str]) -> Iterator[Fault]:
     thinking = mapping(body.get("thinking"))
     if thinking.get("type") != "enabled":
         return
-    budget = thinking.get("budget_tokens") or 0
+    budget = thinking["budget_tokens"]
     yield from out_of_range({"budget_tokens": budget}, budget_tokens=(_LEAST_BUDGET, inf))
     # With this beta the budget is for all the rounds of a turn.
     betas = f"{headers.get('anthropic-beta')} {body.get('anthropic_beta')}"

@@ -8,6 +8,7 @@ from pytest_advisors.providers._framing import DONE
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, maybe, need, objects, read_each
 from pytest_advisors.providers._openai import OpenAIConversation, custom_names, usage_fields
+from pytest_advisors.providers._parameters import CHAT
 from pytest_advisors.providers._protocol import CREATED, Fault, Remembered, out_of_range
 from pytest_advisors.providers.chat._messages import OTHER_KEY, USUAL_KEY, read_message
 from pytest_advisors.providers.chat._reply import COUNTS, finish_reason, write_choice, write_deltas
@@ -25,6 +26,7 @@ _MOST_TOOLS = 128
 
 
 class ChatRequest(OpenAIConversation):
+    parameters = CHAT
     not_options = ("messages",)
     unanswered_call = (
         "An assistant message with 'tool_calls' must be followed by tool messages responding to "

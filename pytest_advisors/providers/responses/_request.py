@@ -13,6 +13,7 @@ from pytest_advisors.providers._content import (
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, maybe, need, objects, one_of, read_each
 from pytest_advisors.providers._openai import OpenAIConversation, custom_names, usage_fields
+from pytest_advisors.providers._parameters import RESPONSES
 from pytest_advisors.providers._protocol import CREATED, Fault, Pieces, Remembered, out_of_range
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.providers.responses._items import PROVIDER, content_in, parts_in, write_items
@@ -33,6 +34,7 @@ _CHAT_KEYS = {
 
 
 class ResponsesRequest(OpenAIConversation):
+    parameters = RESPONSES
     not_options = ("input", "instructions", "previous_response_id", "store")
     unanswered_call = "No tool output found for function call {id}."
     orphan_result = "No tool call found for function call output with call_id {id}."
