@@ -95,8 +95,7 @@ class Conversation(ABC):
 
     def faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
         """Why this provider would reject the request, beyond what every fake model checks."""
-        if not prompt.messages:
-            yield Fault("it has no messages")
+        yield from no_messages(prompt)
 
     def wording_of(self, explanation: str) -> str:
         """The provider's words for a broken tool pair, which the fake model itself finds."""
@@ -175,6 +174,11 @@ class Pieces:
     def finish(self) -> None:
         """A reply that is to break off after its last piece does so here."""
         list(self._chunks)
+
+
+def no_messages(prompt: Prompt) -> Iterator[Fault]:
+    if not prompt.messages:
+        yield Fault("it has no messages")
 
 
 def out_of_range(options: Json, **ranges: tuple[float, float]) -> Iterator[Fault]:

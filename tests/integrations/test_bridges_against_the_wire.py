@@ -12,7 +12,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_core import exceptions
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 from pydantic_ai.capabilities import RetryOnModelErrors
@@ -176,6 +176,71 @@ def test_langchain_refuses_structured_output_alike(chat_openai):
         assert isinstance(result["parsing_error"], exceptions.ModelRefusalError)
 
 
+def named_tool(name):
+    return {"tools": [{"type": "function", "function": {"name": name}}]}
+
+
+def assert_rejected(fake, why):
+    with pytest.raises(AssertionError, match=why):
+        fake.verify()
+
+
+@pytest.mark.parametrize("way", ["invoke", "stream"])
+@pytest.mark.parametrize(
+    ("messages", "settings", "why"),
+    [
+        ([], {}, "no messages"),
+        ("Hi", named_tool("order status"), "tool name 'order status'"),
+        ("Hi", {"temperature": 7}, "from 0 to 2"),
+        ("Hi", {"top_p": 2}, "from 0 to 1"),
+        ([ToolMessage("Rain", tool_call_id="c")], {}, "no such call"),
+    ],
+)
+def test_langchain_is_rejected_alike(chat_openai, way, messages, settings, why):
+    for model_on in chat_openai, langchain_bridge.chat_model:
+        fake = FakeChatModel(default="Done.")
+        with pytest.raises(exceptions.ModelInvalidRequestError, match=why) as caught:
+            list(getattr(model_on(fake), way)(messages, **settings))
+        assert caught.value.status_code == 400
+        assert_rejected(fake, why)
+
+
+def test_a_rejection_that_ends_the_test_is_not_also_told_of_as_caught():
+    fake = FakeChatModel()
+    with pytest.raises(exceptions.ModelInvalidRequestError) as caught:
+        langchain_bridge.chat_model(fake).invoke([])
+    assert fake._problems(caught.value) == []
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        named_tool("orders.status"),
+        named_tool("1" * 128),
+        {"tools": [{"google_search": {}}]},
+        {"response_format": {"type": "json_object"}},
+    ],
+)
+def test_the_bridge_takes_what_only_some_providers_do(settings):
+    model = langchain_bridge.chat_model(FakeChatModel("Done."))
+    assert model.invoke("Hi", **settings).text == "Done."
+
+
+def test_langchain_sends_a_speakers_name_alike(chat_openai):
+    call = {"id": "c", "name": "weather", "args": {}}
+    messages = [
+        SystemMessage("Be brief.", name="rules"),
+        HumanMessage("Weather?", name="asker"),
+        AIMessage("Wait.", name="agent", tool_calls=[call]),
+        ToolMessage("Rain", name="weather", tool_call_id="c"),
+        HumanMessage("Thanks.", additional_kwargs={"name": "other"}),
+    ]
+    real, bridged = FakeChatModel("Done."), FakeChatModel("Done.")
+    chat_openai(real).invoke(messages)
+    langchain_bridge.chat_model(bridged).invoke(messages)
+    assert bridged.prompts[0].messages == real.prompts[0].messages
+
+
 async def on_pydantic_ai(model, fake, stream):
     errors, events, output = [], [], None
 
@@ -221,19 +286,50 @@ def pydantic_ai_reply(response):
     }
 
 
-@each_way
-@each_reply
-def test_pydantic_ai(fake_llm_api, idle_url, kind, stream):
-    real, bridged = scripted(kind), scripted(kind)
-    fake_llm_api.route("gpt", real)
-
-    async def over_the_wire():
+@pytest.fixture
+def over_the_wire(fake_llm_api, idle_url):
+    async def run(scenario, fake, stream):
+        fake_llm_api.route("gpt", fake)
         http_client = openai.DefaultAsyncHttpxClient(verify=NO_CERTIFICATES)
         async with openai.AsyncOpenAI(base_url=f"{idle_url}/v1", http_client=http_client) as client:
             model = OpenAIChatModel("gpt", provider=OpenAIProvider(openai_client=client))
-            return await on_pydantic_ai(model, real, stream)
+            return await scenario(model, fake, stream)
 
-    expected = asyncio.run(over_the_wire())
+    return run
+
+
+@each_way
+@each_reply
+def test_pydantic_ai(over_the_wire, kind, stream):
+    real, bridged = scripted(kind), scripted(kind)
+    expected = asyncio.run(over_the_wire(on_pydantic_ai, real, stream))
     assert expected["sent"]
     model = pydantic_ai_bridge.chat_model(bridged)
     assert asyncio.run(on_pydantic_ai(model, bridged, stream)) == expected
+
+
+@each_way
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"tools": [pydantic_ai.Tool(weather, name="the weather")]}, "tool name"),
+        ({"model_settings": {"temperature": 7}}, "from 0 to 2"),
+    ],
+)
+def test_pydantic_ai_is_rejected_alike(over_the_wire, stream, options, why):
+    async def read(ctx, events):
+        async for _ in events:
+            pass
+
+    async def rejection(model, fake, stream):
+        agent = pydantic_ai.Agent(model, **options)
+        with pytest.raises(pydantic_ai.ModelHTTPError, match=why) as caught:
+            await agent.run("Hi", event_stream_handler=read if stream else None)
+        assert_rejected(fake, why)
+        return classes_of(caught.value, "pydantic_ai.exceptions"), caught.value.status_code
+
+    real, bridged = FakeChatModel(default="Done."), FakeChatModel(default="Done.")
+    expected = asyncio.run(over_the_wire(rejection, real, stream))
+    assert (
+        asyncio.run(rejection(pydantic_ai_bridge.chat_model(bridged), bridged, stream)) == expected
+    )

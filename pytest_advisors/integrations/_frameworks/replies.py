@@ -5,6 +5,7 @@ from functools import cache
 
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._prepared_reply import PreparedReply
+from pytest_advisors.providers._common_rules import common_faults
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._errors import OVERFLOW, InvalidPrompt, ModelError
 from pytest_advisors.values._requests import Prompt
@@ -17,7 +18,9 @@ USUAL_WINDOW = 128_000
 
 
 async def prepared(fake: FakeChatModel, prompt: Prompt, forced: Sequence[Tool]) -> PreparedReply:
-    """The fake's next reply, unless its delay is past the request's timeout."""
+    """The fake's next reply, unless no provider takes the prompt or the request times out."""
+    for fault in common_faults(prompt):
+        fake._reject(prompt, fault.explanation)
     answer = await fake._astart(prompt, forced)
     timeout = prompt.options.get("timeout")
     if isinstance(timeout, int | float) and answer.reply.delay > timeout:
@@ -39,17 +42,19 @@ def failure_in(error: Exception) -> ModelError | None:
     """The error as a provider's failure. It has no status if no answer came."""
     if isinstance(error, ModelError):
         return error
-    if isinstance(error, InvalidPrompt) and "the context window is" in str(error):
-        return ModelError(str(error), 400, code=OVERFLOW)
+    if isinstance(error, InvalidPrompt):
+        code = OVERFLOW if "the context window is" in str(error).partition("\n")[0] else None
+        return ModelError(str(error), 400, code=code)
     return ModelError(str(error)) if isinstance(error, TimeoutError | ConnectionError) else None
 
 
 def as_both(ours: Exception, theirs: Exception) -> Exception:
-    """A copy of our error that the handlers of theirs catch too."""
+    """Our error, in a form that the handlers of theirs catch too."""
     bases: tuple[type, type] = type(ours), type(theirs)
     kind = _subclass(*bases)
-    both = kind.__new__(kind)
-    both.args = ours.args
+    # A scripted error may be raised again, but verification knows a violation by its identity.
+    both = ours if isinstance(ours, InvalidPrompt) else kind.__new__(kind)
+    both.__class__, both.args = kind, ours.args
     vars(both).update(vars(theirs) | vars(ours))
     return both
 

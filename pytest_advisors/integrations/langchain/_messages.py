@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from pytest_advisors.providers._protocol import ToolDefinition
+from pytest_advisors.providers.chat._messages import PROVIDER
 from pytest_advisors.values._data_urls import media_at
 from pytest_advisors.values._messages import Message, Role, Usage
 from pytest_advisors.values._parts import Media, Opaque, Part, Reasoning, ToolCall
@@ -38,10 +39,18 @@ def prompt_of(messages: Iterable[BaseMessage], settings: Mapping[str, Any]) -> P
         for each in settings.get("tools") or ()
     ]
     return Prompt(
-        messages=tuple(map(message_of, messages)),
+        messages=tuple(map(_as_sent, messages)),
         tools=tuple(each.tool() for each in tools),
         options=FrozenDict(options),
     )
+
+
+def _as_sent(message: BaseMessage) -> Message:
+    """With its speaker's name, which Chat Completions takes for all but a tool."""
+    ours, name = message_of(message), message.name or message.additional_kwargs.get("name")
+    if not name or message.type == "function" or ours.role == "tool":
+        return ours
+    return ours.model_copy(update={"parts": (*ours.parts, Opaque(PROVIDER, {"name": name}))})
 
 
 def message_of(message: BaseMessage) -> Message:

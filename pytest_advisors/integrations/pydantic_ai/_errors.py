@@ -22,7 +22,9 @@ def as_their_errors() -> Iterator[None]:
         if not (failure := failure_in(error)):
             raise
         theirs = _theirs(error, failure)
-        raise (theirs if error is failure else as_both(error, theirs)) from error
+        if error is failure:
+            raise theirs from error
+        raise as_both(error, theirs).with_traceback(error.__traceback__) from error.__cause__
 
 
 def _theirs(error: Exception, failure: ModelError) -> Exception:

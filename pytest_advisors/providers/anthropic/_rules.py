@@ -21,6 +21,7 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Opaque
 from pytest_advisors.values._requests import Prompt
 
+LONGEST_TOOL_NAME = 128
 _MOST_CACHE_MARKERS = 4
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _LEAST_BUDGET = 1024
@@ -71,7 +72,7 @@ def _tool_faults(body: Json, prompt: Prompt) -> Iterator[Fault]:
         elif tool.get("type") in (None, "custom"):
             place, name = f"tools.{index}.custom", tool.get("name") or ""
             words = f"{place}.name: String should match pattern '^[a-zA-Z0-9_-]{{1,128}}$'."
-            yield from bad_tool_name(name, 128, words)
+            yield from bad_tool_name(name, LONGEST_TOOL_NAME, words)
             if tool.get("input_schema") is None:
                 words = f"{place}.input_schema: Field required."
                 yield Fault(f"tool {name} has no input_schema", words)

@@ -34,7 +34,8 @@ from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._tool import Tool
 
-_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
+RANGES = {"temperature": (0, 2), "topP": (0, 1)}
+TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 _DEMANDS_SIGNATURES = re.compile(r"gemini-([3-9]|\d\d)")
 _FOREIGN_KEYS = ("messages", "input", "system", "temperature", "maxTokens", "toolChoice")
 _UNEVEN = (
@@ -96,10 +97,9 @@ class GeminiRequest(Conversation):
         for number, content in enumerate(contents, 1):
             if not listed(content, "parts"):
                 yield Fault(f"content {number} has no parts", "contents.parts must not be empty.")
-        yield from out_of_range(prompt.options, temperature=(0, 2), topP=(0, 1))
-        yield from out_of_range(prompt.options, candidateCount=(1, 8))
+        yield from out_of_range(prompt.options, **RANGES, candidateCount=(1, 8))
         for tool in prompt.tools:
-            if not _TOOL_NAME.fullmatch(tool.name):
+            if not TOOL_NAME.fullmatch(tool.name):
                 yield Fault(
                     f"tool name {tool.name!r} is not a letter or '_' and then up to 127 letters, "
                     "digits, '_', '.', ':' or '-'",
