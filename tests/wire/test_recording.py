@@ -343,3 +343,31 @@ def test_a_script_is_not_taken_for_a_recording(path, text, problem):
     path.write_text(text)
     with pytest.raises(LoadError, match=problem):
         RecordedLlmApi(FakeChatModel(), path, records=True, command="")
+
+
+def tools(**fields):
+    return [{"type": "function", "function": {"name": "f", **fields}}]
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"stream_options": {"include_usage": True}}, "+[option stream_options]"),
+        ({"tools": tools(strict=True)}, "+[option strict tools]"),
+    ],
+)
+def test_a_field_that_the_provider_may_reject_needs_a_new_recording(
+    session, sdk, real, change, shown
+):
+    lax = {"choices": [{"message": {"role": "assistant", "content": "Fine."}}]}
+    real.router.post(PATH).respond(json=lax)
+    recorded = {"tools": tools()}
+    with session(records=True):
+        ask(sdk, "a", **recorded)
+    with session():
+        ask(sdk, "a", tools=tools(strict=False), stream=True, stream_options={})
+    with session(problem=shown), pytest.raises(openai.BadRequestError):
+        ask(sdk, "a", **recorded | change)
+    for records in (True, False):
+        with session(records):
+            assert ask(sdk, "a", **recorded | change) == "Fine."

@@ -84,7 +84,7 @@ class Replay(Dispatcher):
             return await super()._reply(model, asked, prompt)
         # The real provider has judged the request, so the fake's own rules do not apply.
         model.prompts.append(prompt)
-        shown = prompt_text(asked.model, prompt, self._keys)
+        shown = prompt_text(asked, prompt, self._keys)
         if reply := self._recording.take(shown, again=self._repeats):
             self._replayed, asked.signs = True, False
             return model._prepare(reply, prompt_tokens(prompt))
