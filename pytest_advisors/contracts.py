@@ -5,8 +5,9 @@ Subclass one under a name that starts with Test, and give it the fixture that it
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from datetime import date
 from typing import NoReturn
@@ -25,7 +26,7 @@ __all__ = ["ChatMemoryRepositoryContract", "UsageStoreContract", "VectorStoreCon
 
 _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
-_IDS = ("a", "A", "a ", "a:b", "a%", "a*", "' OR '1'='1", "会话")
+_IDS = ("a", "A", "a ", "a:b", "a/b", "a%", "a*", "_", "1", "01", "10", "' OR '1'='1", "会话")
 _DOCUMENTS = (
     Document(
         text="refund within five days", id="refund", metadata={"kind": "policy", "year": 2020}
@@ -34,6 +35,8 @@ _DOCUMENTS = (
     Document(text="green tea leaves", id="tea", metadata={"kind": _AWKWARD, "on sale": True}),
 )
 _DAY = date(2026, 1, 31)
+# How long a second writer gets to slip in. A store that locks makes it wait for all of that.
+_RACE_SECONDS = 0.2
 
 
 def _missing(fixture: str, kind: type) -> NoReturn:
@@ -48,6 +51,17 @@ def _turn(label: object) -> list[Message]:
 
 def _found(store: VectorStore, condition: Filter | str | None = None) -> list[str]:
     return sorted(hit.id for hit in store.search("days", top_k=100, filter=condition))
+
+
+def _at_once(work: Callable[[int], object], times: int) -> None:
+    """Left to itself, Python would let each thread finish so short a job undisturbed."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(times)))
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def _in_forked_workers(work: Callable[[str], None]) -> None:
@@ -101,13 +115,29 @@ class VectorStoreContract:
     def test_top_k_is_filled_unless_a_threshold_stops_it(self, filled: VectorStore) -> None:
         """Weak matches count too, unless they score below the threshold."""
         assert [len(filled.search("tea", top_k=k)) for k in (0, 2, 9)] == [0, 2, 3]
-        assert [hit.id for hit in filled.search("green tea leaves", threshold=0.99)] == ["tea"]
+        for condition in (None, "kind IS NOT NULL"):
+            hits = filled.search("green tea leaves", threshold=0.99, filter=condition)
+            assert [hit.id for hit in hits] == ["tea"]
 
     def test_a_known_id_is_replaced(self, filled: VectorStore) -> None:
         """Adding an id again replaces both its text and its metadata."""
         filled.add([Document(text=_AWKWARD, id="tea")])
         assert _found(filled) == ["refund", "ship", "tea"]
         assert [(h.text, h.metadata) for h in filled.search(_AWKWARD, top_k=1)] == [(_AWKWARD, {})]
+
+    def test_a_replaced_document_is_found_by_its_new_text(self, store: VectorStore) -> None:
+        """Its vector is replaced too. Within one `add`, the last document of an id counts."""
+        store.add([Document("green tea leaves", "a")])
+        store.add([Document("shipping takes two days", "a"), Document("refund in a week", "a")])
+        hits = store.search("refund in a week", threshold=0.99)
+        assert [hit.text for hit in hits] == ["refund in a week"]
+
+    def test_an_id_alone_tells_documents_apart(self, store: VectorStore) -> None:
+        """Equal texts are all kept, ids match exactly, and any iterable will do."""
+        store.add(Document("refund", key) for key in _IDS)
+        for place, key in enumerate(_IDS):
+            assert _found(store) == sorted(_IDS[place:])
+            store.delete(ids=iter([key]))
 
     @pytest.mark.parametrize(
         ("condition", "ids"),
@@ -117,6 +147,10 @@ class VectorStoreContract:
             ("year != 2020", ["ship"]),
             ("year > 2020 OR year < 300", ["ship"]),
             ("year <= 2020 AND kind >= 'Z'", ["refund"]),
+            ("year >= 2020 AND year < 2024.5", ["refund"]),
+            ("(kind == 'faq' OR kind == 'policy') AND year == 2020", ["refund"]),
+            ("NOT (kind == 'faq' OR year == 2020)", ["tea"]),
+            ("kind IN ['FAQ', 'fa', 'policy']", ["refund"]),
             ("year IN [1, 2020]", ["refund"]),
             ("year NIN [2020]", ["ship"]),
             ("NOT year >= 2021", ["refund", "tea"]),
@@ -180,6 +214,13 @@ class VectorStoreContract:
         assert _found(filled) == ["refund", "ship"]
         filled.delete(filter="kind == 'faq'")
         assert _found(filled) == ["refund"]
+
+    def test_delete_takes_every_match_and_counts_them(self, store: VectorStore) -> None:
+        """It goes past one page of hits. A count, if it gives one, is of what it deleted."""
+        store.add([Document(f"refund {n}", str(n), {"old": n > 0}) for n in range(120)])
+        assert store.delete(ids=["1", "unknown"]) in (1, None)
+        assert store.delete(filter=Filter.eq("old", True)) in (118, None)
+        assert _found(store) == ["0"]
 
     def test_delete_with_no_condition_is_refused(self, filled: VectorStore) -> None:
         """It raises ValueError, and deletes nothing."""
@@ -261,10 +302,11 @@ class ChatMemoryRepositoryContract:
         assert repository.load("parent") == _turn(1)
 
     def test_turns_keep_their_order_and_repeats(self, repository: ChatMemoryRepository) -> None:
-        """Equal turns are all kept, and changing a loaded list changes nothing stored."""
+        """Equal turns are all kept, and changing a list afterwards changes nothing stored."""
         turns = [_turn(number % 4) for number in range(12)]
         for turn in turns:
-            repository.append("c", turn)
+            repository.append("c", given := list(turn))
+            given.clear()
         repository.load("c").clear()
         assert repository.load("c") == [message for turn in turns for message in turn]
 
@@ -275,6 +317,40 @@ class ChatMemoryRepositoryContract:
         repository.delete("a%")
         assert sorted(repository.conversation_ids()) == sorted(set(_IDS) - {"a%"})
         assert all(repository.load(key) == _turn(key) for key in _IDS if key != "a%")
+
+    def test_delete_takes_just_that_conversation(self, repository: ChatMemoryRepository) -> None:
+        """Ids that start or end alike stay, and a deleted conversation starts afresh."""
+        for key in _IDS:
+            repository.append(key, _turn(key))
+        for place, key in enumerate(_IDS, 1):
+            assert repository.load(key) == _turn(key)
+            repository.delete(key)
+            assert repository.load(key) == []
+            assert sorted(repository.conversation_ids()) == sorted(_IDS[place:])
+        repository.append("a", _turn("again"))
+        assert repository.load("a") == _turn("again")
+
+    def test_update_can_start_and_empty_just_that_conversation(
+        self, repository: ChatMemoryRepository
+    ) -> None:
+        """A conversation is listed only while it has messages."""
+        repository.append("c10", _turn(10))
+        repository.update("c1", lambda stored: stored + _turn(1))
+        assert sorted(repository.conversation_ids()) == ["c1", "c10"]
+        repository.update("c1", lambda stored: [])
+        assert (repository.load("c1"), repository.conversation_ids()) == ([], ["c10"])
+        assert repository.load("c10") == _turn(10)
+
+    def test_nothing_long_is_cut_short(self, repository: ChatMemoryRepository) -> None:
+        """Not a text, a conversation or the list of ids. Only the oldest messages may go."""
+        messages = [each for label in (*range(550), "x" * 70_000) for each in _turn(label)]
+        repository.append("c", messages)
+        stored = repository.load("c")
+        assert len(stored) >= 80
+        assert stored == messages[-len(stored) :]
+        for number in range(110):
+            repository.append(str(number), _turn(number))
+        assert len(repository.conversation_ids()) == 111
 
     def test_update_replaces_the_messages(self, repository: ChatMemoryRepository) -> None:
         """What the change returns is stored, and later turns follow it."""
@@ -290,6 +366,41 @@ class ChatMemoryRepositoryContract:
             repository.update("c", lambda stored: [stored.pop(), stored[1 // 0]])
         assert repository.load("c") == _turn(1)
 
+    @pytest.mark.parametrize(
+        ("write", "exists"),
+        [("append", True), ("append", False), ("update", False), ("delete", True)],
+    )
+    def test_a_write_during_an_update_is_not_lost(
+        self, repository: ChatMemoryRepository, write: str, exists: bool
+    ) -> None:
+        """Another thread's `write` must wait, or else the change must run again.
+
+        That holds whether or not the conversation `exists` yet.
+        """
+        old, ours, theirs = _turn("old") * exists, _turn("ours"), _turn("theirs")
+        writes: dict[str, Callable[[], None]] = {
+            "append": lambda: repository.append("c", theirs),
+            "update": lambda: repository.update("c", lambda stored: stored + theirs),
+            "delete": lambda: repository.delete("c"),
+        }
+        started: list[Future[None]] = []
+
+        def change(stored: list[Message]) -> list[Message]:
+            if not started:
+                started.append(pool.submit(writes[write]))
+                wait(started, _RACE_SECONDS)
+            return stored + ours
+
+        repository.append("c", old)
+        with ThreadPoolExecutor(1) as pool:
+            repository.update("c", change)
+        started[0].result()
+        in_turn = [[], ours] if write == "delete" else [old + ours + theirs, old + theirs + ours]
+        assert repository.load("c") in in_turn, (
+            f"Another thread's {write} was lost while `update` ran its change. Hold one lock from "
+            "the read to the write, or run the change again if the conversation has moved on."
+        )
+
     def test_writers_at_once_lose_no_turn(self, repository: ChatMemoryRepository) -> None:
         """Threads that append and update at once neither lose nor split a turn."""
 
@@ -299,8 +410,7 @@ class ChatMemoryRepositoryContract:
             else:
                 repository.update("c", lambda stored: stored + _turn(number))
 
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(write, range(40)))
+        _at_once(write, 40)
         stored = repository.load("c")
         assert len(stored) == 80
         assert set(zip(stored[::2], stored[1::2], strict=True)) == {
@@ -338,6 +448,30 @@ class UsageStoreContract:
         assert store.daily("u", _DAY) == _totals(2)
         assert store.monthly("u", date(2026, 1, 15)) == _totals(3)
 
+    def test_a_period_has_just_its_own_days(self, store: UsageStore) -> None:
+        """It may cross a new year, and has nothing from other years or from the day after."""
+        first, last = date(2025, 12, 31), date(2026, 1, 9)
+        for day in (date(2025, 1, 9), first, last, date(2026, 1, 10), date(2026, 12, 31)):
+            store.add("u", "c", day, _totals(1))
+        for conversation in (None, "c"):
+            assert store.daily("u", last, conversation_id=conversation) == _totals(1)
+            assert store.monthly("u", last, conversation_id=conversation) == _totals(2)
+            assert store.total("u", first, last, conversation) == _totals(2)
+
+    def test_a_conversation_counts_for_its_own_user(self, store: UsageStore) -> None:
+        """Two users may have one conversation id, and two ids do not run together."""
+        pairs = [("a", "c"), ("b", "c"), ("a", "b:c"), ("a:b", "c")]
+        for number, (user, conversation) in enumerate(pairs, 1):
+            store.add(user, conversation, _DAY, _totals(number))
+        for number, (user, conversation) in enumerate(pairs, 1):
+            assert store.daily(user, _DAY, conversation_id=conversation) == _totals(number)
+
+    def test_the_total_is_kept_as_given(self, store: UsageStore) -> None:
+        """Some providers' total is more than the prompt and the completion."""
+        totals = UsageTotals(prompt_tokens=10, completion_tokens=2, total_tokens=20, requests=1)
+        store.add("u", "c", _DAY, totals)
+        assert store.daily("u", _DAY) == totals
+
     def test_users_and_conversations_stay_apart(self, store: UsageStore) -> None:
         """Ids match exactly, never as patterns."""
         for number, key in enumerate(_IDS, 1):
@@ -374,6 +508,5 @@ class UsageStoreContract:
 
     def test_writers_at_once_lose_no_count(self, store: UsageStore) -> None:
         """Threads that add to one day at once are all counted."""
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda _: store.add("u", "c", _DAY, _totals(1)), range(40)))
-        assert store.daily("u", _DAY) == _totals(40)
+        _at_once(lambda _: store.add("u", "c", _DAY, _totals(1)), 200)
+        assert store.daily("u", _DAY) == _totals(200)

@@ -1,0 +1,230 @@
+"""Each store has one fault that an author may well write, and a test of its contract finds it."""
+
+import time
+from datetime import date
+
+import pytest
+
+import pytest_advisors as pa
+from pytest_advisors import contracts
+
+Repository, Usage, Vectors = (
+    pa.InMemoryChatMemoryRepository,
+    pa.InMemoryUsageStore,
+    pa.FakeVectorStore,
+)
+REPOSITORY = contracts.ChatMemoryRepositoryContract()
+USAGE, VECTORS = contracts.UsageStoreContract(), contracts.VectorStoreContract()
+FAULTY = []
+
+
+def found_by(test, *arguments):
+    def note(store):
+        FAULTY.append(pytest.param(store, test, arguments, id=store.__name__))
+        return store
+
+    return note
+
+
+during_an_update = REPOSITORY.test_a_write_during_an_update_is_not_lost
+
+
+@found_by(during_an_update, "append", True)
+class UpdatesUnlocked(Repository):
+    def update(self, key, change):
+        changed = change(self.load(key))
+        super().update(key, lambda _: changed)
+
+
+@found_by(during_an_update, "update", False)
+class LocksOnlyRowsThatExist(UpdatesUnlocked):
+    def update(self, key, change):
+        (Repository if self.load(key) else UpdatesUnlocked).update(self, key, change)
+
+
+@found_by(during_an_update, "delete", True)
+class DeletesUnlocked(Repository):
+    def delete(self, key):
+        self._messages.pop(key, None)
+
+
+@found_by(REPOSITORY.test_delete_takes_just_that_conversation)
+class DeletesByPrefix(Repository):
+    def delete(self, key):
+        for each in self.conversation_ids():
+            if each.startswith(key):
+                super().delete(each)
+
+
+@found_by(REPOSITORY.test_delete_takes_just_that_conversation)
+class OnlyUnlists(Repository):
+    def delete(self, key):
+        self._written.pop(key, None)
+
+    def conversation_ids(self):
+        return list(self._written)
+
+
+@found_by(REPOSITORY.test_update_can_start_and_empty_just_that_conversation)
+class SkipsAnEmptyResult(Repository):
+    def update(self, key, change):
+        super().update(key, lambda stored: change(stored) or stored)
+
+
+@found_by(REPOSITORY.test_update_can_start_and_empty_just_that_conversation)
+class UpdatesByPrefix(Repository):
+    def update(self, key, change):
+        for each in {key, *(k for k in self.conversation_ids() if k.startswith(key))}:
+            super().update(each, change)
+
+
+@found_by(REPOSITORY.test_turns_keep_their_order_and_repeats)
+class KeepsTheCallersList(Repository):
+    def append(self, key, messages):
+        if self._messages.setdefault(key, messages) is not messages:
+            super().append(key, messages)
+
+
+@found_by(REPOSITORY.test_nothing_long_is_cut_short)
+class LoadsOnePage(Repository):
+    def load(self, key):
+        return super().load(key)[:1000]
+
+
+@found_by(REPOSITORY.test_nothing_long_is_cut_short)
+class CutsText(Repository):
+    def load(self, key):
+        return [each.with_text(each.text[:65535]) for each in super().load(key)]
+
+
+@found_by(REPOSITORY.test_nothing_long_is_cut_short)
+class ListsOnePage(Repository):
+    def conversation_ids(self):
+        return super().conversation_ids()[:100]
+
+
+@found_by(USAGE.test_a_period_has_just_its_own_days)
+class ForgetsTheYear(Usage):
+    def add(self, user, conversation, day, totals):
+        super().add(user, conversation, day.replace(year=2024), totals)
+
+    def total(self, user, first, last, conversation=None):
+        return super().total(user, first.replace(year=2024), last.replace(year=2024), conversation)
+
+
+@found_by(USAGE.test_a_period_has_just_its_own_days)
+class KnowsOnlyDaysAndMonths(Usage):
+    def total(self, user, first, last, conversation=None):
+        month = first.replace(day=1), first.replace(day=31 if first.month in (1, 12) else 28)
+        return super().total(user, *((first, last) if first == last else month), conversation)
+
+
+@found_by(USAGE.test_a_period_has_just_its_own_days)
+class ConversationsHaveNoDays(Usage):
+    def total(self, user, first, last, conversation=None):
+        days = (date.min, date.max) if conversation else (first, last)
+        return super().total(user, *days, conversation)
+
+
+@found_by(USAGE.test_a_conversation_counts_for_its_own_user)
+class ConversationsHaveNoUser(Usage):
+    def total(self, user, first, last, conversation=None):
+        users = list(self._users) if conversation else [user]
+        found = [Usage.total(self, each, first, last, conversation) for each in users]
+        return sum(found, pa.UsageTotals())
+
+
+@found_by(USAGE.test_a_conversation_counts_for_its_own_user)
+class JoinsItsKeys(Usage):
+    def add(self, user, conversation, day, totals):
+        super().add(f"{user}:{conversation}", "", day, totals)
+
+    def total(self, user, first, last, conversation=None):
+        return super().total(f"{user}:{conversation}", first, last)
+
+
+@found_by(USAGE.test_the_total_is_kept_as_given)
+class WorksOutTheTotal(Usage):
+    def add(self, user, conversation, day, totals):
+        counts = totals.model_dump(exclude={"total_tokens"})
+        super().add(user, conversation, day, pa.UsageTotals(**counts))
+
+
+@found_by(USAGE.test_writers_at_once_lose_no_count)
+class AddsUnlocked(Usage):
+    def add(self, user, conversation, day, totals):
+        total = self.total(user, day, day) + totals
+        time.sleep(0)
+        self._users[user] = {(day, conversation): total}
+
+
+@found_by(VECTORS.test_an_id_alone_tells_documents_apart)
+class DeletesIdsByPrefix(Vectors):
+    def delete(self, *, ids=None, filter=None):
+        starts = tuple(ids)
+        return super().delete(ids=[d.id for d in self.documents if d.id.startswith(starts)])
+
+
+@found_by(VECTORS.test_an_id_alone_tells_documents_apart)
+class DropsEqualTexts(Vectors):
+    def add(self, documents):
+        super().add({each.text: each for each in documents}.values())
+
+
+@found_by(VECTORS.test_an_id_alone_tells_documents_apart)
+class ReadsItsArgumentTwice(Vectors):
+    def add(self, documents):
+        texts = [each.text for each in documents]
+        super().add([each for each, _ in zip(documents, texts, strict=False)])
+
+
+@found_by(VECTORS.test_a_replaced_document_is_found_by_its_new_text)
+class KeepsTheOldVector(Vectors):
+    def __init__(self):
+        self.latest = {}
+        super().__init__()
+
+    def add(self, documents):
+        super().add([each for each in documents if each.id not in self.latest])
+        self.latest |= {each.id: each for each in documents}
+
+    def search(self, *arguments, **options):
+        return [self.latest[hit.id] for hit in super().search(*arguments, **options)]
+
+
+@found_by(VECTORS.test_a_replaced_document_is_found_by_its_new_text)
+class KeepsTheFirstOfABatch(Vectors):
+    def add(self, documents):
+        super().add(list(documents)[::-1])
+
+
+@found_by(VECTORS.test_delete_takes_every_match_and_counts_them)
+class DeletesOnePage(Vectors):
+    def delete(self, *, ids=None, filter=None):
+        super().delete(ids=ids or [hit.id for hit in self.search("a", 100, filter=filter)])
+
+
+@found_by(VECTORS.test_delete_takes_every_match_and_counts_them)
+class CountsWhatItWasAsked(Vectors):
+    def delete(self, *, ids=None, filter=None):
+        deleted = super().delete(ids=ids, filter=filter)
+        return len(ids) if ids else deleted
+
+
+@found_by(VECTORS.test_top_k_is_filled_unless_a_threshold_stops_it)
+class FiltersWithNoThreshold(Vectors):
+    def __init__(self):
+        super().__init__(contracts._DOCUMENTS)
+
+    def search(self, query, top_k=4, threshold=0.0, filter=None):
+        return super().search(query, top_k, 0.0 if filter else threshold, filter)
+
+
+@pytest.mark.parametrize(("store", "test", "arguments"), FAULTY)
+def test_the_contract_finds_the_fault(store, test, arguments):
+    with pytest.raises(AssertionError):
+        test(store(), *arguments)
+
+
+def test_a_repository_may_keep_only_the_newest_messages():
+    REPOSITORY.test_nothing_long_is_cut_short(Repository(max_messages=80))
