@@ -1,10 +1,11 @@
+import gc
 import os
 import shutil
 import sys
 from functools import partial
 
 import pytest
-import yaml  # noqa: F401  An inner pytest run must not be the first to load a C extension.
+from _pytest.pytester import SysModulesSnapshot
 from hypothesis import HealthCheck, settings
 
 from pytest_advisors import ModeCaller
@@ -39,7 +40,7 @@ def idle_url():
 
 
 @pytest.fixture
-def pytester(pytester, monkeypatch):
+def pytester(monkeypatch, pytester):
     """An inner pytest run is no xdist worker, even when the outer one is."""
     for name in [name for name in os.environ if name.startswith("PYTEST_XDIST_")]:
         monkeypatch.delenv(name)
@@ -51,9 +52,17 @@ def pytester(pytester, monkeypatch):
             shutil.rmtree(cache)
         return start(*args, **kwargs)
 
+    def forget_the_inner_run_s_own_modules(snapshot):
+        """pytester would forget libraries too. They load slowly, and some only once."""
+        for name, module in list(sys.modules.items()):
+            if str(pytester.path) in str(getattr(module, "__spec__", None)):
+                del sys.modules[name]
+
+    monkeypatch.setattr(SysModulesSnapshot, "restore", forget_the_inner_run_s_own_modules)
     for name in ("popen", "inline_run"):
         monkeypatch.setattr(pytester, name, partial(afresh, getattr(pytester, name)))
-    return pytester
+    yield pytester
+    gc.collect()  # What an inner run left open fails this test, and not a later one.
 
 
 @pytest.fixture
@@ -71,6 +80,10 @@ def run(pytester):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail if any test is skipped.")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else each full collection walks every SDK that the tests have imported.
 
 
 def pytest_sessionfinish(session):

@@ -56,11 +56,9 @@ def test_an_example(example, files, run, pytester, monkeypatch, idle_url):
         for name, server in SERVERS.items():
             if name in example["code"]:
                 monkeypatch.setenv(name, running.enter_context(server()))
-        # An inner run forgets what it imports, and compiled modules cannot load twice.
-        imported = [files[name] for name in files if f"from {name[:-3]} " in example["code"]]
-        apart = re.search("openai|anthropic|genai|integrations", str([example["code"], imported]))
         options = (example["options"] or "").split()
-        result = run(example["code"], "-s", "--snapshot-update", *options, apart=bool(apart))
+        leaves_a_loop_open = "run_sync" in example["code"]
+        result = run(example["code"], "-s", "--snapshot-update", *options, apart=leaves_a_loop_open)
     passed = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
     assert result.ret in ([pytest.ExitCode.TESTS_FAILED] if example["fails"] else passed)
     assert first_missing(example["output"] or "", result.stdout.str()) is None

@@ -40,9 +40,9 @@ class TestUsageStores(UsageStoreContract):
             yield store
 
 
-def start_writer(*arguments):
+def start_writer(*arguments, stdin=subprocess.DEVNULL):
     command = [sys.executable, writer.__file__, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, text=True)
 
 
 def whole_turns(messages):
@@ -67,15 +67,19 @@ def test_a_conversation_from_another_process_continues(url, fake_model, each_mod
 
 
 def test_eight_processes_lose_no_turn_and_no_count(url):
-    for process in [start_writer(url, name, 200) for name in range(8)]:
-        process.communicate()
-        assert process.returncode == 0
+    processes = [start_writer(url, name, 50, stdin=subprocess.PIPE) for name in range(8)]
+    assert [process.stdout.readline() for process in processes] == ["writing\n"] * 8
+    for process in processes:
+        process.stdin.close()
+    for process in processes:
+        with process:
+            assert process.wait() == 0
     with repository_at(url) as repository, usage_at(url) as usage:
         texts = whole_turns(repository.load("c"))
-        assert usage.daily("u", date(2026, 1, 1)) == pa.UsageTotals(4800, 1600, 6400, 1600)
-    assert len(texts) == 1600
+        assert usage.daily("u", date(2026, 1, 1)) == pa.UsageTotals(1200, 400, 1600, 400)
+    assert len(texts) == 400
     for name in range(8):
-        assert [t for t in texts if t.startswith(f"{name} ")] == [f"{name} {n}" for n in range(200)]
+        assert [t for t in texts if t.startswith(f"{name} ")] == [f"{name} {n}" for n in range(50)]
 
 
 @pytest.mark.parametrize("window", [(), (10,)], ids=["appending", "trimming"])

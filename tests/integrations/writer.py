@@ -38,6 +38,7 @@ def write(url, name, turns, window=None):
             usage.record("u", pa.Usage(3, 1), "c")
             if number == 10:
                 print("writing", flush=True)
+                sys.stdin.read()  # Until the others have got this far, if the test waits for that.
 
 
 if __name__ == "__main__":
