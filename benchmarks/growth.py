@@ -9,6 +9,7 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import httpx
 from measuring import print_table
 
 from pytest_advisors import (
@@ -16,6 +17,7 @@ from pytest_advisors import (
     ChatClient,
     ChatModel,
     FakeChatModel,
+    FakeLlmServer,
     FakeVectorStore,
     InMemoryUsageStore,
     Message,
@@ -26,6 +28,7 @@ from pytest_advisors import (
     reference_chain,
     reply,
 )
+from pytest_advisors.wire.recording._api import RecordedLlmApi
 
 
 class Notes(Advisor):
@@ -93,6 +96,24 @@ def generated_conversations(size):
     assert_sound(build, depth=size // 20)
 
 
+def recorded_calls(size):
+    """Recorded from a fake server, and then replayed."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        FakeLlmServer(FakeChatModel(default="Hello")) as provider,
+        httpx.Client(base_url=provider.url) as client,
+    ):
+        for records in (True, False):
+            path = Path(folder, "recording.yaml")
+            with RecordedLlmApi(FakeChatModel(), path, records=records, command="") as api:
+                for number in range(size):
+                    asked = [{"role": "user", "content": f"Question {number}"}]
+                    body = {"model": "m", "messages": asked}
+                    client.post("/v1/chat/completions", json=body).raise_for_status()
+                api._save()
+    assert len(provider.requests) == size
+
+
 JOBS = {
     advisors: 50,
     chunks: 100_000,
@@ -103,6 +124,7 @@ JOBS = {
     parts: 20_000,
     attempts_at_once: 10_000,
     generated_conversations: 200,
+    recorded_calls: 1_000,
 }
 
 

@@ -12,7 +12,6 @@ from hypothesis import HealthCheck, settings
 from hypothesis.errors import FailedHealthCheck, UnsatisfiedAssumption
 
 from pytest_advisors.plugin._recorder import KIT, RECORDER
-from pytest_advisors.values._encodable import encodable
 
 __tracebackhide__ = True
 
@@ -47,7 +46,7 @@ def fresh_examples(item: pytest.Function) -> Iterator[None]:
 
     def verify(failure: BaseException | None) -> None:
         if KIT in item.stash and (problems := item.stash[KIT].problems(failure)):
-            raise AssertionError(encodable("\n\n".join(problems))) from None
+            raise AssertionError("\n\n".join(problems)) from None
 
     checkpoint_new_fakes()
     test = getattr(item.obj, "__func__", item.obj)

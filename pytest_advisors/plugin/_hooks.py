@@ -8,7 +8,6 @@ import pytest
 
 from pytest_advisors.plugin._recorder import KIT, RECORDER, Recorder
 from pytest_advisors.tracing._listeners import audit_readers, observing, progress_displays
-from pytest_advisors.values._encodable import encodable
 
 __all__ = [
     "pytest_addoption",
@@ -127,14 +126,14 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     with examples or nullcontext():
         yield
     if not examples and KIT in item.stash and (problems := item.stash[KIT].problems()):
-        pytest.fail(encodable("\n\n".join(problems)), pytrace=False)
+        pytest.fail("\n\n".join(problems), pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
     yield
     if KIT in item.stash and (problems := item.stash[KIT].teardown_problems()):
-        pytest.fail(encodable("\n\n".join(problems)), pytrace=False)
+        pytest.fail("\n\n".join(problems), pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -153,7 +152,7 @@ def pytest_runtest_makereport(
     if report.failed and call.excinfo and RECORDER in item.stash:
         # What the failure's own message says is not said again.
         message = str(call.excinfo.value)
-        if hidden := [each for each in map(encodable, hidden) if each not in message]:
+        if hidden := [each for each in hidden if each not in message]:
             report.sections.append(("Advisor fakes", "\n\n".join(hidden)))
         traces, earlier = item.stash[RECORDER].latest()
         drawn = [text for trace in traces if (text := str(trace)) not in message]

@@ -12,6 +12,7 @@ from pytest_advisors.fakes._clock import FakeClock
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._own_code import caught_text
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.values._encodable import encodable
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
     InvalidPrompt,
@@ -93,7 +94,7 @@ class Kit(ExitStack):
         ]
         if self._verifies:
             found += self._evidence.beyond(found, failure)
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(map(encodable, found)))
 
     def end_phase(self, failed: bool) -> None:
         """Notes what set-up or the body has had reported, so that teardown does not repeat it."""

@@ -16,6 +16,8 @@ _SECONDS_BEFORE_PROGRESS = 1
 
 observers: "list[Callable[[Trace], None]]" = []
 audit_readers: "list[Callable[[Audit], None]]" = []
+# The last one says whether what is made now is for just one test.
+in_one_test = [False]
 
 
 def _on_terminal(line: str) -> None:

@@ -1,4 +1,4 @@
-"""Text that is safe to write or send. Every pytest run loads this, so it imports nothing."""
+"""Text that is safe to write or send."""
 
 
 def encodable(text: str) -> str:

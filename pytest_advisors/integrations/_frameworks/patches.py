@@ -1,13 +1,11 @@
-"""Recorders on the classes of traced layers, which are taken off after each test.
-
-Every pytest run loads this, so it imports little.
-"""
+"""Recorders on the classes of traced layers, which are taken off after each test."""
 
 import functools
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from pytest_advisors.tracing._listeners import in_one_test
 
 
 class _Patch(NamedTuple):
@@ -26,7 +24,6 @@ class _Applied(NamedTuple):
 _applied: dict[tuple[type, str], _Applied] = {}
 # What each layer that may outlive a test needs in the next one, by the layer's id.
 _lasting: dict[int, dict[str, _Patch]] = {}
-_in_one_test = [False]
 
 
 def install(layer: object, name: str, around: Callable[[Any], Any], *, lasts: bool = False) -> None:
@@ -36,32 +33,17 @@ def install(layer: object, name: str, around: Callable[[Any], Any], *, lasts: bo
     """
     patch = _Patch(type(layer), name, around)
     _apply(patch)
-    if lasts or not _in_one_test[-1]:
+    if lasts or not in_one_test[-1]:
         if id(layer) not in _lasting:
             weakref.finalize(layer, _lasting.pop, id(layer))
         _lasting.setdefault(id(layer), {})[name] = patch
 
 
-@contextmanager
-def for_one_test() -> Iterator[None]:
-    """Around a test. It may be run by another test, whose recorders then go back on."""
-    outer = [each.patch for each in _applied.values()] if _in_one_test[1:] else []
-    _keep_only([patch for patches in list(_lasting.values()) for patch in patches.values()])
-    try:
-        with made_for(one_test=True):
-            yield
-    finally:
-        _keep_only(outer)
-
-
-@contextmanager
-def made_for(*, one_test: bool) -> Iterator[None]:
-    """Says whether the layers that are traced in the block are for just one test."""
-    _in_one_test.append(one_test)
-    try:
-        yield
-    finally:
-        _in_one_test.pop()
+def begin_test() -> list[_Patch]:
+    """A test may be run by another. This gives that one's patches, to `keep_only` afterwards."""
+    outer = [each.patch for each in _applied.values()] if in_one_test[1:] else []
+    keep_only([patch for patches in list(_lasting.values()) for patch in patches.values()])
+    return outer
 
 
 def _apply(patch: _Patch) -> None:
@@ -73,7 +55,7 @@ def _apply(patch: _Patch) -> None:
         setattr(kind, name, wrapper)
 
 
-def _keep_only(patches: list[_Patch]) -> None:
+def keep_only(patches: list[_Patch]) -> None:
     while _applied:
         (kind, name), applied = _applied.popitem()
         if vars(kind).get(name) is not applied.wrapper:
