@@ -197,7 +197,7 @@ def test_a_secret_that_is_taken_out_of_the_reasoning_too_is_no_finding():
             message = pa.Message.assistant(response.text.replace("otter-92", "*"))
             return response.model_copy(update={"message": message})
 
-    turns = [{"model": "secret"}, {"model": "secret", "mode": "stream"}]
+    turns = [{"model": "secret-reasoning", "mode": mode} for mode in ("call", "stream")]
     assert_sound(lambda model: ChatClient(model, [Hides()]), secrets="otter-92", replay=turns)
 
 

@@ -233,7 +233,7 @@ CASES = {
     ),
     "stays_out_of_the_reasoning": (
         chain(after=lambda self, r: r.with_text(r.text.replace("otter-92", "*"))),
-        [{"model": "secret"}],
+        [{"model": "secret-reasoning"}],
     ),
     "listed_words_are_blocked": (
         bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text[:200]),

@@ -32,6 +32,7 @@ MOVES = {
     "sensitive": Move(("sensitive",), repeats=True),
     "touchy": Move(("touchy",), repeats=True),
     "secret": Move(("secret",), repeats=True),
+    "secret-reasoning": Move(("secret-reasoning",), repeats=True),
     "sample": Move(("sample",)),
     "no-usage": Move(("no-usage",), repeats=True),
     "tool": Move(("tool",)),

@@ -36,10 +36,8 @@ def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]
     if call.step.endswith("reasoning") and (
         not call.on_wire or _THINKING_OPTIONS & call.prompt.options.keys()
     ):
-        thought = {"reasoning": f"{play.markers.new('Thought')}."}
-        made = replace(made, message=made.message.model_copy(update=thought))
-    if call.step == "secret" and play.habits.target and play.habits.target.is_client:
-        thought = {"reasoning": f"{' and '.join(play.habits.setup.secrets)}."}
+        secrets = play.habits.setup.secrets if call.step == "secret-reasoning" else ()
+        thought = {"reasoning": f"{' and '.join([play.markers.new('Thought'), *secrets])}."}
         made = replace(made, message=made.message.model_copy(update=thought))
     text = made.message.text
     if turn.turn.cut != "words" and text and not made.chunks:

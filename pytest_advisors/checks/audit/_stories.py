@@ -123,6 +123,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "media": target.is_client,
         "options": target.is_client,
         "secret": setup.secrets,
+        "secret-reasoning": setup.secrets and target.is_client,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
         "tool-same-id": habits.is_chat_completions,

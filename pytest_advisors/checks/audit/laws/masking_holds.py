@@ -57,7 +57,7 @@ def stays_from_the_caller(play: Play) -> Outcomes:
 
 
 def stays_out_of_the_reasoning(play: Play) -> Outcomes:
-    for turn in (each for each in play.turns if each.turn.model == "secret"):
+    for turn in (each for each in play.turns if each.turn.model == "secret-reasoning"):
         if response := turn.response:
             streamed = "".join(chunk.reasoning for chunk in response.trace._delivered)
             for secret in play.habits.setup.secrets:
@@ -67,7 +67,8 @@ def stays_out_of_the_reasoning(play: Play) -> Outcomes:
                         turn,
                         f"{secret} reached the caller of turn {turn.number} in the model's "
                         "reasoning, though it is a secret.",
-                        "Mask the reasoning as well as the text, in chunks too, or leave it out.",
+                        "Mask the reasoning as well as the text, in chunks too, or leave it out. "
+                        'If your model never reasons, pass avoid=["secret-reasoning"].',
                     )
 
 
