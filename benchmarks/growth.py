@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -148,7 +149,11 @@ def peak_bytes(job, size):
 
 
 def row(job, size):
-    rounds = [(seconds(job, size // 10), seconds(job, size)) for _ in range(3)]
+    def a_tenth():
+        """Ten times over: the best of a few short runs would be a lucky one."""
+        return statistics.mean(seconds(job, size // 10) for _ in range(10))
+
+    rounds = [(a_tenth(), seconds(job, size)) for _ in range(3)]
     small, large = map(min, zip(*rounds, strict=True))
     memory = peak_bytes(job, size) / peak_bytes(job, size // 10)
     name = f"{size:,} {job.__name__.replace('_', ' ')}"
