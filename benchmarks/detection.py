@@ -10,6 +10,8 @@ ROUNDS = ("round_1", "round_2", "round_3", "round_4", "round_5")
 
 def findings(pair, side, **options):
     given = {name: pair[name] for name in ("blocked", "secrets") if name in pair}
+    # Both twins of a pair mask text alone, so a secret in the reasoning would flag both.
+    given["avoid"] = "secret-reasoning"
     result = audit(pair[side], call_tools=True, timeout=5, **given, **options)
     if "-v" in sys.argv:
         print(result)
