@@ -99,3 +99,10 @@ def test_invalid_conversations(gpt, fake_model):
     ]:
         with pytest.raises(openai.BadRequestError, match=fault):
             plain(gpt, **arguments)
+
+
+def test_a_stored_prompt_needs_no_model_and_no_input(gpt, fake_model):
+    fake_model.script("Hello.")
+    stored = {"id": "pmpt_1", "variables": {"city": "Oslo"}}
+    assert gpt.responses.create(prompt=stored).output_text == "Hello."
+    assert fake_model.prompts[0].options == {"prompt": stored}

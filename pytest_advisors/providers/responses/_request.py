@@ -1,6 +1,6 @@
 """A Responses request, and the rules that OpenAI rejects one by."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from math import inf
 
@@ -14,7 +14,14 @@ from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, maybe, need, objects, one_of, read_each
 from pytest_advisors.providers._openai import OpenAIConversation, custom_names, usage_fields
 from pytest_advisors.providers._parameters import RESPONSES
-from pytest_advisors.providers._protocol import CREATED, Fault, Pieces, Remembered, out_of_range
+from pytest_advisors.providers._protocol import (
+    CREATED,
+    Fault,
+    Pieces,
+    Remembered,
+    no_messages,
+    out_of_range,
+)
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.providers.responses._items import PROVIDER, content_in, parts_in, write_items
 from pytest_advisors.providers.responses._reply import COUNTS, INCOMPLETE, item_events
@@ -38,6 +45,17 @@ class ResponsesRequest(OpenAIConversation):
     not_options = ("input", "instructions", "previous_response_id", "store")
     unanswered_call = "No tool output found for function call {id}."
     orphan_result = "No tool call found for function call output with call_id {id}."
+
+    def __init__(self, body: Json, headers: Mapping[str, str]) -> None:
+        # A prompt that is stored with the provider brings its own model and messages.
+        self._stored_prompt = mapping(body.get("prompt")).get("id")
+        if self._stored_prompt and not body.get("model"):
+            body = body | {"model": str(self._stored_prompt)}
+        super().__init__(body, headers)
+
+    def faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
+        excused = list(no_messages(prompt)) if self._stored_prompt else []
+        return (each for each in super().faults(prompt, remembered) if each not in excused)
 
     def history(self, remembered: Remembered) -> tuple[Message, ...]:
         instructions = maybe(self.body, "instructions", str)
