@@ -173,7 +173,5 @@ def test_the_example_bots_tests_pass_through_each_adapter(pytester, idle_url, ad
         "    assert fake_llm_api.requests\n"
     )
     # Trying every order would send thousands of requests, and show nothing more of an adapter.
-    result = pytester.runpytest(
-        "examples/test_support_bot.py", "-k", "not which_order", "-pno:asyncio"
-    )
+    result = pytester.runpytest_subprocess("examples/test_support_bot.py", "-k", "not which_order")
     result.assert_outcomes(passed=12)
