@@ -2,8 +2,11 @@
 
 import pytest
 
+__all__ = ["pytest_addoption_of_mutation", "pytest_configure_mutation"]
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+
+@pytest.hookimpl(specname="pytest_addoption")
+def pytest_addoption_of_mutation(parser: pytest.Parser) -> None:
     option = parser.getgroup("advisors").addoption
     option(
         "--advisors-mutate",
@@ -30,7 +33,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def pytest_configure(config: pytest.Config) -> None:
+@pytest.hookimpl(specname="pytest_configure")
+def pytest_configure_mutation(config: pytest.Config) -> None:
     option = config.option
     gated = option.advisors_mutate_fail_under is not None
     if option.advisors_mutate or option.advisors_mutate_json or gated:

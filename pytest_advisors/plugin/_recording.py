@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from pytest_advisors.plugin._kit import Kit
     from pytest_advisors.wire.recording._api import RecordedLlmApi
 
+__all__ = [
+    "pytest_addoption_of_recording",
+    "pytest_runtest_makereport_for_recording",
+    "pytest_terminal_summary",
+    "recorded_llm_api",
+]
 __tracebackhide__ = True
 
 _PASSED = pytest.StashKey[list[bool]]()
@@ -26,7 +32,8 @@ _UNFIT_FOR_A_FILE_NAME = re.compile(r"[^A-Za-z0-9_.\[\]-]")
 _LONGEST_NAME = 120
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+@pytest.hookimpl(specname="pytest_addoption")
+def pytest_addoption_of_recording(parser: pytest.Parser) -> None:
     parser.getgroup("advisors").addoption(
         "--advisors-record",
         action="store_true",
@@ -62,8 +69,8 @@ def recorded_llm_api(
         )
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport(
+@pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_runtest_makereport")
+def pytest_runtest_makereport_for_recording(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
