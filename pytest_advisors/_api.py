@@ -122,6 +122,7 @@ from pytest_advisors.values._errors import StreamDivergenceWarning as StreamDive
 from pytest_advisors.values._errors import TemplateError as TemplateError
 from pytest_advisors.values._errors import ToolError as ToolError
 from pytest_advisors.values._errors import ToolLoopLimit as ToolLoopLimit
+from pytest_advisors.values._errors import WeakTestWarning as WeakTestWarning
 from pytest_advisors.values._messages import Message as Message
 from pytest_advisors.values._messages import Usage as Usage
 from pytest_advisors.values._parts import Media as Media

@@ -1,4 +1,4 @@
-"""Frameworks get structured output by forcing a tool call, so a JSON reply becomes that call."""
+"""Which tools a prompt lets the model call, and which it makes it call."""
 
 import json
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
+from pytest_advisors.values._transcript import clip
 
 
 def forced_tools(prompt: Prompt) -> Sequence[Tool]:
@@ -23,7 +24,18 @@ def forced_tools(prompt: Prompt) -> Sequence[Tool]:
     return [tool for tool in prompt.tools if tool.name == choice]
 
 
+def why_not_callable(name: str, prompt: Prompt) -> str | None:
+    """Why a real model would not ask for that tool."""
+    if prompt.options.get("tool_choice") in ("none", {"type": "none"}):
+        return 'has tool_choice "none"'
+    offered = [tool.name for tool in prompt.tools]
+    if name in offered:
+        return None
+    return f"offers only {clip(', '.join(offered), 200)}" if offered else "offers no tools"
+
+
 def as_forced_call(reply: Reply, tools: Sequence[Tool]) -> Reply:
+    """Frameworks get structured output by forcing a call, so a JSON reply becomes that call."""
     if reply.status or reply.message.tool_calls:
         return reply
     try:

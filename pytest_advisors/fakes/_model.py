@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, NoReturn, Self, TypeVar
 
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._stepping import finish, resolved
-from pytest_advisors.fakes._forced_calls import as_forced_call
+from pytest_advisors.fakes._forced_calls import as_forced_call, why_not_callable
 from pytest_advisors.fakes._own_code import caught_text, reporting_mistakes
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
@@ -70,6 +70,7 @@ class FakeChatModel(ChatModel):
         self._violations: list[AssertionError] = []
         self._mistakes: list[BaseException] = []
         self._unfinished_rules: list[Condition] = []
+        self._unoffered_tools: dict[str, str] = {}
         self._tool_calls_made = 0
         self._lock = threading.RLock()
         self.script(*replies)
@@ -163,14 +164,20 @@ class FakeChatModel(ChatModel):
 
     def _start(self, prompt: Prompt) -> PreparedReply:
         step, tokens = self._take(prompt)
-        return self._prepare(
-            step if isinstance(step, Reply) else finish(self._run(step, prompt)), tokens
-        )
+        reply = step if isinstance(step, Reply) else finish(self._run(step, prompt))
+        self._note_unoffered_tools(reply, prompt)
+        return self._prepare(reply, tokens)
 
     async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> PreparedReply:
         step, tokens = self._take(prompt)
         reply = step if isinstance(step, Reply) else await self._run(step, prompt)
+        self._note_unoffered_tools(reply, prompt)
         return self._prepare(as_forced_call(reply, forced) if forced else reply, tokens)
+
+    def _note_unoffered_tools(self, reply: Reply, prompt: Prompt) -> None:
+        for call in reply.message.tool_calls:
+            if why := why_not_callable(call.name, prompt):
+                self._unoffered_tools.setdefault(call.name, f"call {len(self.prompts)} {why}")
 
     def _take(self, prompt: Prompt) -> tuple[Step, int]:
         if not isinstance(prompt, Prompt):
@@ -282,15 +289,24 @@ class FakeChatModel(ChatModel):
             f"{self._label}.when({describe(each)}) made no rule. Add .reply(...) to it."
             for each in self._unfinished_rules
         ]
-        left = self._script.steps[self._script.used :]
-        if left and not failure:
-            last = _section("Last prompt", excerpt(self.prompts[-1])) if self.prompts else ""
-            problems.append(
-                f"{self._label} got {count(len(self.prompts), 'call')}, and left {len(left)} of "
-                f"{len(self._script.steps)} scripted replies unused.\n"
-                f"{_section('Unused', _listing([describe(each) for each in left]))}\n{last}".strip()
-            )
-        return problems
+        return problems if failure else problems + self._leftovers()
+
+    def _leftovers(self) -> list[str]:
+        if not (left := self._script.steps[self._script.used :]):
+            return []
+        last = _section("Last prompt", excerpt(self.prompts[-1])) if self.prompts else ""
+        return [
+            f"{self._label} got {count(len(self.prompts), 'call')}, and left {len(left)} of "
+            f"{len(self._script.steps)} scripted replies unused.\n"
+            f"{_section('Unused', _listing([describe(each) for each in left]))}\n{last}".strip()
+        ]
+
+    def _weaknesses(self) -> list[str]:
+        return [
+            f"{self._label} asked for the tool {name!r}, but {why}. A real model would hardly "
+            "ask for it. Offer the tool in that request."
+            for name, why in self._unoffered_tools.items()
+        ]
 
     def _checkpoint(self) -> Callable[[], None]:
         script, made = self._script.copy(), self._tool_calls_made

@@ -125,8 +125,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         examples = fresh_examples(item)
     with examples or nullcontext():
         yield
-    if not examples and KIT in item.stash and (problems := item.stash[KIT].problems()):
-        pytest.fail("\n\n".join(problems), pytrace=False)
+    if KIT in item.stash:
+        if not examples and (problems := item.stash[KIT].problems()):
+            pytest.fail("\n\n".join(problems), pytrace=False)
+        item.stash[KIT].warn_of_weaknesses(item)
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)

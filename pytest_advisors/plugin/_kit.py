@@ -12,6 +12,7 @@ from pytest_advisors.fakes._clock import FakeClock
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._own_code import caught_text
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.tracing._weak_tests import warn_of_weak_test
 from pytest_advisors.values._encodable import encodable
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
@@ -95,6 +96,11 @@ class Kit(ExitStack):
         if self._verifies:
             found += self._evidence.beyond(found, failure)
         return list(dict.fromkeys(map(encodable, found)))
+
+    def warn_of_weaknesses(self, item: pytest.Item) -> None:
+        for fake in self._fakes if self._verifies else ():
+            for weakness in fake._weaknesses() if hasattr(fake, "_weaknesses") else ():
+                warn_of_weak_test(encodable(weakness), str(item.path), (item.location[1] or 0) + 1)
 
     def end_phase(self, failed: bool) -> None:
         """Notes what set-up or the body has had reported, so that teardown does not repeat it."""

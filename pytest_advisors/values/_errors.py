@@ -102,8 +102,12 @@ class StreamDivergenceWarning(UserWarning):
     """An advisor changed or retried text that the caller had already received."""
 
 
+class WeakTestWarning(UserWarning):
+    """A test passed, but shows less than it seems to. Make it an error by naming it in a filter."""
+
+
 # Tracebacks, pickles and warning filters then use the public name.
-for _kind in (AdvisorsError, *AdvisorsError.__subclasses__()):
+for _kind in (AdvisorsError, *AdvisorsError.__subclasses__(), WeakTestWarning):
     _kind.__module__ = "pytest_advisors"
 AdvisorSkippedWarning.__module__ = StreamDivergenceWarning.__module__ = "pytest_advisors"
 

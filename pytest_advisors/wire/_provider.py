@@ -44,6 +44,7 @@ class FakeProvider:
         """Every request, as it was sent: its `method`, `url`, `headers` and `json()`."""
         self._model = model
         self._routes: dict[str, FakeChatModel] = {}
+        self._ever_routed: dict[FakeChatModel, str] = {}
         self._remembered: Remembered = {}
         self._violations: list[str] = []
         self._embedding_failures = EmbeddingFailures()
@@ -52,6 +53,7 @@ class FakeProvider:
     def route(self, model_name: str, fake: FakeChatModel) -> Self:
         """Sends the calls for the model `model_name` to `fake`."""
         self._routes[model_name] = checked_fake(fake, "route")
+        self._ever_routed[fake] = model_name
         return self
 
     def fail_embeddings(self, *failures: object) -> Self:
@@ -175,14 +177,23 @@ class FakeProvider:
     def _problems(self, failure: BaseException | None = None) -> list[str]:
         # A routed fake may be the test's own, which nothing else verifies.
         only_violations = failure or AssertionError()
-        routed = [p for fake in self._routes.values() for p in fake._problems(only_violations)]
+        routed = [p for fake in self._ever_routed for p in fake._problems(only_violations)]
         unused = [] if failure else self._embedding_failures.problems()
         return list(dict.fromkeys(self._violations + routed + unused))
+
+    def _weaknesses(self) -> list[str]:
+        # The test's own fake may go on to serve other tests, so its leftovers are no failure.
+        return [
+            f"The route for {name!r}: {weakness}"
+            for fake, name in self._ever_routed.items()
+            for weakness in (*fake._leftovers(), *fake._weaknesses())
+        ]
 
     def _checkpoint(self) -> Callable[[], None]:
         requests, violations = list(self.requests), list(self._violations)
         routes, remembered = dict(self._routes), dict(self._remembered)
-        routed = [fake._checkpoint() for fake in routes.values()]
+        ever_routed = dict(self._ever_routed)
+        routed = [fake._checkpoint() for fake in ever_routed]
         failures = list(self._embedding_failures.left)
 
         def restore() -> None:
@@ -191,6 +202,7 @@ class FakeProvider:
             self._embedding_failures.left[:] = failures
             self.requests[:], self._violations[:] = requests, violations
             self._routes, self._remembered = dict(routes), dict(remembered)
+            self._ever_routed = dict(ever_routed)
             self._numbers = count(len(requests) + 1)
 
         return restore

@@ -1,0 +1,17 @@
+"""Tells of what is most often a slip in a test, but may be meant."""
+
+import warnings
+
+from pytest_advisors.values._errors import WeakTestWarning
+
+__tracebackhide__ = True
+
+
+def warn_of_weak_test(message: str, file: str, line: int) -> None:
+    """Only a filter that names the warning makes it an error, so a sound test passes `-W error`."""
+    try:
+        warnings.warn_explicit(message, WeakTestWarning, file, line)
+    except WeakTestWarning as warning:
+        if any(each[0] == "error" and each[2] is WeakTestWarning for each in warnings.filters):
+            raise
+        warnings.showwarning(warning, WeakTestWarning, file, line)

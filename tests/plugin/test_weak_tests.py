@@ -1,0 +1,75 @@
+"""What is most often a slip, but may be meant, is a warning that a project can make an error."""
+
+import pytest
+
+STRICT = "-W", "error::pytest_advisors.WeakTestWarning"
+WEAK = """
+import openai, pytest
+from pytest_advisors import *
+
+def weather(city: str):
+    return "Rain"
+
+def ask(api, model, **settings):
+    with openai.OpenAI(base_url=api.url + "/v1") as sdk:
+        messages = [{"role": "user", "content": "Hi"}]
+        sdk.chat.completions.create(model=model, messages=messages, **settings)
+
+def test_no_tools(fake_llm_server, fake_model):
+    fake_model.script(tool_call("weather"))
+    ask(fake_llm_server, "gpt")
+
+def test_calls_are_off(fake_llm_server, fake_model):
+    fake_model.script(tool_call("weather"))
+    tools = [{"type": "function", "function": {"name": "weather"}}]
+    ask(fake_llm_server, "gpt", tools=tools, tool_choice="none")
+
+def test_another_tool(fake_model):
+    ChatClient(fake_model.script(tool_call("news"), "ok")).call("Hi", tools=[weather])
+
+def test_routed_leftovers(fake_llm_server):
+    fake_llm_server.route("judge", FakeChatModel("Good.", "Never asked for."))
+    ask(fake_llm_server, "judge")
+
+def test_sound(fake_model):
+    fake_model.script(tool_call("weather", city="Oslo"), "ok")
+    ChatClient(fake_model).call("Hi", tools=[weather])
+
+@pytest.mark.filterwarnings("ignore::pytest_advisors.WeakTestWarning")
+def test_meant(fake_model):
+    ChatClient(fake_model.script(tool_call("news"))).call("Hi")
+"""
+
+
+@pytest.mark.parametrize(
+    ("filters", "outcomes"),
+    [
+        ((), {"passed": 6, "warnings": 4}),
+        (("-W", "error"), {"passed": 6, "warnings": 4}),
+        (STRICT, {"passed": 2, "failed": 4}),
+    ],
+)
+def test_a_weak_test_fails_only_if_the_warning_is_named(run, filters, outcomes):
+    result = run(WEAK, *filters)
+    result.assert_outcomes(**outcomes)
+    result.stdout.fnmatch_lines(
+        [
+            "*fake_model asked for the tool 'weather', but call 1 offers no tools.*",
+            '*but call 1 has tool_choice "none".*',
+            "*the tool 'news', but call 1 offers only weather.*",
+            "*The route for 'judge': FakeChatModel got 1 call, and left 1 of 2 scripted*",
+        ]
+    )
+
+
+def test_a_new_route_hides_no_violation_of_the_last(run):
+    source = """
+def test_rerouted(fake_llm_server):
+    fake_llm_server.route("judge", FakeChatModel())
+    with pytest.raises(openai.BadRequestError):
+        ask(fake_llm_server, "judge")
+    fake_llm_server.route("judge", FakeChatModel())
+"""
+    result = run(WEAK + source, "-k", "rerouted")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*FakeChatModel has no reply for call 1*"])
