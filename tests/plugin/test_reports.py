@@ -88,7 +88,8 @@ def test_a_frameworks_layers_appear_in_all_reports(run, pytester):
         Agent(pydantic_ai.chat_model(fake_model), capabilities=layers).run_sync("Hi")
         assert False
     """
-    result = run(source, "--advisors-cov", "--advisors-html=r.html")
+    # run_sync leaves an event loop open, which would fail whichever later test dropped it.
+    result = run(source, "--advisors-cov", "--advisors-html=r.html", apart=True)
     result.stdout.fnmatch_lines(
         [
             "│ PIIMiddleware?email?.before_model",
