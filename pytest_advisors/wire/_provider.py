@@ -186,6 +186,7 @@ class FakeProvider:
         return [
             f"The route for {name!r}: {weakness}"
             for fake, name in self._ever_routed.items()
+            if fake._label == FakeChatModel._label  # A fixture's is verified already.
             for weakness in (*fake._leftovers(), *fake._weaknesses())
         ]
 

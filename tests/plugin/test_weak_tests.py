@@ -31,7 +31,8 @@ def test_routed_leftovers(fake_llm_server):
     fake_llm_server.route("judge", FakeChatModel("Good.", "Never asked for."))
     ask(fake_llm_server, "judge")
 
-def test_sound(fake_model):
+def test_sound(fake_model, fake_judge, fake_llm_server):
+    fake_llm_server.route("judge", fake_judge)
     fake_model.script(tool_call("weather", city="Oslo"), "ok")
     ChatClient(fake_model).call("Hi", tools=[weather])
 
