@@ -14,6 +14,7 @@ from pytest_advisors import (
     StructuredOutputValidationAdvisor,
     SummarizingChatMemory,
     Verdict,
+    WeakTestWarning,
     assert_conversations_isolated,
     reference_chain,
 )
@@ -167,3 +168,35 @@ def test_misuse_is_named():
         assert_conversations_isolated(client_of(), ["a", "b"])
     with pytest.raises(TypeError, match="takes a ChatClient, a ChatApp or a function"):
         assert_conversations_isolated(FakeChatModel())
+
+
+class RepeatsTheLastAnswer(Advisor):
+    last = ""
+
+    def after(self, response):
+        earlier, self.last = self.last, response.text
+        return response.with_text(f"{earlier} {response.text}")
+
+
+def test_a_plain_default_from_build_hides_no_leak_of_answers():
+    def build(model):
+        model.default = "Noted."
+        return ChatClient(model, [RepeatsTheLastAnswer()])
+
+    with pytest.raises(AssertionError, match="RepeatsTheLastAnswer put text of conversation"):
+        assert_conversations_isolated(build)
+
+
+def scripts_json(model):
+    model.default = {"ok": True}
+    return ChatClient(model, [RepeatsTheLastAnswer()])
+
+
+@pytest.mark.parametrize(
+    ("build", "answer"),
+    [(lambda: client_of(RepeatsTheLastAnswer()), lambda text: "Noted."), (scripts_json, str)],
+)
+def test_replies_with_no_mark_make_a_weak_test(build, answer):
+    with pytest.warns(WeakTestWarning, match="No reply carried a mark") as caught:
+        assert_conversations_isolated(build, answer=answer)
+    assert caught[0].filename == __file__

@@ -1,6 +1,7 @@
 """Checks that interleaved conversations never see each other's text."""
 
 import asyncio
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,7 @@ from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.tracing._weak_tests import warn_of_weak_test
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import brief
@@ -65,12 +67,22 @@ def assert_conversations_isolated(
     stand_in = StandIn(conversations, answer)
     with ExitStack() as stack:
         target = _target(client, stand_in.model, stack)
+        stand_in.take_over_plain_default()
         check = _Check(target, conversations, stand_in, stack.enter_context(OwnLoop()))
         with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
             check.play()
         for error in swallowed(evidence):
             raise error
         check.require_model_calls()
+    if not stand_in.marked_a_reply:
+        caller = sys._getframe(1)
+        warn_of_weak_test(
+            "No reply carried a mark, so only leaks of questions were looked for. Let the model "
+            "that the check gives to build(model) answer, unscripted. If the reply needs a shape, "
+            "pass an answer= that keeps its text.",
+            caller.f_code.co_filename,
+            caller.f_lineno,
+        )
 
 
 def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:

@@ -7,8 +7,9 @@ from typing import Any
 
 from pytest_advisors.checks.isolation._lockstep import Lockstep
 from pytest_advisors.fakes._model import FakeChatModel
-from pytest_advisors.fakes._replies import reply
+from pytest_advisors.fakes._replies import Reply, as_step, reply
 from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import transcript
 
@@ -37,6 +38,7 @@ class StandIn:
         """Whose turn it is, while turns do not overlap."""
         self.lockstep: Lockstep | None = None
         self.turn = 0
+        self.marked_a_reply = False
         self._answer = answer
         # A store may hold the marks of an earlier check, whose numbers meant other conversations.
         self._stem = "mark" + "".join(Random().choices("bcdfghjklmnpqrstvwz", k=5))
@@ -44,6 +46,12 @@ class StandIn:
         self._first_prompts: dict[int, Prompt] = {}
         rest = [{**each, "conversation_id": None} for each in conversations]
         self._only_ids_differ = all(each == rest[0] for each in rest)
+
+    def take_over_plain_default(self) -> None:
+        """A `build` that serves parity too may give the model a line of text, which has no mark."""
+        default = self.model.default
+        if isinstance(default, Reply) and _is_plain(default.message):
+            self.model.default = self._reply
 
     def own_question(self, own: int) -> str:
         return f"Please note {self._stem}{own}x{self.turn} for me."
@@ -73,7 +81,10 @@ class StandIn:
         mark = f"{self._stem}{own}x{self.turn}"
         pieces = ["I noted", f" {mark}", f" for you. It is {mark}"]
         answer = self._answer("".join(pieces))
-        return reply(chunks=pieces) if answer == "".join(pieces) else answer
+        step = reply(chunks=pieces) if answer == "".join(pieces) else as_step(answer)
+        if not isinstance(step, Reply) or self.owners(repr(step.message.parts)):
+            self.marked_a_reply = True
+        return step
 
     async def _step(self, prompt: Prompt) -> None:
         if self.lockstep and (own := self.owner(prompt)) is not None:
@@ -86,3 +97,8 @@ class StandIn:
         firsts = self._first_prompts.values()
         texts = [each.system_text if self._only_ids_differ else transcript(each) for each in firsts]
         return len({self._mark.sub("", text) for text in texts}) > 1
+
+
+def _is_plain(message: Message) -> bool:
+    """Not JSON or a tool call, which the application may need."""
+    return message.parts == (message.text,) and not set("{[") & set(message.text)
