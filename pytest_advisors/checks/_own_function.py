@@ -2,7 +2,7 @@
 
 import dis
 import json
-from types import FunctionType
+from types import FunctionType, GeneratorType
 
 _ACCIDENTS = (
     *(AttributeError, LookupError, NameError, TypeError, ZeroDivisionError, StopIteration),
@@ -12,7 +12,16 @@ _ACCIDENTS = (
 
 def says_no(result: object) -> bool:
     """A function that only asserts returns None. `a and b` may give 0, "" or [] for False."""
+    if isinstance(result, list | tuple | set | dict):
+        # Several verdicts, or one and its message, would be true whatever they say.
+        items = result.values() if isinstance(result, dict) else result
+        return not result or any(each is False for each in items)
     return result is not None and not result
+
+
+def worked_out(result: object) -> object:
+    """A generator has run none of its code yet."""
+    return list(result) if isinstance(result, GeneratorType | map | filter) else result
 
 
 def is_accident(error: BaseException | None) -> bool:

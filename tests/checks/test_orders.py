@@ -211,6 +211,20 @@ def test_any_false_result_fails_an_order(no):
     )
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda ok: [True, ok],
+        lambda ok: (ok, "A comes first"),
+        lambda ok: {"first": ok},
+        lambda ok: (each for each in [ok]),
+    ],
+)
+def test_false_in_a_collection_fails_an_order(wrap):
+    found = explore_orders(chain_of("AB"), lambda advisors: wrap(names_of(advisors) == ["A", "B"]))
+    assert found.failing == [("B", "A")]
+
+
 def test_a_scenario_that_means_no_by_none_is_an_error():
     def finds(advisors):
         return re.search("AB", "".join(names_of(advisors)))

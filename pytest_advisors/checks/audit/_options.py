@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from pytest_advisors.checks._own_function import says_no
+from pytest_advisors.checks._own_function import says_no, worked_out
 from pytest_advisors.checks.audit._law import Broken, Law
 from pytest_advisors.checks.audit._played import Played, played
 from pytest_advisors.checks.audit._record import Play
@@ -120,7 +120,7 @@ def _own_law(function: Callable[[Played], object]) -> Law:
 
     def check(play: Play) -> Iterator[Broken | None]:
         try:
-            result = function(played(play))
+            result = worked_out(function(played(play)))
             what = f"It returned {brief(result)}." if says_no(result) else None
         except AssertionError as error:
             what = str(error).partition("\n")[0] or "Its assertion failed."

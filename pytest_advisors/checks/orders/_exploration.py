@@ -9,7 +9,12 @@ from random import Random
 from textwrap import indent
 from typing import Any, TypeAlias
 
-from pytest_advisors.checks._own_function import ignores_its_argument, is_accident, says_no
+from pytest_advisors.checks._own_function import (
+    ignores_its_argument,
+    is_accident,
+    says_no,
+    worked_out,
+)
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.orders._precedence import (
     Order,
@@ -100,7 +105,7 @@ def explore_orders(
     Args:
         build: Returns a list of new advisors, or of a framework's layers.
         scenario: Takes them in one order. It fails by raising, or by returning a false value
-            other than None.
+            other than None, or a collection that holds False.
         before: The (outer, inner) pairs of names that every order keeps.
     """
     if inspect.isgeneratorfunction(scenario) or inspect.isasyncgenfunction(scenario):
@@ -207,6 +212,7 @@ class _Trials:
             result = self._scenario(layers)
             if inspect.iscoroutine(result):
                 result = self._loop.run(result)
+            result = worked_out(result)
         except BaseException as error:
             pytest = sys.modules.get("pytest")
             if isinstance(error, Exception) or (pytest and type(error) is pytest.fail.Exception):
