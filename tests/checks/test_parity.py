@@ -3,6 +3,8 @@ from itertools import count
 import pytest
 
 from pytest_advisors import (
+    Advisor,
+    CallAdvisor,
     ChatClient,
     FakeChatModel,
     FakeTools,
@@ -15,6 +17,7 @@ from pytest_advisors import (
     Reasoning,
     SafeGuardAdvisor,
     ScriptExhausted,
+    StreamAdvisor,
     Usage,
     When,
     assert_stream_parity,
@@ -310,3 +313,32 @@ def test_a_guard_that_raises_after_the_reply_was_streamed_is_named():
 def test_a_fault_that_the_chosen_modes_share_is_no_pass(faulty, modes, fault):
     with pytest.raises(AssertionError, match=f"The modes agree, but in each of them {fault}"):
         assert_stream_parity(building(faulty()), "Hi", modes=modes)
+
+
+def test_a_side_call_that_bypasses_the_chain_is_compared():
+    class Moderates(CallAdvisor, StreamAdvisor):
+        def __init__(self):
+            self.moderator = FakeChatModel(default="Fine.")
+
+        def advise_call(self, request, chain):
+            self.moderator.call(request.prompt)
+            return chain.next_call(request)
+
+        def advise_stream(self, request, chain):
+            yield from chain.next_stream(request)
+
+    with pytest.raises(AssertionError, match="The prompt of a model call made outside the chain"):
+        assert_stream_parity(lambda: ChatClient(FakeChatModel("ok"), [Moderates()]), "Hi")
+
+
+def test_raises_exception_does_not_cover_an_accident():
+    class Slips(Advisor):
+        def before(self, request):
+            return request.context["tenant"]
+
+    def build():
+        return ChatClient(FakeChatModel(), [Slips()])
+
+    with pytest.raises(KeyError, match="pass raises=KeyError"):
+        assert_stream_parity(build, "Hi", raises=Exception)
+    assert_stream_parity(build, "Hi", raises=KeyError)

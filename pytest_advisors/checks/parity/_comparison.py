@@ -90,6 +90,9 @@ def _of_prompts(expected: Outcome, actual: Outcome) -> Observations:
     if (actual.trace and not actual.is_app) or sorted(ours) != sorted(theirs):
         for number, (one, other) in enumerate(zip_longest(ours, theirs), 1):
             yield f"The prompt of model call {number}", one, other
+    ours, theirs = (sorted(map(transcript, each.untraced_prompts)) for each in (expected, actual))
+    for one, other in zip_longest(ours, theirs):
+        yield "The prompt of a model call made outside the chain", one, other
 
 
 def _of_responses(one: Response, other: Response, noise: Noise) -> Observations:

@@ -18,6 +18,8 @@ class Outcome(NamedTuple):
     error: Exception | None
     trace: Trace | None
     prompts: list[Prompt]
+    untraced_prompts: list[Prompt]
+    """Those that a ChatClient's advisors sent to a model by themselves, without `chain.ask`."""
     is_app: bool
     """Whether it is a ChatApp's, whose trace, if it has one, need not tell the whole story."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from pytest_advisors.checks._chat_app import ChatApp
+from pytest_advisors.checks._own_function import is_accident
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.parity._comparison import difference
 from pytest_advisors.checks.parity._noise import Noise, noise_between
@@ -111,7 +112,9 @@ def _require_no_mishap(play: Play, raises: Raises) -> None:
     errors = [outcome.error for outcome in play.outcomes if outcome.error]
     for error in errors:
         scripted = any(isinstance(each, ModelError) for each in (error, error.__cause__))
-        if not scripted and not isinstance(error, raises):
+        # `raises=Exception` would take a slip in the code for a guard's refusal.
+        only_as_any = is_accident(error) and raises in (Exception, (Exception,))
+        if not scripted and (only_as_any or not isinstance(error, raises)):
             error.add_note(
                 f"assert_stream_parity met this in {play.way}. If it is by design, pass "
                 f"raises={type(error).__name__}; to leave a mode out, pass modes=[...]."

@@ -23,6 +23,7 @@ from pytest_advisors.fakes._prepared_reply import Cutter, recutting
 from pytest_advisors.fakes._replies import Step
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
+from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._json_text import map_text
@@ -107,7 +108,8 @@ class Player(NamedTuple):
 
     def _outcome(self, caller: Caller, client: object, turn: object, seen: "_Fakes") -> Outcome:
         traces: list[Trace] = []
-        error, seen.prompts = None, []
+        error = None
+        seen.start_a_turn()
         with observing(traces.append):
             try:
                 caller(client, turn, **self.arguments)
@@ -117,6 +119,7 @@ class Player(NamedTuple):
                 error = caught
         trace, prompts = traces[0] if traces else None, seen.prompts
         delivered = caller.delivered
+        untraced = seen.untraced if isinstance(caller, ModeCaller) else []
         if isinstance(caller, AppCaller):
             prompts = [_without(caller.conversation_id, prompt) for prompt in prompts]
             delivered = delivered.replace(caller.conversation_id, "parity")
@@ -124,19 +127,26 @@ class Player(NamedTuple):
             prompts = [span.input.prompt for span in trace.spans if span.kind == "model"]
         reasoning = caller._reasoning if isinstance(caller, ModeCaller) else ""
         is_app = isinstance(caller, AppCaller)
-        return Outcome(caller.mode, delivered, reasoning, error, trace, prompts, is_app)
+        return Outcome(caller.mode, delivered, reasoning, error, trace, prompts, untraced, is_app)
 
 
 class _Fakes:
     def __init__(self) -> None:
         self.fakes: dict[FakeChatModel, None] = {}
+        self.start_a_turn()
+
+    def start_a_turn(self) -> None:
         self.prompts: list[Prompt] = []
+        self.untraced: list[Prompt] = []
 
     def note(self, fake: FakeChatModel, prompt: Prompt | None) -> None:
         self.fakes[fake] = None
         if prompt and (name := asked_model.get()):
             prompt = prompt._with(options={**prompt.options, "model": name})
-        self.prompts += [prompt] if prompt else []
+        if prompt:
+            self.prompts.append(prompt)
+            if not any(span.kind == "model" for span in enclosing_spans()):
+                self.untraced.append(prompt)
 
 
 def _callers(client: object, loop: OwnLoop) -> dict[str, Caller]:
