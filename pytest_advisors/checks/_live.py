@@ -33,8 +33,9 @@ def assert_streams_live(
         observing(traces.append),
         client.stream(text_or_messages, **arguments) as stream,
     ):
-        for _ in stream:
-            heard_live.update(call for call in _model_calls(traces[0]) if call.ended is None)
+        for chunk in stream:
+            if chunk.text or not chunk.reasoning:
+                heard_live.update(call for call in _model_calls(traces[0]) if call.ended is None)
     for error in swallowed(evidence):
         raise error
     trace = stream.response.trace
@@ -51,6 +52,9 @@ def assert_streams_live(
         )
     elif calls and only_calls:
         cause = f"{client.model.name} has no `stream` method, so it waits for all of `call`."
+    elif calls and calls[-1].output and calls[-1].output.text:
+        takers = [span.name for span in walk(trace.root, side_calls=False) if span.took_chunks]
+        cause = f"{' or '.join(dict.fromkeys(takers)) or 'the chain'} passed on no text in time."
     elif calls:
         cause = "the model's last reply had no text."
     else:

@@ -1,8 +1,10 @@
 """Sends a request in a given mode from plain test code, and keeps what the caller received."""
 
+from collections.abc import Callable
 from typing import Unpack
 
 from pytest_advisors.advisors._paused_run import PausedRun
+from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._run import MODES, Mode
@@ -64,7 +66,7 @@ class ModeCaller:
         """Sends `text_or_messages` through `client`, with the `arguments` of `ChatClient.call`."""
         self._used = True
         require_client(client, "each_mode")
-        self.chunks, self._answer = [], _NO_ANSWER
+        self._forget()
         if self.mode == "stream":
             with client.stream(text_or_messages, **arguments) as stream:
                 self.chunks.extend(stream)
@@ -78,6 +80,12 @@ class ModeCaller:
         self._answer = response.message
         return response
 
+    def _forget(self) -> None:
+        self.chunks, self._answer = [], _NO_ANSWER
+
+    def _checkpoint(self) -> Callable[[], None]:
+        return self._forget
+
     async def _drain(self, stream: AsyncStream) -> Response:
         async with stream:
             async for chunk in stream:
@@ -87,5 +95,7 @@ class ModeCaller:
 
 def require_client(client: object, taker: str) -> None:
     """A wrapper of the user's own will do, if it can be called as a ChatClient is."""
+    if isinstance(client, ChatApp):
+        raise TypeError(f"{taker} takes a ChatClient. Call a ChatApp's functions yourself.")
     if (advice := foreign_advice(client)) or not any(hasattr(client, m) for m in MODES):
         raise TypeError(f"{taker} takes a ChatClient, not {type(client).__name__}.{advice}")

@@ -124,7 +124,7 @@ def each_mode(
     with OwnLoop() as loop:
         caller = pytest_advisors.ModeCaller(request.param, loop)
         _advisors_kit.add(BodyCheck(problems))
-        yield caller
+        yield _advisors_kit.add(caller)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_advisors import (
+    ChatApp,
     ChatClient,
     ChatModel,
     FakeChatModel,
@@ -14,6 +15,7 @@ from pytest_advisors import (
     assert_streams_live,
     assert_window,
     reference_chain,
+    reply,
 )
 from pytest_advisors.strategies import awkward_text, chunkings, conversations
 from tests.support import Blocking, Pass, Redact, Shout, turn
@@ -43,6 +45,27 @@ def test_a_live_chain_passes(chat_memory):
 def test_whoever_holds_the_stream_is_named(advisor, text, cause):
     with pytest.raises(AssertionError, match=f"did not stream live: {cause}"):
         assert_streams_live(ChatClient(FakeChatModel(text), [Pass(), advisor, Pass()]), "Hi")
+
+
+def test_reasoning_that_arrives_early_is_not_the_answer():
+    class HoldsText(StreamAdvisor):
+        def advise_stream(self, request, chain):
+            held = []
+            for chunk in chain.next_stream(request):
+                if chunk.reasoning:
+                    yield chunk
+                else:
+                    held.append(chunk)
+            yield from held
+
+    client = ChatClient(FakeChatModel(reply("a b", reasoning="Let me see.")), [HoldsText()])
+    with pytest.raises(AssertionError, match="did not stream live: HoldsText"):
+        assert_streams_live(client, "Hi")
+
+
+def test_a_chat_app_is_turned_away():
+    with pytest.raises(TypeError, match="assert_streams_live takes a ChatClient. Call a ChatApp's"):
+        assert_streams_live(ChatApp(stream=lambda text, conversation_id: ["a"]), "Hi")
 
 
 WINDOW = [Message.system("s"), Message.system("t"), *turn(1), Message.user("q")]

@@ -345,3 +345,13 @@ def test_replies_may_be_left(fake_model, goes_on):
     result = run(HEAD + source)
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*fake_model has no reply for call 1*"])
+
+
+def test_an_example_does_not_see_what_the_last_one_was_delivered(run):
+    source = """
+@given(st.integers())
+def test_it(fake_model, each_mode, number):
+    assert (each_mode.delivered, each_mode.chunks) == ("", [])
+    each_mode(ChatClient(fake_model.script("ok")), "Hi")
+"""
+    run(HEAD + source).assert_outcomes(passed=4)
