@@ -152,13 +152,18 @@ def usage_fields(usage: Usage, read: str, written: str) -> Json:
 def _strictness_faults(owner: str, schema: Any) -> Iterator[str]:
     schema = mapping(schema)
     properties = mapping(schema.get("properties"))
-    if schema.get("type") == "object":
+    kind = schema.get("type")
+    if "object" in (kind if isinstance(kind, list) else [kind]):
         if schema.get("additionalProperties") is not False:
             yield f"{owner} is strict, so each of its objects needs additionalProperties: false"
         required = schema.get("required")
+        required = required if isinstance(required, list) else []
         for name in properties:
-            if not isinstance(required, list) or name not in required:
+            if name not in required:
                 yield f"{owner} is strict, so its property {name!r} must be required"
+        for name in required:
+            if name not in list(properties):
+                yield f"{owner} is strict, and requires {name!r}, which is none of its properties"
     choices = schema.get("anyOf")
     for inner in (
         *properties.values(),

@@ -90,6 +90,11 @@ REJECTED = {
     "anthropic": [
         ({"max_tokens": None}, "^max_tokens: Field required"),
         ({"system": "Be brief.", "messages": []}, "at least one message"),
+        ({"system": [text("")]}, "^system: text content blocks must be non-empty"),
+        (
+            {"messages": [HI, claude_round()[0], claude_round()[1] | {"role": "assistant"}]},
+            "can only be in `user` messages",
+        ),
         (says(text(" \n")), "non-whitespace"),
         ({"messages": [HI, turn("assistant", text("So "))]}, "trailing whitespace"),
         ({"messages": [HI | {"tool_calls": [CALL]}]}, "OpenAI's tool_calls"),

@@ -180,6 +180,13 @@ def strict(schema):
         ({"tools": [{"type": "function", "function": {"name": "a b"}}]}, "tool name 'a b'"),
         (strict({"parameters": SCHEMA}), "additionalProperties: false"),
         (strict({"parameters": SCHEMA | {"additionalProperties": False}}), "'a' must be required"),
+        (strict({"parameters": SCHEMA | {"type": ["object", "null"]}}), "additionalProperties"),
+        (
+            strict(
+                {"parameters": SCHEMA | {"additionalProperties": False, "required": ["a", "b"]}}
+            ),
+            "requires 'b', which is none",
+        ),
         ({"response_format": {"type": "json_object"}}, "no message has the word JSON"),
         ({"messages": [{"role": "user", "content": "word " * 200}]}, "context window is 100"),
     ],

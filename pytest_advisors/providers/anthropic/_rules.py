@@ -46,6 +46,11 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
             yield Fault(f"{key} is OpenAI's parameter", f"{key}: Extra inputs are not permitted.")
     yield from _tool_faults(body, prompt)
     yield from _thinking_faults(body, headers)
+    if isinstance(body.get("system"), list) and any(
+        block.get("text") == "" for block in blocks_in(body, "system")
+    ):
+        words = "system: text content blocks must be non-empty."
+        yield Fault("its system prompt has an empty text block", words)
     turns = body["messages"]
     for index, turn in enumerate(turns):
         yield from _turn_faults(index, turn, index == len(turns) - 1)
@@ -117,6 +122,9 @@ def _turn_faults(index: int, turn: Json, is_last: bool) -> Iterator[Fault]:
     if "tool_calls" in turn:
         explanation = f"{name} has OpenAI's tool_calls; here each is a block of type tool_use"
         yield Fault(explanation, f"{place}.tool_calls: Extra inputs are not permitted.")
+    if turn["role"] == "assistant" and any(block["type"] == "tool_result" for block in blocks):
+        words = f"{place}: `tool_result` blocks can only be in `user` messages."
+        yield Fault(f"{name} is the assistant's, and has a tool result", words)
     if is_last and turn["role"] == "assistant":
         if texts and blocks[-1]["type"] == "text" and texts[-1] != texts[-1].rstrip():
             words = "messages: final assistant content cannot end with trailing whitespace."
