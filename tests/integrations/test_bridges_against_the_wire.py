@@ -5,6 +5,7 @@ What the agent then does and gives must be the same.
 
 import asyncio
 import ssl
+from datetime import date
 
 import openai
 import pydantic_ai
@@ -12,7 +13,14 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_core import exceptions
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    ChatMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 from pydantic_ai.capabilities import RetryOnModelErrors
@@ -174,6 +182,46 @@ def test_langchain_refuses_structured_output_alike(chat_openai):
             model.with_structured_output(City).invoke("Where?")
         result = model.with_structured_output(City, include_raw=True).invoke("Where?")
         assert isinstance(result["parsing_error"], exceptions.ModelRefusalError)
+
+
+def structured(model, **settings):
+    try:
+        return model.with_structured_output(City, **settings).invoke("Where? Use JSON.")
+    except (exceptions.ModelRefusalError, exceptions.ModelRateLimitError) as error:
+        return getattr(error, "status_code", "refused")
+    except (ValueError, openai.LengthFinishReasonError):
+        return "no output"
+    except openai.ContentFilterFinishReasonError:
+        return "refused"
+
+
+@pytest.mark.parametrize("method", [None, "json_mode", "function_calling", "json_shema"])
+@pytest.mark.parametrize("kind", ["json", "wrong json", "text", "cut text", "filtered", "429"])
+def test_langchain_gives_structured_output_alike(chat_openai, kind, method):
+    scripted = {"json": {"name": "Oslo"}, "wrong json": {"town": "Oslo"}, **REPLIES}[kind]
+    fake, settings = FakeChatModel(default=scripted), {"method": method} if method else {}
+    expected = structured(chat_openai(fake), **settings)
+    assert structured(langchain_bridge.chat_model(fake), **settings) == expected
+
+
+@pytest.mark.parametrize(
+    ("message", "why"),
+    [
+        (RemoveMessage("1"), "of the kind 'remove'"),
+        (ChatMessage("Hi", role="bot"), "of the kind 'bot'"),
+        (HumanMessage([{"type": "text", "content": "Hi"}]), "a text block with no 'text'"),
+        (
+            AIMessage("", tool_calls=[{"id": "c", "name": "f", "args": {"day": date.max}}]),
+            "the arguments for f are no JSON",
+        ),
+    ],
+)
+def test_a_message_that_cannot_be_sent_fails_alike(chat_openai, message, why):
+    messages = [message, *[ToolMessage("ok", tool_call_id="c")] * (message.type == "ai")]
+    with pytest.raises((TypeError, exceptions.ModelInvalidRequestError)):
+        chat_openai(FakeChatModel("Done.")).invoke(messages)
+    with pytest.raises(exceptions.ModelInvalidRequestError, match=why):
+        langchain_bridge.chat_model(FakeChatModel("Done.")).invoke(messages)
 
 
 def named_tool(name):

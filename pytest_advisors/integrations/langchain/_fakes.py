@@ -1,10 +1,9 @@
 """LangChain's own model and retriever types, on our fakes."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.documents import Document
-from langchain_core.exceptions import ModelRefusalError
 from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
 from langchain_core.language_models.base import LangSmithParams
 from langchain_core.messages import AIMessage, BaseMessage
@@ -19,7 +18,8 @@ from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.integrations._frameworks.replies import USUAL_WINDOW, prepared
 from pytest_advisors.integrations.langchain._errors import as_their_errors
-from pytest_advisors.integrations.langchain._messages import prompt_of
+from pytest_advisors.integrations.langchain._messages import message_faults, prompt_of
+from pytest_advisors.integrations.langchain._output import output_check
 from pytest_advisors.integrations.langchain._replies import PROVIDER, pieces, whole
 from pytest_advisors.retrieval._filter import Filter
 from pytest_advisors.retrieval._vector_store import VectorStore, checked_search
@@ -72,7 +72,8 @@ def retriever(
 
 class _ScriptedModel(BaseChatModel):
     fake: FakeChatModel
-    raises_refusals: bool = False
+    check: Callable[[AIMessage], Exception | None] | None = None
+    """Gives the error that a reply is to raise."""
 
     @property
     def _llm_type(self) -> str:
@@ -92,14 +93,15 @@ class _ScriptedModel(BaseChatModel):
     def with_structured_output(
         self, schema: Any, *, include_raw: bool = False, **settings: Any
     ) -> Runnable[LanguageModelInput, Any]:
-        model = self.model_copy(update={"raises_refusals": not include_raw})
+        check = output_check(settings.get("method"))
+        model = self.model_copy(update={"check": None if include_raw else check})
         parsing: Runnable[LanguageModelInput, Any] = BaseChatModel.with_structured_output(
             model, schema, include_raw=include_raw, **settings
         )
         if not include_raw:
             return parsing
         return parsing | RunnablePassthrough.assign(
-            parsing_error=lambda result: _refusal_in(result["raw"]) or result["parsing_error"]
+            parsing_error=lambda result: check(result["raw"]) or result["parsing_error"]
         )
 
     def bind_tools(
@@ -153,21 +155,17 @@ class _ScriptedModel(BaseChatModel):
         self, messages: list[BaseMessage], stop: Any, settings: dict[str, Any]
     ) -> PreparedReply:
         prompt = prompt_of(messages, settings | {"stop": stop})
+        for fault in message_faults(messages):
+            self.fake._reject(prompt, fault)
         answer = await prepared(self.fake, prompt, forced_tools(prompt))
-        if self.raises_refusals and (refusal := _refusal_in(whole(answer.response))):
-            raise refusal
+        arrives = not answer.reply.status and answer.reply.fail_after is None
+        if self.check and arrives and (error := self.check(whole(answer.response))):
+            raise error
         return answer
 
 
 def _result(answer: PreparedReply) -> ChatResult:
     return ChatResult(generations=[ChatGeneration(message=whole(answer.whole()))])
-
-
-def _refusal_in(message: AIMessage) -> ModelRefusalError | None:
-    for block in message.content_blocks:
-        if block["type"] == "refusal":
-            return ModelRefusalError.from_refusal(block, raw_message=message)
-    return None
 
 
 class _StoreRetriever(BaseRetriever):
