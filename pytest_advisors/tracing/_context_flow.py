@@ -66,6 +66,8 @@ def context_fault(
         return f"Context key {key!r} was written by {first_writer}, not by {writer}."
     entered = [each.receiver for each in handovers(root) if each.inwards]
     depth = {name: entered.index(name) for name in entered}
+    if reader == "model" and reader not in depth:
+        return f"Context key {key!r} did not reach the model: {entered[-1]} did not call it."
     # A loop carries the key round to an outer reader, but only from its second round.
     too_deep = depth.get(written.sender, -1) > depth.get(reader, len(entered))
     if not arrived and not written.inwards:

@@ -119,6 +119,7 @@ def test_a_key_that_arrives_passes(advisors, arguments):
     ("advisors", "arguments", "message"),
     [
         ([Pass()], {}, "Nobody wrote context key 'k'"),
+        ([Writes(k=1), SafeGuardAdvisor(["hi"])], {"reaches": "model"}, "Advisor did not call it"),
         ([Writes(k=1), Pass()], {"written_by": "Pass"}, "written by Writes, not by Pass"),
         ([Writes(k=1), Drops(), Pass()], {"reaches": "Pass"}, "Drops dropped it from the request"),
         ([Writes(k=1), Rebuilds()], {}, "reach caller: Rebuilds dropped it from the response"),
