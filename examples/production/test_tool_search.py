@@ -1,3 +1,4 @@
+import pytest
 from tool_search import searchable
 
 from pytest_advisors import ChatClient, FakeTools, FakeVectorStore, assert_sound, tool_call
@@ -26,6 +27,7 @@ def test_the_model_sees_only_what_it_found_in_this_turn(fake_model, fake_tools, 
     assert [call.name for call in fake_tools.calls] == ["forecast"]
 
 
+@pytest.mark.filterwarnings("ignore::pytest_advisors.WeakTestWarning")
 def test_a_tool_that_was_not_found_does_not_run(fake_model, fake_tools):
     bot(fake_model.script(tool_call("report_7"), "Sorry."), fake_tools).call("Hi")
     assert fake_tools.calls == []

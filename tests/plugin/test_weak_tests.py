@@ -45,7 +45,7 @@ def test_meant(fake_model):
 @pytest.mark.parametrize(
     ("filters", "outcomes"),
     [
-        ((), {"passed": 6, "warnings": 4}),
+        (("-W", "default"), {"passed": 6, "warnings": 4}),
         (("-W", "error"), {"passed": 6, "warnings": 4}),
         (STRICT, {"passed": 2, "failed": 4}),
     ],

@@ -119,7 +119,7 @@ class Player(NamedTuple):
                 error = caught
         trace, prompts = traces[0] if traces else None, seen.prompts
         delivered = caller.delivered
-        untraced = seen.untraced if isinstance(caller, ModeCaller) else []
+        untraced: list[Prompt] = seen.untraced if isinstance(caller, ModeCaller) else []
         if isinstance(caller, AppCaller):
             prompts = [_without(caller.conversation_id, prompt) for prompt in prompts]
             delivered = delivered.replace(caller.conversation_id, "parity")
