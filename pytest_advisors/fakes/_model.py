@@ -1,7 +1,7 @@
 """The scripted chat model."""
 
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from os import PathLike
 from re import Pattern
@@ -39,6 +39,8 @@ __tracebackhide__ = True
 Model = TypeVar("Model", bound="FakeChatModel")
 
 _watchers: "list[Callable[[FakeChatModel, Prompt | None], None]]" = []
+
+_pauses: list[Callable[[Prompt], Awaitable[None]]] = []
 
 _LISTED = 10
 _RESPONSE = Response(message=Message.assistant())
@@ -170,6 +172,8 @@ class FakeChatModel(ChatModel):
 
     async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> PreparedReply:
         step, tokens = self._take(prompt)
+        for pause in _pauses[-1:]:
+            await pause(prompt)
         reply = step if isinstance(step, Reply) else await self._run(step, prompt)
         self._note_unoffered_tools(reply, prompt)
         return self._prepare(as_forced_call(reply, forced) if forced else reply, tokens)
@@ -353,6 +357,11 @@ def watching(
 ) -> AbstractContextManager[None]:
     """Tells `watcher` of every fake model as it is scripted, and with each prompt that it gets."""
     return registered(_watchers, watcher)
+
+
+def pausing(pause: Callable[[Prompt], Awaitable[None]]) -> AbstractContextManager[None]:
+    """Every fake model awaits `pause` before an async reply, as a real one lets other tasks run."""
+    return registered(_pauses, pause)
 
 
 def _sender() -> str:

@@ -6,10 +6,13 @@ import pytest
 from pytest_advisors import (
     Advisor,
     ChatClient,
+    Document,
     FakeChatModel,
     FakeVectorStore,
+    Filter,
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
+    QuestionAnswerAdvisor,
     ScriptExhausted,
     StructuredOutputValidationAdvisor,
     SummarizingChatMemory,
@@ -200,3 +203,38 @@ def test_replies_with_no_mark_make_a_weak_test(build, answer):
     with pytest.warns(WeakTestWarning, match="No reply carried a mark") as caught:
         assert_conversations_isolated(build, answer=answer)
     assert caught[0].filename == __file__
+
+
+def test_a_cache_inside_memory_is_tried_before_the_histories_differ():
+    def client(key):
+        return client_of(MessageChatMemoryAdvisor(MessageWindowChatMemory()), cache(key))
+
+    def dialogue(request):
+        return tuple(each.text for each in request.prompt.messages if each.role != "system")
+
+    with pytest.raises(AssertionError, match="^Cache put text of .*bar.* into a response of"):
+        assert_conversations_isolated(client(dialogue), SHOPS)
+    assert_conversations_isolated(client(dialogue))
+    assert_conversations_isolated(client(lambda request: request.prompt), SHOPS)
+
+
+def test_the_users_own_question_reaches_a_tenants_documents():
+    store = FakeVectorStore([Document(f"Prices at {t}", metadata={"t": t}) for t in ("bar", "zoo")])
+    retrieval = QuestionAnswerAdvisor(
+        store, threshold=0.2, filter=lambda request: Filter.eq("t", request.context["t"])
+    )
+    tenants = [{"conversation_id": t, "context": {"t": t}} for t in ("bar", "zoo")]
+    client = client_of(cache(lambda request: request.user_text), retrieval)
+    with pytest.raises(AssertionError, match="^Cache put text"):
+        assert_conversations_isolated(client, tenants, question="Prices at, prices at?")
+
+
+def test_state_kept_across_a_side_call_is_caught():
+    class Moderates(Advisor):
+        async def advise(self, request, chain):
+            self.question = request.user_text
+            await chain.ask(FakeChatModel("Fine."), f"Is this safe? {self.question}")
+            return await chain.next(request.with_user_text(self.question))
+
+    with pytest.raises(AssertionError, match="^Moderates put text of conversation"):
+        assert_conversations_isolated(client_of(Moderates()))

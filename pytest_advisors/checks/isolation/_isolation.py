@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from pytest_advisors.checks._app_caller import (
     answering_sdks,
@@ -24,7 +24,7 @@ from pytest_advisors.checks.isolation._stand_in import StandIn
 from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.engine._stepping import finish
-from pytest_advisors.fakes._model import FakeChatModel, watching
+from pytest_advisors.fakes._model import FakeChatModel, pausing, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
@@ -46,6 +46,7 @@ def assert_conversations_isolated(
     conversations: Conversations = _DEFAULT,
     *,
     answer: Callable[[str], object] = str,
+    question: str = "",
 ) -> None:
     """Interleaves marked turns, in every mode and all at once, on a stand-in model.
 
@@ -56,6 +57,7 @@ def assert_conversations_isolated(
             stand-in model, which also answers the SDKs, and build a framework's agent on it.
         conversations: The call arguments of each conversation, such as its id and its tenant.
         answer: Turns marked text into the model's reply, for a chain that wants JSON.
+        question: Starts each of the user's messages, so that a search or a route is reached.
     """
     if not all(isinstance(each, Mapping) for each in conversations):
         raise TypeError(
@@ -64,7 +66,7 @@ def assert_conversations_isolated(
         )
     if len(conversations) < 2:
         raise ValueError("Isolation takes two conversations or more.")
-    stand_in = StandIn(conversations, answer)
+    stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
         target = _target(client, stand_in.model, stack)
         stand_in.take_over_plain_default()
@@ -134,9 +136,13 @@ class _Check:
 
     def play(self) -> None:
         stand_in, modes = self._stand_in, self._app._modes
+        # Once the histories differ, a cache that has them in its key is never hit.
+        openings = self._in_turn(modes[0], stand_in.common_question)
+        opening_traces = dict(self._last_traces)
+        self._reached_a_model.clear()
         for mode in modes:
             calls = self._model_calls
-            answer = self._in_turn(mode, stand_in.own_question)
+            answer = self._in_turn(mode, stand_in.own_question)[-1]
             if calls == self._model_calls and not stand_in.owners(answer):  # Nor is it a cache's.
                 self._dead_modes[mode] = answer
         for mode in modes:
@@ -146,6 +152,12 @@ class _Check:
         for mode in modes:
             self._in_turn(mode, stand_in.common_question)
         self._in_turn(modes[0], stand_in.own_question)
+        for own, answer in enumerate(openings if stand_in.prompts_differ() else ()):
+            for other in set(stand_in.greeted(answer)) - {own}:
+                trace = opening_traces[own]
+                seen = [*(in_trace(trace) if trace else ()), in_answer(answer, trace)]
+                first = next(each for each in seen if other in stand_in.greeted(each.text))
+                self._fail(first, own, other, trace)
 
     def require_model_calls(self) -> None:
         for own in set(self._everyone) - self._reached_a_model:
@@ -162,14 +174,16 @@ class _Check:
                 f"got {brief(answer)}. Look for an error that is caught there."
             )
 
-    def _in_turn(self, mode: Mode, question: Callable[[int], str]) -> str:
-        """Gives the last conversation's answer."""
+    def _in_turn(self, mode: Mode, question: Callable[[int], str]) -> list[str]:
+        """Gives each conversation's answer."""
         self._stand_in.turn += 1
         run = self._loop.run if mode.startswith("a") else finish
+        answers = []
         for own in self._everyone:
             self._stand_in.asking = own
-            self._judge({own: (answer := run(self._ask(own, mode, question(own))))})
-        return answer
+            answers.append(run(self._ask(own, mode, question(own))))
+            self._judge({own: answers[-1]})
+        return answers
 
     def _all_at_once(self, mode: Mode) -> None:
         """The turns meet at the model and after each chunk, so state that they share is mixed."""
@@ -181,7 +195,9 @@ class _Check:
         async def together() -> list[str]:
             return await asyncio.gather(*turns)
 
-        answers = self._loop.run(together()) if mode.startswith("a") else _on_threads(mode, turns)
+        with pausing(stand_in.step):
+            on_tasks = mode.startswith("a")
+            answers = self._loop.run(together()) if on_tasks else _on_threads(mode, turns)
         stand_in.lockstep = None
         self._judge(dict(enumerate(answers)))
 
@@ -207,13 +223,16 @@ class _Check:
                 in_answer(answer, trace),
             ):
                 for other in set(self._stand_in.owners(sighting.text)) - {own}:
-                    raise AssertionError(
-                        f"{sighting.sender} put text of conversation {self._conversations[other]} "
-                        f"into a {sighting.place} of {self._conversations[own]}. Key what it keeps "
-                        "by all that tells the two apart, and keep no request's state on the "
-                        f"advisor.\n\n{trace or brief(sighting.text, 600)}"
-                    )
+                    self._fail(sighting, own, other, trace)
         self._traces, self._prompts = [], []
+
+    def _fail(self, sighting: Sighting, own: int, other: int, trace: Trace | None) -> NoReturn:
+        raise AssertionError(
+            f"{sighting.sender} put text of conversation {self._conversations[other]} "
+            f"into a {sighting.place} of {self._conversations[own]}. Key what it keeps "
+            "by all that tells the two apart, and keep no request's state on the "
+            f"advisor.\n\n{trace or brief(sighting.text, 600)}"
+        )
 
 
 def _on_threads(mode: Mode, turns: list[Any]) -> list[str]:

@@ -31,18 +31,22 @@ class StandIn:
     """Conversations are known by their numbers, which their marks hold."""
 
     def __init__(
-        self, conversations: Sequence[Mapping[str, Any]], answer: Callable[[str], object]
+        self,
+        conversations: Sequence[Mapping[str, Any]],
+        answer: Callable[[str], object],
+        question: str,
     ) -> None:
-        self.model = _PacedModel(self._reply, self._step)
+        self.model = _PacedModel(self._reply, self.step)
         self.asking: int | None = None
         """Whose turn it is, while turns do not overlap."""
         self.lockstep: Lockstep | None = None
-        self.turn = 0
+        self.turn = -1
         self.marked_a_reply = False
-        self._answer = answer
+        self._answer, self._question = answer, question
         # A store may hold the marks of an earlier check, whose numbers meant other conversations.
         self._stem = "mark" + "".join(Random().choices("bcdfghjklmnpqrstvwz", k=5))
         self._mark = re.compile(rf"{self._stem}(\d+)x\d+", re.IGNORECASE)
+        self._greeting = re.compile(rf"{self._stem}hello(\d+)", re.IGNORECASE)
         self._first_prompts: dict[int, Prompt] = {}
         rest = [{**each, "conversation_id": None} for each in conversations]
         self._only_ids_differ = all(each == rest[0] for each in rest)
@@ -54,14 +58,19 @@ class StandIn:
             self.model.default = self._reply
 
     def own_question(self, own: int) -> str:
-        return f"Please note {self._stem}{own}x{self.turn} for me."
+        return f"{self._question} Please note {self._stem}{own}x{self.turn} for me.".lstrip()
 
     def common_question(self, own: int) -> str:
-        return f"What do you know about me? This is {self._stem} number {self.turn}."
+        question = self._question or "What do you know about me?"
+        return f"{question} This is {self._stem} number {self.turn}."
 
     def owners(self, text: str) -> list[int]:
         """The conversation of each mark in the text."""
         return [int(each) for each in self._mark.findall(text)]
+
+    def greeted(self, text: str) -> list[int]:
+        """As `owners`, for the answers of turn 0. Those may be shared, and so are no marks."""
+        return [int(each) for each in self._greeting.findall(text)]
 
     def owner(self, prompt: Prompt) -> int | None:
         """The conversation that a prompt serves."""
@@ -71,8 +80,10 @@ class StandIn:
         return owners[-1] if owners else None
 
     async def _reply(self, prompt: Prompt) -> object:
-        await self._step(prompt)
+        await self.step(prompt)
         own = self.owner(prompt)
+        if self.turn == 0:
+            return self._answer(f"I know you as {self._stem}hello{own}.")
         if own is not None:
             self._first_prompts.setdefault(own, prompt)
         if own is None or not self._is_private(prompt):
@@ -86,17 +97,19 @@ class StandIn:
             self.marked_a_reply = True
         return step
 
-    async def _step(self, prompt: Prompt) -> None:
+    async def step(self, prompt: Prompt) -> None:
         if self.lockstep and (own := self.owner(prompt)) is not None:
             await self.lockstep.step(own)
 
     def _is_private(self, prompt: Prompt) -> bool:
         """The answer to a prompt that every conversation would send may be shared."""
-        if self.turn == 1 or self.owners(transcript(prompt)):
-            return True
+        return bool(self.turn == 1 or self.owners(transcript(prompt))) or self.prompts_differ()
+
+    def prompts_differ(self) -> bool:
+        """Whether the conversations' prompts differ in more than what the check put into them."""
         firsts = self._first_prompts.values()
         texts = [each.system_text if self._only_ids_differ else transcript(each) for each in firsts]
-        return len({self._mark.sub("", text) for text in texts}) > 1
+        return len({self._greeting.sub("", self._mark.sub("", text)) for text in texts}) > 1
 
 
 def _is_plain(message: Message) -> bool:
