@@ -295,7 +295,8 @@ async def on_pydantic_ai(model, fake, stream):
     def is_retried(error: Exception) -> bool:
         wait = getattr(error, "retry_after", None)
         kinds = {k for k in classes_of(error, "pydantic_ai.exceptions") if k[0] != "_"}
-        errors.append((kinds, getattr(error, "status_code", None), wait))
+        body = getattr(error, "body", None) if not fake.context_window else None
+        errors.append((kinds, getattr(error, "status_code", None), wait, body))
         return isinstance(error, TRANSIENT_MODEL_ERRORS)
 
     async def note(ctx, stream):

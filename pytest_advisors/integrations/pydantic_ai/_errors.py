@@ -1,5 +1,6 @@
 """A fake's failures, classified as pydantic-ai classifies OpenAI's."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,7 @@ from pydantic_ai._model_errors import openai_compatible_category
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, ModelTimeoutError
 
 from pytest_advisors.integrations._frameworks.replies import as_both, failure_in
+from pytest_advisors.providers._codecs import CHAT
 from pytest_advisors.values._errors import ModelError
 
 __tracebackhide__ = True
@@ -36,9 +38,16 @@ def _theirs(error: Exception, failure: ModelError) -> Exception:
         openai_compatible_category(failure.status, failure.code, None, str(failure)),
         status_code=failure.status,
         model_name=SYSTEM,
-        body=str(failure),
+        body=_body_of(failure),
         # With none scripted, the fake provider too asks for a millisecond, so that no test waits.
         headers={"retry-after-ms": "1"} if wait is None else {"retry-after": f"{wait:g}"},
         provider_error_code=failure.code,
         retry_after=wait,
     )
+
+
+def _body_of(failure: ModelError) -> object:
+    """What OpenAI's SDK makes of the provider's answer."""
+    body = CHAT.error_answer(failure).body
+    assert isinstance(body, bytes)
+    return json.loads(body)["error"]
