@@ -346,6 +346,21 @@ def forgetful(request, handler):
     handler(request)
 
 
+@wrap_model_call
+def forgetful_on_a_retry(request, handler):
+    try:
+        return handler(request)
+    except ConnectionError:
+        handler(request)
+
+
+@wrap_model_call
+def warms_up(request, handler):
+    if request.tools:
+        handler(request)
+    return handler(request)
+
+
 @pytest.mark.parametrize(
     ("chain", "expected"),
     [
@@ -357,6 +372,8 @@ def forgetful(request, handler):
         ([WrongKind()], ["wrong-kind-of-hook"]),
         ([OnInstance(), Proxy()], ["hook-not-on-class"] * 2),
         ([forgetful], ["missing-async-half", "missing-return"]),
+        ([forgetful_on_a_retry], ["missing-async-half", "missing-return"]),
+        ([warms_up], ["missing-async-half"]),
         ([Guard(), Guard()], ["duplicate-name"]),
         ([Audit(), Judge()], ["jump-skips-after-model"]),
         ([Guard(), Wrap(), Judge(), Audit()], []),

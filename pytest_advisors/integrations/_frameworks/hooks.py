@@ -40,13 +40,17 @@ def running_order(stages: Sequence[Collection[int]], ranks: Sequence[int]) -> li
     return list(listed.order(lambda free: min(free, key=lambda n: (min(stages[n]), ranks[n]))))
 
 
-def returned_values(function: Callable[..., Any]) -> list[ast.expr] | None:
-    """What the function's `return` statements say, or None if there is no source to read."""
+def _definition(function: Callable[..., Any]) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
     try:
         [definition] = ast.parse(dedent(inspect.getsource(function))).body
     except (OSError, TypeError, SyntaxError, ValueError):
         return None
-    if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
+    return definition if isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) else None
+
+
+def returned_values(function: Callable[..., Any]) -> list[ast.expr] | None:
+    """What the function's `return` statements say, or None if there is no source to read."""
+    if not (definition := _definition(function)):
         return None
     if _always_raises(definition.body):
         definition.body.append(ast.Return(ast.Constant("It does not come back.")))
@@ -71,12 +75,31 @@ def _returned_in(node: ast.AST) -> Iterator[ast.expr]:
             yield from _returned_in(child)
 
 
+def _drops_the_handlers_result(body: list[ast.stmt]) -> bool:
+    """Whether some branch ends in a bare call of `handler`."""
+    match body[-1:]:
+        case [ast.If(body=one, orelse=other)]:
+            return _drops_the_handlers_result(one) or _drops_the_handlers_result(other)
+        case [ast.Try(finalbody=[*_, ast.Return() | ast.Raise()])]:
+            return False
+        case [ast.Try(body=inner, orelse=after, handlers=handlers)]:
+            branches = [after or inner, *(each.body for each in handlers)]
+            return any(map(_drops_the_handlers_result, branches))
+        case [ast.With(body=inner) | ast.AsyncWith(body=inner)]:
+            return _drops_the_handlers_result(inner)
+        case [ast.Expr(ast.Call(ast.Name("handler")) | ast.Await(ast.Call(ast.Name("handler"))))]:
+            return True
+    return False
+
+
 def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
-    if returned_values(function) == []:
+    definition, never = _definition(function), returned_values(function) == []
+    if never or (definition and _drops_the_handlers_result(definition.body)):
+        when = "" if never else " in a branch that calls handler"
         yield Finding(
             "missing-return",
             (name,),
-            f"{name}.{hook} returns nothing, and the error that follows will not name it.",
+            f"{name}.{hook} returns nothing{when}, and the error that follows will not name it.",
             "Return the value, changed or not.",
         )
 
