@@ -13,6 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from pytest_advisors import (
+    Document,
     FakeChatModel,
     FakeVectorStore,
     Media,
@@ -224,6 +225,13 @@ def test_the_retriever():
         ("ship", 1),
         ("ship", 2),
     ]
+
+
+def test_a_call_may_give_the_retriever_a_filter():
+    store = FakeVectorStore([Document("Refunds.", id=t, metadata={"t": t}) for t in "ab"])
+    found = retriever(store, filter="t == 'a'")
+    assert [each.id for each in found.invoke("refund", filter="t == 'b'")] == ["b"]
+    assert [each.id for each in found.invoke("refund")] == ["a"]
 
 
 def test_misuse_is_named():

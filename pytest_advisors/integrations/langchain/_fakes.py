@@ -65,7 +65,7 @@ def retriever(
         store: What is searched.
         top_k: The most documents that a search gives, unless it is called with `k=`.
         threshold: The lowest score that counts as a hit.
-        filter: Which documents may be found, by their metadata.
+        filter: Which documents may be found, by metadata, unless it is called with `filter=`.
     """
     return _StoreRetriever(store=store, search=checked_search("", top_k, threshold, filter))
 
@@ -173,8 +173,14 @@ class _StoreRetriever(BaseRetriever):
     search: Any
 
     def _get_relevant_documents(
-        self, query: str, *, run_manager: Any, k: int | None = None
+        self,
+        query: str,
+        *,
+        run_manager: Any,
+        k: int | None = None,
+        filter: Filter | str | None = None,
     ) -> list[Document]:
-        top_k = self.search.top_k if k is None else k
-        hits = self.store.search(*self.search._replace(query=query, top_k=top_k))
+        usual = self.search
+        top_k, filter = usual.top_k if k is None else k, usual.filter if filter is None else filter
+        hits = self.store.search(*checked_search(query, top_k, usual.threshold, filter))
         return [Document(hit.text, id=hit.id, metadata=dict(hit.metadata)) for hit in hits]
