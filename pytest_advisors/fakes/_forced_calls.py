@@ -30,7 +30,8 @@ def why_not_callable(name: str, prompt: Prompt) -> str | None:
         return 'has tool_choice "none"'
     offered = [tool.name for tool in prompt.tools]
     if name in offered:
-        return None
+        forced = [tool.name for tool in forced_tools(prompt)]
+        return f"forces a call to {forced[0]}" if forced and name not in forced else None
     return f"offers only {clip(', '.join(offered), 200)}" if offered else "offers no tools"
 
 

@@ -24,6 +24,11 @@ def test_calls_are_off(fake_llm_server, fake_model):
     tools = [{"type": "function", "function": {"name": "weather"}}]
     ask(fake_llm_server, "gpt", tools=tools, tool_choice="none")
 
+def test_another_is_forced(fake_model):
+    def news(): ...
+    client = ChatClient(fake_model.script(tool_call("weather", city="Oslo"), "ok"))
+    client.call("Hi", tools=[weather, news], options={"tool_choice": {"name": "news"}})
+
 def test_another_tool(fake_model):
     ChatClient(fake_model.script(tool_call("news"), "ok")).call("Hi", tools=[weather])
 
@@ -45,9 +50,9 @@ def test_meant(fake_model):
 @pytest.mark.parametrize(
     ("filters", "outcomes"),
     [
-        (("-W", "default"), {"passed": 6, "warnings": 4}),
-        (("-W", "error"), {"passed": 6, "warnings": 4}),
-        (STRICT, {"passed": 2, "failed": 4}),
+        (("-W", "default"), {"passed": 7, "warnings": 5}),
+        (("-W", "error"), {"passed": 7, "warnings": 5}),
+        (STRICT, {"passed": 2, "failed": 5}),
     ],
 )
 def test_a_weak_test_fails_only_if_the_warning_is_named(run, filters, outcomes):
@@ -57,6 +62,7 @@ def test_a_weak_test_fails_only_if_the_warning_is_named(run, filters, outcomes):
         [
             "*fake_model asked for the tool 'weather', but call 1 offers no tools.*",
             '*but call 1 has tool_choice "none".*',
+            "*but call 1 forces a call to news.*",
             "*the tool 'news', but call 1 offers only weather.*",
             "*The route for 'judge': FakeChatModel got 1 call, and left 1 of 2 scripted*",
         ]
