@@ -12,11 +12,16 @@ _ACCIDENTS = (
 
 def says_no(result: object) -> bool:
     """A function that only asserts returns None. `a and b` may give 0, "" or [] for False."""
-    if isinstance(result, list | tuple | set | dict):
-        # Several verdicts, or one and its message, would be true whatever they say.
-        items = result.values() if isinstance(result, dict) else result
-        return not result or any(each is False for each in items)
-    return result is not None and not result
+    return result is not None and (not result or _holds_false(result))
+
+
+def _holds_false(result: object) -> bool:
+    """Several verdicts, or one and its message, are true whatever they say."""
+    if isinstance(result, dict):  # One that holds other values too is data, such as a state.
+        return all(type(each) is bool for each in result.values()) and not all(result.values())
+    if isinstance(result, list | tuple | set):
+        return any(map(_holds_false, result))
+    return result is False
 
 
 def worked_out(result: object) -> object:

@@ -215,6 +215,7 @@ def test_any_false_result_fails_an_order(no):
     "wrap",
     [
         lambda ok: [True, ok],
+        lambda ok: [[True], [ok]],
         lambda ok: (ok, "A comes first"),
         lambda ok: {"first": ok},
         lambda ok: (each for each in [ok]),
@@ -252,3 +253,7 @@ def test_a_crash_that_keeps_every_request_from_the_model_is_no_pass():
         explore_orders(build, swallows)
     assert explore_orders(build, expects)
     assert explore_orders(build, is_refused)
+
+
+def test_a_state_with_a_false_flag_is_no_verdict():
+    assert explore_orders(chain_of("AB"), lambda advisors: {"ran": names_of(advisors), "ok": False})
