@@ -142,6 +142,8 @@ def as_step(given: object) -> Step:
         return Reply(given._with(role="assistant", tool_call_id=None))
     if isinstance(given, Response):
         return Reply(given.message, usage=given.usage, finish_reason=given.finish_reason)
+    if isinstance(given, type) and issubclass(given, BaseException):
+        return lambda prompt: given("Scripted failure.")
     if isinstance(given, Reply | BaseException) or callable(given):
         return given
     if isinstance(given, list) and any(isinstance(each, ToolCall | Reply) for each in given):

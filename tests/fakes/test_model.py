@@ -159,3 +159,8 @@ def test_threads_never_get_the_same_reply():
 def test_misuse_is_named(misuse, message):
     with pytest.raises((TypeError, ValueError), match=message):
         misuse()
+
+
+def test_an_exception_class_is_raised_without_the_prompt_as_its_text():
+    with pytest.raises(TimeoutError, match=r"^Scripted failure\.$"):
+        ChatClient(FakeChatModel(TimeoutError)).call("Hi")
