@@ -92,7 +92,8 @@ def _compare(player: Player, expected: Play) -> None:
     if fault := _first_fault(expected, again, "a second client", player.turns, noise):
         raise AssertionError(
             "Two clients from build_client differ in one mode, so modes cannot be compared. "
-            f"Make the fakes, their script and any memory inside build_client.\n{fault}"
+            "Make the fakes, their script and any memory inside build_client. "
+            f"If a prompt holds a new id or time in each run, fix that for the test.\n{fault}"
         )
     as_scripted = {expected.way: expected}
     for way, label, cutter in _variants(expected):
