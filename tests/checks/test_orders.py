@@ -256,4 +256,4 @@ def test_a_crash_that_keeps_every_request_from_the_model_is_no_pass():
 
 
 def test_a_state_with_a_false_flag_is_no_verdict():
-    assert explore_orders(chain_of("AB"), lambda advisors: {"ran": names_of(advisors), "ok": False})
+    assert explore_orders(chain_of("AB"), lambda advisors: {"ran": runs(advisors), "held": False})

@@ -15,7 +15,6 @@ from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_core import exceptions
 from langchain_core.messages import (
     AIMessage,
-    ChatMessage,
     HumanMessage,
     RemoveMessage,
     SystemMessage,
@@ -207,8 +206,7 @@ def test_langchain_gives_structured_output_alike(chat_openai, kind, method):
 @pytest.mark.parametrize(
     ("message", "why"),
     [
-        (RemoveMessage("1"), "of the kind 'remove'"),
-        (ChatMessage("Hi", role="bot"), "of the kind 'bot'"),
+        (RemoveMessage("1"), "is a RemoveMessage"),
         (HumanMessage([{"type": "text", "content": "Hi"}]), "a text block with no 'text'"),
         (
             AIMessage("", tool_calls=[{"id": "c", "name": "f", "args": {"day": date.max}}]),

@@ -21,7 +21,7 @@ from pytest_advisors.integrations.langchain._errors import as_their_errors
 from pytest_advisors.integrations.langchain._messages import message_faults, prompt_of
 from pytest_advisors.integrations.langchain._output import output_check
 from pytest_advisors.integrations.langchain._replies import PROVIDER, pieces, whole
-from pytest_advisors.retrieval._filter import Filter
+from pytest_advisors.retrieval._filter import Filter, as_filter
 from pytest_advisors.retrieval._vector_store import VectorStore, checked_search
 from pytest_advisors.values._conversation import estimate_tokens, prompt_tokens
 
@@ -182,5 +182,5 @@ class _StoreRetriever(BaseRetriever):
     ) -> list[Document]:
         usual = self.search
         top_k, filter = usual.top_k if k is None else k, usual.filter if filter is None else filter
-        hits = self.store.search(*checked_search(query, top_k, usual.threshold, filter))
+        hits = self.store.search(query, top_k, usual.threshold, as_filter(filter))
         return [Document(hit.text, id=hit.id, metadata=dict(hit.metadata)) for hit in hits]

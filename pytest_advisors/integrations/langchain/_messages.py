@@ -24,7 +24,6 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
     "tool": "tool",
 }
-_OTHER_KINDS = ("human", "user", "function", "model")
 
 
 def prompt_of(messages: Iterable[BaseMessage], settings: Mapping[str, Any]) -> Prompt:
@@ -50,8 +49,8 @@ def prompt_of(messages: Iterable[BaseMessage], settings: Mapping[str, Any]) -> P
 def message_faults(messages: Iterable[BaseMessage]) -> Iterator[str]:
     """What no provider's model could send. Our own values would hide it."""
     for number, message in enumerate(messages, 1):
-        if (kind := _kind_of(message)) not in (*_ROLES, *_OTHER_KINDS):
-            yield f"message {number} is of the kind {kind!r}, which no provider has"
+        if message.type == "remove":
+            yield f"message {number} is a RemoveMessage, which is for a graph's state"
         blocks = [each for each in message.content if isinstance(each, dict)]
         if any(each.get("type") == "text" and "text" not in each for each in blocks):
             yield f"message {number} has a text block with no 'text'"
@@ -60,10 +59,6 @@ def message_faults(messages: Iterable[BaseMessage]) -> Iterator[str]:
                 json.dumps(call["args"])
             except TypeError as error:
                 yield f"in message {number}, the arguments for {call['name']} are no JSON ({error})"
-
-
-def _kind_of(message: BaseMessage) -> str:
-    return str(getattr(message, "role", message.type)).removesuffix("MessageChunk").lower()
 
 
 def _as_sent(message: BaseMessage) -> Message:
@@ -75,9 +70,10 @@ def _as_sent(message: BaseMessage) -> Message:
 
 
 def message_of(message: BaseMessage) -> Message:
+    kind = getattr(message, "role", message.type).removesuffix("MessageChunk").lower()
     parts = _parts_of_reply(message) if isinstance(message, AIMessage) else _parts_given(message)
     return Message(
-        role=_ROLES.get(_kind_of(message), "user"),
+        role=_ROLES.get(kind, "user"),
         parts=tuple(parts),
         tool_call_id=getattr(message, "tool_call_id", None),
         is_error=getattr(message, "status", None) == "error",

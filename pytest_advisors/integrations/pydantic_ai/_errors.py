@@ -8,7 +8,7 @@ from pydantic_ai._model_errors import openai_compatible_category
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, ModelTimeoutError
 
 from pytest_advisors.integrations._frameworks.replies import as_both, failure_in
-from pytest_advisors.providers._codecs import CHAT
+from pytest_advisors.providers.chat import CHAT
 from pytest_advisors.values._errors import ModelError
 
 __tracebackhide__ = True
