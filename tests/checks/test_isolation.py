@@ -238,3 +238,27 @@ def test_state_kept_across_a_side_call_is_caught():
 
     with pytest.raises(AssertionError, match="^Moderates put text of conversation"):
         assert_conversations_isolated(client_of(Moderates()))
+
+
+def test_a_leak_into_a_first_turn_is_caught():
+    seen = {}
+
+    async def Recaps(request, chain):
+        own = request.context["conversation_id"]
+        recap = "" if own in seen else " ".join(seen.values())
+        seen.setdefault(own, request.user_text)
+        return await chain.next(request.with_system_text(f"Earlier: {recap}"))
+
+    with pytest.raises(AssertionError, match="^Recaps put text of .*'isolation-a'}"):
+        assert_conversations_isolated(client_of(advisor(Recaps)))
+
+
+def test_an_application_may_refuse_ids_that_it_does_not_know():
+    asked = []
+
+    async def Tenants(request, chain):
+        asked.append(own := request.context["conversation_id"])
+        return await chain.next(request.with_system_text({"bar": "Bar.", "zoo": "Zoo."}[own]))
+
+    assert_conversations_isolated(client_of(advisor(Tenants)), SHOPS)
+    assert asked[-1].startswith("bar-")

@@ -73,9 +73,10 @@ def assert_conversations_isolated(
         check = _Check(target, conversations, stand_in, stack.enter_context(OwnLoop()))
         with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
             check.play()
-        for error in swallowed(evidence):
-            raise error
-        check.require_model_calls()
+            for error in swallowed(evidence):
+                raise error
+            check.require_model_calls()
+            check.play_a_common_opening()
     if not stand_in.marked_a_reply:
         caller = sys._getframe(1)
         warn_of_weak_test(
@@ -113,7 +114,8 @@ class _Check:
     ) -> None:
         self._is_app = isinstance(target, ChatApp)
         self._app = target if isinstance(target, ChatApp) else client_as_chat_app(target)
-        self._conversations, self._stand_in, self._loop = conversations, stand_in, loop
+        self._conversations: Sequence[Mapping[str, Any]] = conversations
+        self._stand_in, self._loop = stand_in, loop
         self._everyone = range(len(conversations))
         self._traces: list[tuple[int | None, Trace]] = []
         self._prompts: list[tuple[int | None, Sighting]] = []
@@ -136,10 +138,6 @@ class _Check:
 
     def play(self) -> None:
         stand_in, modes = self._stand_in, self._app._modes
-        # Once the histories differ, a cache that has them in its key is never hit.
-        openings = self._in_turn(modes[0], stand_in.common_question)
-        opening_traces = dict(self._last_traces)
-        self._reached_a_model.clear()
         for mode in modes:
             calls = self._model_calls
             answer = self._in_turn(mode, stand_in.own_question)[-1]
@@ -152,6 +150,24 @@ class _Check:
         for mode in modes:
             self._in_turn(mode, stand_in.common_question)
         self._in_turn(modes[0], stand_in.own_question)
+
+    def play_a_common_opening(self) -> None:
+        """A cache that has the history in its key can be hit only while histories are alike."""
+        stand_in, mode = self._stand_in, self._app._modes[0]
+        if not all(isinstance(each.get("conversation_id"), str) for each in self._conversations):
+            return
+        self._conversations = [
+            {**each, "conversation_id": stand_in.start_anew(each["conversation_id"])}
+            for each in self._conversations
+        ]
+        try:
+            openings = self._in_turn(mode, stand_in.common_question)
+            opening_traces = dict(self._last_traces)
+            self._in_turn(mode, stand_in.own_question)
+        except AssertionError:
+            raise
+        except Exception:
+            return  # An application need not take ids that it has never heard of.
         for own, answer in enumerate(openings if stand_in.prompts_differ() else ()):
             for other in set(stand_in.greeted(answer)) - {own}:
                 trace = opening_traces[own]

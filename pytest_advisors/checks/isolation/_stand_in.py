@@ -40,13 +40,14 @@ class StandIn:
         self.asking: int | None = None
         """Whose turn it is, while turns do not overlap."""
         self.lockstep: Lockstep | None = None
-        self.turn = -1
+        self.turn = 0
         self.marked_a_reply = False
         self._answer, self._question = answer, question
         # A store may hold the marks of an earlier check, whose numbers meant other conversations.
         self._stem = "mark" + "".join(Random().choices("bcdfghjklmnpqrstvwz", k=5))
         self._mark = re.compile(rf"{self._stem}(\d+)x\d+", re.IGNORECASE)
         self._greeting = re.compile(rf"{self._stem}hello(\d+)", re.IGNORECASE)
+        self._greeting_turn: int | None = None
         self._first_prompts: dict[int, Prompt] = {}
         rest = [{**each, "conversation_id": None} for each in conversations]
         self._only_ids_differ = all(each == rest[0] for each in rest)
@@ -68,8 +69,13 @@ class StandIn:
         """The conversation of each mark in the text."""
         return [int(each) for each in self._mark.findall(text)]
 
+    def start_anew(self, conversation_id: str) -> str:
+        """Gives a new conversation's id. The next turn is answered with greetings."""
+        self._greeting_turn, self._first_prompts = self.turn + 1, {}
+        return f"{conversation_id}-{self._stem}"
+
     def greeted(self, text: str) -> list[int]:
-        """As `owners`, for the answers of turn 0. Those may be shared, and so are no marks."""
+        """As `owners`, for greetings. Until their prompts prove to differ, those may be shared."""
         return [int(each) for each in self._greeting.findall(text)]
 
     def owner(self, prompt: Prompt) -> int | None:
@@ -82,7 +88,7 @@ class StandIn:
     async def _reply(self, prompt: Prompt) -> object:
         await self.step(prompt)
         own = self.owner(prompt)
-        if self.turn == 0:
+        if self.turn == self._greeting_turn:
             return self._answer(f"I know you as {self._stem}hello{own}.")
         if own is not None:
             self._first_prompts.setdefault(own, prompt)
