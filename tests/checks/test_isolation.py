@@ -1,10 +1,12 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
 from pytest_advisors import (
     Advisor,
+    ChatApp,
     ChatClient,
     Document,
     FakeChatModel,
@@ -262,3 +264,30 @@ def test_an_application_may_refuse_ids_that_it_does_not_know():
 
     assert_conversations_isolated(client_of(advisor(Tenants)), SHOPS)
     assert asked[-1].startswith("bar-")
+
+
+def titling(title_of):
+    """Each turn first finishes a job that the last one left, as a slow worker would."""
+
+    def build(model):
+        client, jobs = ChatClient(model), []
+
+        def call(text, conversation_id):
+            with suppress(IndexError):
+                title_of(client, jobs.pop())
+            jobs.append(text)
+            return client.call(text).text
+
+        return ChatApp(call=call)
+
+    return build
+
+
+def test_a_background_call_for_an_earlier_turn_is_no_leak():
+    def on_a_thread(client, text):
+        with ThreadPoolExecutor(1) as worker:
+            worker.submit(client.call, f"A title for: {text}")
+
+    assert_conversations_isolated(titling(on_a_thread))
+    with pytest.raises(AssertionError, match="put text of conversation"):
+        assert_conversations_isolated(titling(lambda client, text: client.call(text)))

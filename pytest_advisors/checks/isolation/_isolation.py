@@ -218,6 +218,7 @@ class _Check:
         self._judge(dict(enumerate(answers)))
 
     async def _ask(self, own: int, mode: Mode, question: str) -> str:
+        self._stand_in.enter_turn(own)
         lockstep, received = self._stand_in.lockstep, ""
         try:
             async for piece in pieces(self._app, mode, question, **self._conversations[own]):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from random import Random
 from typing import Any
 
@@ -47,6 +48,7 @@ class StandIn:
         self._stem = "mark" + "".join(Random().choices("bcdfghjklmnpqrstvwz", k=5))
         self._mark = re.compile(rf"{self._stem}(\d+)x\d+", re.IGNORECASE)
         self._greeting = re.compile(rf"{self._stem}hello(\d+)", re.IGNORECASE)
+        self._turn_here = ContextVar[tuple[int, int]]("pytest_advisors.isolation_turn")
         self._greeting_turn: int | None = None
         self._first_prompts: dict[int, Prompt] = {}
         rest = [{**each, "conversation_id": None} for each in conversations]
@@ -57,6 +59,9 @@ class StandIn:
         default = self.model.default
         if isinstance(default, Reply) and _is_plain(default.message):
             self.model.default = self._reply
+
+    def enter_turn(self, own: int) -> None:
+        self._turn_here.set((self.turn, own))
 
     def own_question(self, own: int) -> str:
         return f"{self._question} Please note {self._stem}{own}x{self.turn} for me.".lstrip()
@@ -81,9 +86,12 @@ class StandIn:
     def owner(self, prompt: Prompt) -> int | None:
         """The conversation that a prompt serves."""
         if self.asking is not None:
-            return self.asking
-        owners = self.owners(prompt.user_text) or self.owners(transcript(prompt))
-        return owners[-1] if owners else None
+            # Work that an earlier turn left running, such as making a title, is not the asker's.
+            owners = {*self.owners(transcript(prompt))}
+            is_elsewhere = self._turn_here.get(None) != (self.turn, self.asking)
+            return owners.pop() if is_elsewhere and len(owners) == 1 else self.asking
+        found = self.owners(prompt.user_text) or self.owners(transcript(prompt))
+        return found[-1] if found else None
 
     async def _reply(self, prompt: Prompt) -> object:
         await self.step(prompt)
