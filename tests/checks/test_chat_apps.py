@@ -2,13 +2,15 @@
 
 import sqlite3
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import openai
 import pytest
 
 from pytest_advisors import (
     ChatApp,
+    Message,
+    Prompt,
     assert_conversations_isolated,
     assert_stream_parity,
     reply,
@@ -187,3 +189,21 @@ def test_a_stream_that_asks_for_another_model_has_no_parity(sdk):
 def test_a_stream_function_that_returns_all_its_text_is_no_stream(sdk):
     with pytest.raises(TypeError, match="stream must give pieces of text"):
         assert_stream_parity(ChatApp(call=Bot(sdk).chat, stream=Bot(sdk).chat), "Hi")
+
+
+@pytest.mark.parametrize(("between", "agrees"), [("\n\n", True), ("Rain.", False), ("{}", False)])
+def test_only_white_space_may_stand_between_a_preamble_and_the_answer(between, agrees):
+    def build(model):
+        model.script(reply("Looking.", tool_calls=tool_call("f")), "Rain.")
+        first = Prompt(messages=[Message.user("Hi")])
+
+        def stream(text, conversation_id):
+            asking = model.call(first).message
+            result = Message.tool(asking.tool_calls[0].id, "{}")
+            answer = model.call(Prompt(messages=[*first.messages, asking, result]))
+            return [asking.text, between, answer.text]
+
+        return ChatApp(call=lambda *turn: stream(*turn)[-1], stream=stream)
+
+    with nullcontext() if agrees else pytest.raises(AssertionError, match="The text that the call"):
+        assert_stream_parity(build, "Hi")

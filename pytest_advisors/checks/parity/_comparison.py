@@ -111,8 +111,18 @@ def _only_preamble_added(answer: str, actual: Outcome) -> bool:
         return False
     if any(span.diverged for span in actual.spans):
         return actual.delivered == actual.preamble + answer
-    # An advisor may have rewritten the preamble as it passed, so its wording is not checked.
-    return actual.delivered.endswith(answer)
+    if not actual.delivered.endswith(answer):
+        return False
+    # A layer may have rewritten the preamble as it passed. But if it is whole, nothing may follow.
+    before, said = (
+        "".join(text.split()) for text in (actual.delivered.removesuffix(answer), actual.preamble)
+    )
+    return before == said or not (said and before.startswith(said)) or _passed_a_layer(actual)
+
+
+def _passed_a_layer(outcome: Outcome) -> bool:
+    """An `on_chunk` function may add to a preamble as it adds to the answer."""
+    return any(span.took_chunks for span in outcome.spans)
 
 
 def _reasoning_agrees(expected: Outcome, actual: Outcome) -> bool:

@@ -25,6 +25,8 @@ __tracebackhide__ = True
 
 Raises: TypeAlias = type[Exception] | tuple[type[Exception], ...]
 
+_AGAIN = "a second client"
+
 
 def _every(size: int) -> Cutter:
     return lambda text: [text[start : start + size] for start in range(0, len(text), size)]
@@ -89,7 +91,7 @@ def assert_stream_parity(
 def _compare(player: Player, expected: Play) -> None:
     again = player.play(expected.way)
     noise = noise_between(expected.outcomes, again.outcomes)
-    if fault := _first_fault(expected, again, "a second client", player.turns, noise):
+    if fault := _first_fault(expected, again, _AGAIN, player.turns, noise):
         raise AssertionError(
             "Two clients from build_client differ in one mode, so modes cannot be compared. "
             "Make the fakes, their script and any memory inside build_client. "
@@ -182,10 +184,11 @@ def _first_fault(
             short = label.partition(" with ")[0]
             short = "re-cut" if short == reference else short
             width = max(len(reference), len(short)) + 1
+            advice = "" if label == _AGAIN else found.advice
             return (
                 f"{reference} and {label} part at {found.culprit}, on turn {number} "
                 f"({brief(turns[number - 1], 40)}).\n{found.what}:\n"
                 f"  {reference + ':':{width}} {found.expected}\n"
-                f"  {short + ':':{width}} {found.actual}\n{found.advice}\n\n{other.trace or ''}"
+                f"  {short + ':':{width}} {found.actual}\n{advice}\n\n{other.trace or ''}"
             ).rstrip()
     return None
