@@ -26,13 +26,25 @@ def forced_tools(prompt: Prompt) -> Sequence[Tool]:
 
 def why_not_callable(name: str, prompt: Prompt) -> str | None:
     """Why a real model would not ask for that tool."""
-    if prompt.options.get("tool_choice") in ("none", {"type": "none"}):
+    choice = prompt.options.get("tool_choice")
+    if choice in ("none", {"type": "none"}):
         return 'has tool_choice "none"'
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        return None if repr(name) in repr(choice) else "leaves it out of allowed_tools"
+    if _has_unlisted_tools(prompt):
+        return None
     offered = [tool.name for tool in prompt.tools]
     if name in offered:
         forced = [tool.name for tool in forced_tools(prompt)]
         return f"forces a call to {forced[0]}" if forced and name not in forced else None
     return f"offers only {clip(', '.join(offered), 200)}" if offered else "offers no tools"
+
+
+def _has_unlisted_tools(prompt: Prompt) -> bool:
+    """Legacy functions, those that the provider stores, and those in a namespace or a search."""
+    return bool(prompt.options.keys() & {"functions", "prompt", "cachedContent"}) or any(
+        "tools" in tool.parameters or tool.name == "tool_search" for tool in prompt.tools
+    )
 
 
 def as_forced_call(reply: Reply, tools: Sequence[Tool]) -> Reply:

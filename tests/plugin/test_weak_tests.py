@@ -24,6 +24,21 @@ def test_calls_are_off(fake_llm_server, fake_model):
     tools = [{"type": "function", "function": {"name": "weather"}}]
     ask(fake_llm_server, "gpt", tools=tools, tool_choice="none")
 
+def test_not_allowed(fake_llm_server, fake_model):
+    fake_model.script(tool_call("weather"))
+    tools = [{"type": "function", "function": {"name": name}} for name in ("news", "weather")]
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools[:1]}}
+    ask(fake_llm_server, "gpt", tools=tools, tool_choice=choice)
+
+def test_offered_another_way(fake_llm_server, fake_model):
+    fake_model.default = tool_call("weather")
+    ask(fake_llm_server, "gpt", functions=[{"name": "weather"}])
+    inner = [{"type": "function", "name": "weather"}]
+    with openai.OpenAI(base_url=fake_llm_server.url + "/v1") as sdk:
+        sdk.responses.create(model="gpt", input="Hi", prompt={"id": "stored"})
+        space = {"type": "namespace", "name": "crm", "description": "", "tools": inner}
+        sdk.responses.create(model="gpt", input="Hi", tools=[space])
+
 def test_another_is_forced(fake_model):
     def news(): ...
     client = ChatClient(fake_model.script(tool_call("weather", city="Oslo"), "ok"))
@@ -50,9 +65,9 @@ def test_meant(fake_model):
 @pytest.mark.parametrize(
     ("filters", "outcomes"),
     [
-        (("-W", "default"), {"passed": 7, "warnings": 5}),
-        (("-W", "error"), {"passed": 7, "warnings": 5}),
-        (STRICT, {"passed": 2, "failed": 5}),
+        (("-W", "default"), {"passed": 9, "warnings": 6}),
+        (("-W", "error"), {"passed": 9, "warnings": 6}),
+        (STRICT, {"passed": 3, "failed": 6}),
     ],
 )
 def test_a_weak_test_fails_only_if_the_warning_is_named(run, filters, outcomes):
@@ -62,6 +77,7 @@ def test_a_weak_test_fails_only_if_the_warning_is_named(run, filters, outcomes):
         [
             "*fake_model asked for the tool 'weather', but call 1 offers no tools.*",
             '*but call 1 has tool_choice "none".*',
+            "*but call 1 leaves it out of allowed_tools.*",
             "*but call 1 forces a call to news.*",
             "*the tool 'news', but call 1 offers only weather.*",
             "*The route for 'judge': FakeChatModel got 1 call, and left 1 of 2 scripted*",
