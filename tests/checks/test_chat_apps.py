@@ -191,8 +191,11 @@ def test_a_stream_function_that_returns_all_its_text_is_no_stream(sdk):
         assert_stream_parity(ChatApp(call=Bot(sdk).chat, stream=Bot(sdk).chat), "Hi")
 
 
-@pytest.mark.parametrize(("between", "agrees"), [("\n\n", True), ("Rain.", False), ("{}", False)])
-def test_only_white_space_may_stand_between_a_preamble_and_the_answer(between, agrees):
+@pytest.mark.parametrize(
+    ("before", "agrees"),
+    [("Looking.\n\n", True), ("L***.", True), ("Looking.{}", False), ("Rain.", False)],
+)
+def test_a_preamble_excuses_no_other_text_before_the_answer(before, agrees):
     def build(model):
         model.script(reply("Looking.", tool_calls=tool_call("f")), "Rain.")
         first = Prompt(messages=[Message.user("Hi")])
@@ -201,7 +204,7 @@ def test_only_white_space_may_stand_between_a_preamble_and_the_answer(between, a
             asking = model.call(first).message
             result = Message.tool(asking.tool_calls[0].id, "{}")
             answer = model.call(Prompt(messages=[*first.messages, asking, result]))
-            return [asking.text, between, answer.text]
+            return [before, answer.text]
 
         return ChatApp(call=lambda *turn: stream(*turn)[-1], stream=stream)
 

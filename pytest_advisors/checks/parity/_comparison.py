@@ -113,16 +113,15 @@ def _only_preamble_added(answer: str, actual: Outcome) -> bool:
         return actual.delivered == actual.preamble + answer
     if not actual.delivered.endswith(answer):
         return False
-    # A layer may have rewritten the preamble as it passed. But if it is whole, nothing may follow.
-    before, said = (
-        "".join(text.split()) for text in (actual.delivered.removesuffix(answer), actual.preamble)
+    if any(span.took_chunks for span in actual.spans):
+        return True  # What rewrites the answer as it passes may do anything to the preamble.
+    before, said, answer = (
+        "".join(text.split())
+        for text in (actual.delivered.removesuffix(answer), actual.preamble, answer)
     )
-    return before == said or not (said and before.startswith(said)) or _passed_a_layer(actual)
-
-
-def _passed_a_layer(outcome: Outcome) -> bool:
-    """An `on_chunk` function may add to a preamble as it adds to the answer."""
-    return any(span.took_chunks for span in outcome.spans)
+    # Code that no trace shows may have reworded it too, so only plain additions count.
+    is_extended, is_repeated = said and before.startswith(said), answer and before == answer
+    return before == said or not (is_extended or is_repeated)
 
 
 def _reasoning_agrees(expected: Outcome, actual: Outcome) -> bool:
