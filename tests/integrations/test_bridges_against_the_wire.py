@@ -183,6 +183,11 @@ def test_langchain_refuses_structured_output_alike(chat_openai):
         assert isinstance(result["parsing_error"], exceptions.ModelRefusalError)
 
 
+def test_chat_openai_parses_a_structured_stream_from_responses(chat_openai):
+    model = chat_openai(FakeChatModel({"name": "Oslo"}), use_responses_api=True)
+    assert list(model.with_structured_output(City).stream("Where?")) == [City(name="Oslo")]
+
+
 def structured(model, **settings):
     try:
         return model.with_structured_output(City, **settings).invoke("Where? Use JSON.")

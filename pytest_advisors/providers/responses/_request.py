@@ -30,6 +30,8 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Opaque
 from pytest_advisors.values._requests import Prompt, Response
 
+# A response repeats these. LangChain parses a streamed reply only if `text` has its format.
+_ECHOED = ("text", "instructions", "metadata", "temperature", "top_p", "max_output_tokens")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _CHAT_KEYS = {
     "messages": "input",
@@ -173,6 +175,7 @@ class ResponsesRequest(OpenAIConversation):
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": [],
+            **{key: self.body[key] for key in _ECHOED if key in self.body},
         }
 
 
