@@ -1,42 +1,28 @@
 """Checks that interleaved conversations never see each other's text."""
 
-import asyncio
 import sys
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from contextvars import copy_context
-from typing import Any, NoReturn, TypeAlias
+from typing import Any
 
 from pytest_advisors.checks._app_caller import (
     answering_sdks,
-    client_as_chat_app,
-    pieces,
     takes_a_model,
 )
 from pytest_advisors.checks._bridges import agent_as_chat_app, described, is_agent
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_loop import OwnLoop
-from pytest_advisors.checks.isolation._lockstep import Lockstep
-from pytest_advisors.checks.isolation._sightings import Sighting, in_answer, in_prompt, in_trace
+from pytest_advisors.checks.isolation._interleaving import Conversations, Interleaving, Target
 from pytest_advisors.checks.isolation._stand_in import StandIn
-from pytest_advisors.client import CallArguments, ChatClient
-from pytest_advisors.engine._run import Mode
-from pytest_advisors.engine._stepping import finish
-from pytest_advisors.fakes._model import FakeChatModel, pausing, watching
+from pytest_advisors.client import ChatClient
+from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
-from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.tracing._weak_tests import warn_of_weak_test
 from pytest_advisors.values._foreign import foreign_advice
-from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
-
-Conversations: TypeAlias = Sequence[CallArguments] | Sequence[Mapping[str, Any]]
-Target: TypeAlias = ChatClient | ChatApp
 
 _DEFAULT: Conversations = ({"conversation_id": "isolation-a"}, {"conversation_id": "isolation-b"})
 
@@ -70,7 +56,7 @@ def assert_conversations_isolated(
     with ExitStack() as stack:
         target = _target(client, stand_in.model, stack)
         stand_in.take_over_plain_default()
-        check = _Check(target, conversations, stand_in, stack.enter_context(OwnLoop()))
+        check = Interleaving(target, conversations, stand_in, stack.enter_context(OwnLoop()))
         with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
             check.play()
             for error in swallowed(evidence):
@@ -106,161 +92,3 @@ def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
     if not on_our_model:
         stack.enter_context(answering_sdks(model))
     return given
-
-
-class _Check:
-    def __init__(
-        self, target: Target, conversations: Conversations, stand_in: StandIn, loop: OwnLoop
-    ) -> None:
-        self._is_app = isinstance(target, ChatApp)
-        self._app = target if isinstance(target, ChatApp) else client_as_chat_app(target)
-        self._conversations: Sequence[Mapping[str, Any]] = conversations
-        self._stand_in, self._loop = stand_in, loop
-        self._everyone = range(len(conversations))
-        self._traces: list[tuple[int | None, Trace]] = []
-        self._prompts: list[tuple[int | None, Sighting]] = []
-        self._reached_a_model: set[int | None] = set()
-        self._model_calls = 0
-        self._dead_modes: dict[Mode, str] = {}
-        """Those in which no question reached a model, each with what the caller got."""
-        self._last_traces: dict[int, Trace | None] = {}
-
-    def saw_run(self, trace: Trace) -> None:
-        self._traces.append((self._stand_in.owner(trace.root.input.prompt), trace))
-
-    def saw_call(self, model: FakeChatModel, prompt: Prompt | None) -> None:
-        if prompt is not None:
-            own = self._stand_in.owner(prompt)
-            self._prompts.append((own, in_prompt(prompt)))
-            if model is self._stand_in.model or self._is_app:
-                self._reached_a_model.add(own)
-                self._model_calls += 1
-
-    def play(self) -> None:
-        stand_in, modes = self._stand_in, self._app._modes
-        for mode in modes:
-            calls = self._model_calls
-            answer = self._in_turn(mode, stand_in.own_question)[-1]
-            if calls == self._model_calls and not stand_in.owners(answer):  # Nor is it a cache's.
-                self._dead_modes[mode] = answer
-        for mode in modes:
-            # A client runs the same advisors in its async modes, and those need no threads.
-            if self._is_app or mode.startswith("a"):
-                self._all_at_once(mode)
-        for mode in modes:
-            self._in_turn(mode, stand_in.common_question)
-        self._in_turn(modes[0], stand_in.own_question)
-
-    def play_a_common_opening(self) -> None:
-        """A cache that has the history in its key can be hit only while histories are alike."""
-        stand_in, mode = self._stand_in, self._app._modes[0]
-        if not all(isinstance(each.get("conversation_id"), str) for each in self._conversations):
-            return
-        self._conversations = [
-            {**each, "conversation_id": stand_in.start_anew(each["conversation_id"])}
-            for each in self._conversations
-        ]
-        try:
-            openings = self._in_turn(mode, stand_in.common_question)
-            opening_traces = dict(self._last_traces)
-            self._in_turn(mode, stand_in.own_question)
-        except AssertionError:
-            raise
-        except Exception:
-            return  # An application need not take ids that it has never heard of.
-        for own, answer in enumerate(openings if stand_in.prompts_differ() else ()):
-            for other in set(stand_in.greeted(answer)) - {own}:
-                trace = opening_traces[own]
-                seen = [*(in_trace(trace) if trace else ()), in_answer(answer, trace)]
-                first = next(each for each in seen if other in stand_in.greeted(each.text))
-                self._fail(first, own, other, trace)
-
-    def require_model_calls(self) -> None:
-        for own in set(self._everyone) - self._reached_a_model:
-            trace = self._last_traces[own]
-            who = trace.order[-1] if trace and trace.order else "The application"
-            raise AssertionError(
-                f"No request of {self._conversations[own]} reached the model, so nothing was "
-                f"checked. {who} answered by itself. Put what it needs, such as a context key, "
-                f"in each of `conversations`.\n\n{trace or ''}".rstrip()
-            )
-        for mode, answer in self._dead_modes.items():
-            raise AssertionError(
-                f"No request reached the model in {mode}, so that mode was not checked. The caller "
-                f"got {brief(answer)}. Look for an error that is caught there."
-            )
-
-    def _in_turn(self, mode: Mode, question: Callable[[int], str]) -> list[str]:
-        """Gives each conversation's answer."""
-        self._stand_in.turn += 1
-        run = self._loop.run if mode.startswith("a") else finish
-        answers = []
-        for own in self._everyone:
-            self._stand_in.asking = own
-            answers.append(run(self._ask(own, mode, question(own))))
-            self._judge({own: answers[-1]})
-        return answers
-
-    def _all_at_once(self, mode: Mode) -> None:
-        """The turns meet at the model and after each chunk, so state that they share is mixed."""
-        stand_in = self._stand_in
-        stand_in.turn += 1
-        stand_in.asking, stand_in.lockstep = None, Lockstep(len(self._everyone))
-        turns = [self._ask(own, mode, stand_in.own_question(own)) for own in self._everyone]
-
-        async def together() -> list[str]:
-            return await asyncio.gather(*turns)
-
-        with pausing(stand_in.step):
-            on_tasks = mode.startswith("a")
-            answers = self._loop.run(together()) if on_tasks else _on_threads(mode, turns)
-        stand_in.lockstep = None
-        self._judge(dict(enumerate(answers)))
-
-    async def _ask(self, own: int, mode: Mode, question: str) -> str:
-        self._stand_in.enter_turn(own)
-        lockstep, received = self._stand_in.lockstep, ""
-        try:
-            async for piece in pieces(self._app, mode, question, **self._conversations[own]):
-                received += piece
-                if lockstep:
-                    await lockstep.step(own)
-        finally:
-            if lockstep:
-                lockstep.leave(own)
-        return received
-
-    def _judge(self, answers: dict[int, str]) -> None:
-        for own, answer in answers.items():
-            traces = [trace for owner, trace in self._traces if owner == own]
-            trace = self._last_traces[own] = traces[0] if traces else None
-            for sighting in (
-                *(sighting for each in traces for sighting in in_trace(each)),
-                *(sighting for owner, sighting in self._prompts if owner == own),
-                in_answer(answer, trace),
-            ):
-                for other in set(self._stand_in.owners(sighting.text)) - {own}:
-                    self._fail(sighting, own, other, trace)
-        self._traces, self._prompts = [], []
-
-    def _fail(self, sighting: Sighting, own: int, other: int, trace: Trace | None) -> NoReturn:
-        raise AssertionError(
-            f"{sighting.sender} put text of conversation {self._conversations[other]} "
-            f"into a {sighting.place} of {self._conversations[own]}. Key what it keeps "
-            "by all that tells the two apart, and keep no request's state on the "
-            f"advisor.\n\n{trace or brief(sighting.text, 600)}"
-        )
-
-
-def _on_threads(mode: Mode, turns: list[Any]) -> list[str]:
-    with ThreadPoolExecutor(len(turns)) as threads:
-        futures = [threads.submit(copy_context().run, finish, turn) for turn in turns]
-    for error in filter(None, (each.exception() for each in futures)):
-        # An application need not be made for threads.
-        warnings.warn(
-            f"Overlapping turns of ChatApp's {mode} were not checked. On threads of their own, "
-            f"one raised {brief(error)}",
-            stacklevel=5,
-        )
-        return []
-    return [str(each.result()) for each in futures]
