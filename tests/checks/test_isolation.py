@@ -202,7 +202,7 @@ def scripts_json(model):
     [(lambda: client_of(RepeatsTheLastAnswer()), lambda text: "Noted."), (scripts_json, str)],
 )
 def test_replies_with_no_mark_make_a_weak_test(build, answer):
-    with pytest.warns(WeakTestWarning, match="No reply carried a mark") as caught:
+    with pytest.warns(WeakTestWarning, match="No caller got a marked reply") as caught:
         assert_conversations_isolated(build, answer=answer)
     assert caught[0].filename == __file__
 
@@ -291,3 +291,51 @@ def test_a_background_call_for_an_earlier_turn_is_no_leak():
     assert_conversations_isolated(titling(on_a_thread))
     with pytest.raises(AssertionError, match="put text of conversation"):
         assert_conversations_isolated(titling(lambda client, text: client.call(text)))
+
+
+def test_a_guard_that_refuses_every_turn_makes_a_weak_test():
+    def build(model):
+        ask = ChatClient(model).call
+        return ChatApp(call=lambda text, _: ask(text).text if ask(text).text == "Safe." else "No.")
+
+    with pytest.warns(WeakTestWarning, match="add a when"):
+        assert_conversations_isolated(build)
+
+
+def overflowing(window):
+    histories, earlier = {}, []
+
+    async def Overflows(request, chain):
+        history = histories.setdefault(request.context["conversation_id"], [])
+        history.append(request.user_text)
+        earlier.extend(history[:-window])
+        del history[:-window]
+        return await chain.next(request.with_system_text(" ".join(earlier)))
+
+    return client_of(advisor(Overflows))
+
+
+def test_what_leaves_a_window_is_followed():
+    with pytest.raises(AssertionError, match="^Overflows put text"):
+        assert_conversations_isolated(overflowing(12))
+    with pytest.raises(AssertionError, match="^Overflows put text"):
+        assert_conversations_isolated(overflowing(30), turns=32)
+
+
+def test_a_fixed_greeting_is_no_dead_mode():
+    greeted = set()
+
+    async def Greets(request, chain):
+        if (own := request.context["conversation_id"]) in greeted:
+            return await chain.next(request)
+        greeted.add(own)
+        return request.reply("Welcome!")
+
+    assert_conversations_isolated(client_of(advisor(Greets)))
+
+
+def test_modes_leaves_the_others_out(advisor_traces):
+    assert_conversations_isolated(client_of(), modes=["call", "stream"])
+    assert {trace.mode for trace in advisor_traces} == {"call", "stream"}
+    with pytest.raises(ValueError, match="this one runs as call, "):
+        assert_conversations_isolated(client_of(), modes=["invoke"])

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from pytest_advisors.checks._app_caller import (
@@ -32,10 +33,21 @@ Target: TypeAlias = ChatClient | ChatApp
 
 class Interleaving:
     def __init__(
-        self, target: Target, conversations: Conversations, stand_in: StandIn, loop: OwnLoop
+        self,
+        target: Target,
+        conversations: Conversations,
+        stand_in: StandIn,
+        loop: OwnLoop,
+        modes: Sequence[str] | None,
     ) -> None:
         self._is_app = isinstance(target, ChatApp)
         self._app = target if isinstance(target, ChatApp) else client_as_chat_app(target)
+        self._modes = [mode for mode in self._app._modes if modes is None or mode in modes]
+        if not self._modes or set(modes or ()) - set(self._modes):
+            raise ValueError(
+                f"modes is {modes!r}, but this one runs as {', '.join(self._app._modes)}."
+            )
+        self.a_caller_got_a_mark = False
         self._conversations: Sequence[Mapping[str, Any]] = conversations
         self._stand_in, self._loop = stand_in, loop
         self._everyone = range(len(conversations))
@@ -59,7 +71,7 @@ class Interleaving:
                 self._model_calls += 1
 
     def play(self) -> None:
-        stand_in, modes = self._stand_in, self._app._modes
+        stand_in, modes = self._stand_in, self._modes
         for mode in modes:
             calls = self._model_calls
             answer = self._in_turn(mode, stand_in.own_question)[-1]
@@ -70,26 +82,39 @@ class Interleaving:
             if self._is_app or mode.startswith("a"):
                 self._all_at_once(mode)
         for mode in modes:
+            calls = self._model_calls
             self._in_turn(mode, stand_in.common_question)
+            if calls < self._model_calls:  # A first turn may get a fixed greeting.
+                self._dead_modes.pop(mode, None)
         self._in_turn(modes[0], stand_in.own_question)
 
-    def play_a_common_opening(self) -> None:
+    def play_further(self, turns: int) -> None:
+        """An application may refuse these turns, by a quota or for ids that it does not know."""
+        for play in (partial(self._play_up_to, turns), self._play_a_common_opening):
+            try:
+                play()
+            except AssertionError:
+                raise
+            except Exception:
+                continue
+
+    def _play_up_to(self, turns: int) -> None:
+        """What leaves a window may go somewhere shared."""
+        while self._stand_in.turn < turns:
+            self._in_turn(self._modes[0], self._stand_in.own_question)
+
+    def _play_a_common_opening(self) -> None:
         """A cache that has the history in its key can be hit only while histories are alike."""
-        stand_in, mode = self._stand_in, self._app._modes[0]
+        stand_in, mode = self._stand_in, self._modes[0]
         if not all(isinstance(each.get("conversation_id"), str) for each in self._conversations):
             return
         self._conversations = [
             {**each, "conversation_id": stand_in.start_anew(each["conversation_id"])}
             for each in self._conversations
         ]
-        try:
-            openings = self._in_turn(mode, stand_in.common_question)
-            opening_traces = dict(self._last_traces)
-            self._in_turn(mode, stand_in.own_question)
-        except AssertionError:
-            raise
-        except Exception:
-            return  # An application need not take ids that it has never heard of.
+        openings = self._in_turn(mode, stand_in.common_question)
+        opening_traces = dict(self._last_traces)
+        self._in_turn(mode, stand_in.own_question)
         for own, answer in enumerate(openings if stand_in.prompts_differ() else ()):
             for other in set(stand_in.greeted(answer)) - {own}:
                 trace = opening_traces[own]
@@ -154,6 +179,7 @@ class Interleaving:
 
     def _judge(self, answers: dict[int, str]) -> None:
         for own, answer in answers.items():
+            self.a_caller_got_a_mark |= bool(self._stand_in.owners(answer))
             traces = [trace for owner, trace in self._traces if owner == own]
             trace = self._last_traces[own] = traces[0] if traces else None
             for sighting in (

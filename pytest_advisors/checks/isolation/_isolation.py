@@ -1,7 +1,7 @@
 """Checks that interleaved conversations never see each other's text."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -33,6 +33,8 @@ def assert_conversations_isolated(
     *,
     answer: Callable[[str], object] = str,
     question: str = "",
+    turns: int = 15,
+    modes: Sequence[str] | None = None,
 ) -> None:
     """Interleaves marked turns, in every mode and all at once, on a stand-in model.
 
@@ -44,6 +46,8 @@ def assert_conversations_isolated(
         conversations: The call arguments of each conversation, such as its id and its tenant.
         answer: Turns marked text into the model's reply, for a chain that wants JSON.
         question: Starts each of the user's messages, so that a search or a route is reached.
+        turns: Each conversation has at least this many. Give more than its memory holds.
+        modes: The modes to play, such as ["call", "stream"]. The default is all.
     """
     if not all(isinstance(each, Mapping) for each in conversations):
         raise TypeError(
@@ -56,19 +60,20 @@ def assert_conversations_isolated(
     with ExitStack() as stack:
         target = _target(client, stand_in.model, stack)
         stand_in.take_over_plain_default()
-        check = Interleaving(target, conversations, stand_in, stack.enter_context(OwnLoop()))
+        loop, modes = stack.enter_context(OwnLoop()), [modes] if isinstance(modes, str) else modes
+        check = Interleaving(target, conversations, stand_in, loop, modes)
         with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
             check.play()
             for error in swallowed(evidence):
                 raise error
             check.require_model_calls()
-            check.play_a_common_opening()
-    if not stand_in.marked_a_reply:
+            check.play_further(turns)
+    if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
         caller = sys._getframe(1)
         warn_of_weak_test(
-            "No reply carried a mark, so only leaks of questions were looked for. Let the model "
-            "that the check gives to build(model) answer, unscripted. If the reply needs a shape, "
-            "pass an answer= that keeps its text.",
+            "No caller got a marked reply, so a leak of answers would not show. Let the model that "
+            "the check gives to build(model) answer. If a reply needs a shape, pass an answer= "
+            "that keeps its text. If a guard asks that model, add a when(...) rule that passes.",
             caller.f_code.co_filename,
             caller.f_lineno,
         )
