@@ -226,6 +226,16 @@ def test_false_in_a_collection_fails_an_order(wrap):
     assert found.failing == [("B", "A")]
 
 
+def test_a_coroutine_that_an_async_scenario_returns_is_run():
+    async def holds(advisors):
+        assert names_of(advisors) == ["A", "B"]
+
+    async def scenario(advisors):
+        return holds(advisors)
+
+    assert explore_orders(chain_of("AB"), scenario).failing == [("B", "A")]
+
+
 def test_a_scenario_that_means_no_by_none_is_an_error():
     def finds(advisors):
         return re.search("AB", "".join(names_of(advisors)))

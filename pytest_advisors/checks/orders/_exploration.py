@@ -210,7 +210,7 @@ class _Trials:
     def _raised_by(self, layers: list[Any]) -> BaseException | None:
         try:
             result = self._scenario(layers)
-            if inspect.iscoroutine(result):
+            while inspect.iscoroutine(result):
                 result = self._loop.run(result)
             result = worked_out(result)
         except BaseException as error:
