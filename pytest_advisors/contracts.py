@@ -6,6 +6,7 @@ Subclass one under a name that starts with Test, and give it the fixture that it
 import multiprocessing
 import os
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -55,13 +56,16 @@ def _found(store: VectorStore, condition: Filter | str | None = None) -> list[st
 
 def _at_once(work: Callable[[int], object], times: int) -> None:
     """Left to itself, Python would let each thread finish so short a job undisturbed."""
-    interval = sys.getswitchinterval()
+    interval, tracer = sys.getswitchinterval(), threading.gettrace()
+    # On Python 3.11, a thread dies if it starts coverage's tracer while another is doing so.
+    threading.settrace(None)
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(work, range(times)))
     finally:
         sys.setswitchinterval(interval)
+        threading.settrace(tracer)
 
 
 def _in_forked_workers(work: Callable[[str], None]) -> None:

@@ -137,3 +137,10 @@ def test_a_store_whose_writers_deadlock_fails_its_contract():
     contract = contracts.VectorStoreContract()
     with pytest.raises(pa.StoreError, match="deadlock"):
         contract.test_writers_at_once_may_name_the_same_documents(LocksInTheOrderGiven())
+
+
+def test_writers_at_once_start_no_tracer(monkeypatch):
+    traced = []
+    monkeypatch.setattr(threading, "_trace_hook", tracer := lambda *event: traced.append(event))
+    TestInMemoryRepository().test_writers_at_once_lose_no_turn(pa.InMemoryChatMemoryRepository())
+    assert (traced, threading.gettrace()) == ([], tracer)
