@@ -10,6 +10,7 @@ from pytest_advisors.values._parts import (
     Part,
     Reasoning,
     ToolCall,
+    arguments_text,
     is_usual,
     merged,
     reasoning_of,
@@ -120,6 +121,11 @@ class Message(Value):
         if self.parts in ((), (self.text,)):
             return self._with(text=text, parts=(text,) if text else ())
         return self.model_copy(update={"text": text})
+
+    def __contains__(self, text: object) -> bool:
+        """Whether its text, reasoning or tool calls hold `text`. pydantic's `in` is never true."""
+        said = self.text, self.reasoning, *map(arguments_text, self.tool_calls)
+        return isinstance(text, str) and any(text in each for each in said)
 
 
 def _views(parts: tuple[Part, ...]) -> dict[str, Any]:

@@ -55,6 +55,9 @@ class Prompt(Value):
         """The text of the first system message, or ""."""
         return next((each.text for each in self.messages if each.role == "system"), "")
 
+    def __contains__(self, text: object) -> bool:
+        return any(text in message for message in self.messages)
+
 
 def last_user_index(messages: Sequence[Message]) -> int | None:
     for index in range(len(messages) - 1, -1, -1):
@@ -78,6 +81,9 @@ class Request(Value):
     def system_text(self) -> str:
         """The text of the first system message, or ""."""
         return self.prompt.system_text
+
+    def __contains__(self, text: object) -> bool:
+        return text in self.prompt
 
     def with_messages(self, messages: Iterable[Message]) -> Self:
         """A copy with these `messages` in place of the present ones."""
@@ -150,6 +156,9 @@ class Response(Value, Generic[Output]):
 
     def _compared(self) -> tuple[object, ...]:
         return self.message, self.usage, self.finish_reason, self.context, self.output
+
+    def __contains__(self, text: object) -> bool:
+        return text in self.message
 
     @property
     def text(self) -> str:

@@ -12,6 +12,7 @@ from pytest_advisors import (
     Message,
     Prompt,
     Request,
+    Response,
     ToolCall,
     Usage,
 )
@@ -87,3 +88,18 @@ def test_a_document_id_follows_from_its_content():
 def test_misuse_is_named(misuse, message):
     with pytest.raises((TypeError, ValueError), match=message):
         misuse()
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        Message.assistant("A secret."),
+        Message(role="assistant", reasoning="A secret."),
+        Message.assistant(tool_calls=[ToolCall("c", "f", {"word": "secret"})]),
+    ],
+)
+def test_in_looks_at_what_was_said(message):
+    prompt = Prompt(messages=[Message.user("Hi"), message])
+    for value in (message, prompt, Request(prompt=prompt), Response(message=message)):
+        assert "secret" in value
+        assert "role" not in value
