@@ -72,6 +72,7 @@ class FakeChatModel(ChatModel):
         self._violations: list[AssertionError] = []
         self._mistakes: list[BaseException] = []
         self._unfinished_rules: list[Condition] = []
+        self._preambles: list[str] = []
         self._unoffered_tools: dict[str, str] = {}
         self._tool_calls_made = 0
         self._lock = threading.RLock()
@@ -167,7 +168,7 @@ class FakeChatModel(ChatModel):
     def _start(self, prompt: Prompt) -> PreparedReply:
         step, tokens = self._take(prompt)
         reply = step if isinstance(step, Reply) else finish(self._run(step, prompt))
-        self._note_unoffered_tools(reply, prompt)
+        self._note_tool_calls(reply, prompt)
         return self._prepare(reply, tokens)
 
     async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> PreparedReply:
@@ -175,10 +176,12 @@ class FakeChatModel(ChatModel):
         for pause in _pauses[-1:]:
             await pause(prompt)
         reply = step if isinstance(step, Reply) else await self._run(step, prompt)
-        self._note_unoffered_tools(reply, prompt)
+        self._note_tool_calls(reply, prompt)
         return self._prepare(as_forced_call(reply, forced) if forced else reply, tokens)
 
-    def _note_unoffered_tools(self, reply: Reply, prompt: Prompt) -> None:
+    def _note_tool_calls(self, reply: Reply, prompt: Prompt) -> None:
+        if reply.message.tool_calls:
+            self._preambles.append(reply.message.text)
         for call in reply.message.tool_calls:
             if why := why_not_callable(call.name, prompt):
                 self._unoffered_tools.setdefault(call.name, f"call {len(self.prompts)} {why}")

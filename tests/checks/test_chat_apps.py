@@ -9,6 +9,7 @@ import pytest
 
 from pytest_advisors import (
     ChatApp,
+    FakeTools,
     Message,
     Prompt,
     assert_conversations_isolated,
@@ -198,12 +199,12 @@ def test_a_stream_function_that_returns_all_its_text_is_no_stream(sdk):
 def test_a_preamble_excuses_no_other_text_before_the_answer(before, agrees):
     def build(model):
         model.script(reply("Looking.", tool_calls=tool_call("f")), "Rain.")
-        first = Prompt(messages=[Message.user("Hi")])
+        first = Prompt(messages=[Message.user("Hi")], tools=[FakeTools().add("f")])
 
         def stream(text, conversation_id):
             asking = model.call(first).message
             result = Message.tool(asking.tool_calls[0].id, "{}")
-            answer = model.call(Prompt(messages=[*first.messages, asking, result]))
+            answer = model.call(Prompt(messages=[*first.messages, asking.with_text(""), result]))
             return [before, answer.text]
 
         return ChatApp(call=lambda *turn: stream(*turn)[-1], stream=stream)

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     """Those that a ChatClient's advisors sent to a model by themselves, without `chain.ask`."""
     is_app: bool
     """Whether it is a ChatApp's, whose trace, if it has one, need not tell the whole story."""
+    said_with_tool_calls: str
 
     @property
     def spans(self) -> list[Span]:
@@ -51,12 +52,9 @@ class Outcome(NamedTuple):
     @property
     def preamble(self) -> str:
         """The text that came with this turn's tool requests."""
-        if self.model_calls:
-            replies = [call.output.message for call in self.model_calls if call.output]
-        else:
-            replies = []
-            for message in self.prompts[-1].messages if self.prompts else ():
-                replies = [] if message.role == "user" else [*replies, message]
+        if not self.model_calls:
+            return self.said_with_tool_calls
+        replies = [call.output.message for call in self.model_calls if call.output]
         return "".join(reply.text for reply in replies if reply.tool_calls)
 
 

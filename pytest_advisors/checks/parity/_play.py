@@ -127,7 +127,17 @@ class Player(NamedTuple):
             prompts = [span.input.prompt for span in trace.spans if span.kind == "model"]
         reasoning = caller._reasoning if isinstance(caller, ModeCaller) else ""
         is_app = isinstance(caller, AppCaller)
-        return Outcome(caller.mode, delivered, reasoning, error, trace, prompts, untraced, is_app)
+        return Outcome(
+            caller.mode,
+            delivered,
+            reasoning,
+            error,
+            trace,
+            prompts,
+            untraced,
+            is_app,
+            seen.preamble,
+        )
 
 
 class _Fakes:
@@ -138,9 +148,17 @@ class _Fakes:
     def start_a_turn(self) -> None:
         self.prompts: list[Prompt] = []
         self.untraced: list[Prompt] = []
+        self._earlier = {fake: len(fake._preambles) for fake in self.fakes}
+
+    @property
+    def preamble(self) -> str:
+        """What the fakes said in this turn as they asked for tools."""
+        said = (fake._preambles[self._earlier[fake] :] for fake in self.fakes)
+        return "".join(map("".join, said))
 
     def note(self, fake: FakeChatModel, prompt: Prompt | None) -> None:
         self.fakes[fake] = None
+        self._earlier.setdefault(fake, len(fake._preambles))
         if prompt and (name := asked_model.get()):
             prompt = prompt._with(options={**prompt.options, "model": name})
         if prompt:
