@@ -1,5 +1,6 @@
 """Tells of what is most often a slip in a test, but may be meant."""
 
+import sys
 import warnings
 
 from pytest_advisors.values._errors import WeakTestWarning
@@ -15,3 +16,9 @@ def warn_of_weak_test(message: str, file: str, line: int) -> None:
         if any(each[0] == "error" and each[2] is WeakTestWarning for each in warnings.filters):
             raise
         warnings.showwarning(warning, WeakTestWarning, file, line)
+
+
+def warn_the_checks_caller(message: str) -> None:
+    """Call it from the check's public function."""
+    caller = sys._getframe(2)
+    warn_of_weak_test(message, caller.f_code.co_filename, caller.f_lineno)

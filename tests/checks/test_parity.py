@@ -19,6 +19,7 @@ from pytest_advisors import (
     ScriptExhausted,
     StreamAdvisor,
     Usage,
+    WeakTestWarning,
     When,
     assert_stream_parity,
     failure,
@@ -342,3 +343,9 @@ def test_raises_exception_does_not_cover_an_accident():
     with pytest.raises(KeyError, match="pass raises=KeyError"):
         assert_stream_parity(build, "Hi", raises=Exception)
     assert_stream_parity(build, "Hi", raises=KeyError)
+
+
+def test_a_tool_that_is_not_on_offer_makes_a_weak_test():
+    with pytest.warns(WeakTestWarning, match="the tool 'f', but call 1 offers no tools") as caught:
+        assert_stream_parity(lambda: ChatClient(FakeChatModel(tool_call("f"))), "Hi")
+    assert [each.filename for each in caught] == [__file__]

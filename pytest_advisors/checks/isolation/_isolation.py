@@ -1,6 +1,5 @@
 """Checks that interleaved conversations never see each other's text."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -18,7 +17,7 @@ from pytest_advisors.client import ChatClient
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import observing
-from pytest_advisors.tracing._weak_tests import warn_of_weak_test
+from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._transcript import brief
 
@@ -69,13 +68,10 @@ def assert_conversations_isolated(
             check.require_model_calls()
             check.play_further(turns)
     if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
-        caller = sys._getframe(1)
-        warn_of_weak_test(
+        warn_the_checks_caller(
             "No caller got a marked reply, so a leak of answers would not show. Let the model that "
             "the check gives to build(model) answer. If a reply needs a shape, pass an answer= "
-            "that keeps its text. If a guard asks that model, add a when(...) rule that passes.",
-            caller.f_code.co_filename,
-            caller.f_lineno,
+            "that keeps its text. If a guard asks that model, add a when(...) rule that passes."
         )
 
 

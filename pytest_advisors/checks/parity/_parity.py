@@ -13,6 +13,7 @@ from pytest_advisors.checks.parity._play import Play, Player
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._prepared_reply import Cutter
 from pytest_advisors.fakes._script import describe
+from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
     ModelError,
@@ -80,6 +81,8 @@ def assert_stream_parity(
         _compare(player, expected)
     _require_substance(expected, raises)
     _require_no_shared_fault(expected)
+    for weakness in expected.weaknesses:
+        warn_the_checks_caller(weakness)
     if expected.unused:
         warnings.warn(
             f"assert_stream_parity left scripted replies unused: {_listed(expected)}. "

@@ -46,6 +46,7 @@ class Play(NamedTuple):
     unused: list[Step]
     sees_the_model: bool
     """Whether a call to the model could not have gone unnoticed."""
+    weaknesses: list[str]
 
 
 class Player(NamedTuple):
@@ -72,6 +73,7 @@ class Player(NamedTuple):
             used=sum(each.used + sum(rule.matched for rule in each.rules) for each in scripts),
             unused=[step for each in scripts for step in each.steps[each.used :]],
             sees_the_model=bool(scripts) or isinstance(client, ChatClient | ChatApp),
+            weaknesses=[each for fake in seen.fakes for each in fake._weaknesses()],
         )
 
     @contextmanager
