@@ -6,7 +6,8 @@ from functools import partial
 
 import pytest
 from _pytest.pytester import SysModulesSnapshot
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from pytest_advisors import ModeCaller
 from pytest_advisors.checks._own_loop import OwnLoop
@@ -83,6 +84,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_finish():
+    # On its first run, an older Hypothesis looks for itself among the objects that are not frozen.
+    given(st.none())(lambda _: None)()
     gc.freeze()  # Else each full collection walks every SDK that the tests have imported.
 
 
