@@ -48,13 +48,10 @@ def _definition(function: Callable[..., Any]) -> ast.FunctionDef | ast.AsyncFunc
     return definition if isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) else None
 
 
-def returned_values(function: Callable[..., Any]) -> list[ast.expr] | None:
-    """What the function's `return` statements say, or None if there is no source to read."""
-    if not (definition := _definition(function)):
-        return None
-    if _always_raises(definition.body):
-        definition.body.append(ast.Return(ast.Constant("It does not come back.")))
-    return list(_returned_in(definition))
+def returned_values(function: Callable[..., Any]) -> list[ast.expr]:
+    """What the function's `return` statements say, if there is source to read."""
+    definition = _definition(function)
+    return list(_returned_in(definition)) if definition else []
 
 
 def _always_raises(body: list[ast.stmt]) -> bool:
@@ -93,8 +90,10 @@ def _drops_the_handlers_result(body: list[ast.stmt]) -> bool:
 
 
 def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
-    definition, never = _definition(function), returned_values(function) == []
-    if never or (definition and _drops_the_handlers_result(definition.body)):
+    if not (definition := _definition(function)):
+        return
+    never = not (any(_returned_in(definition)) or _always_raises(definition.body))
+    if never or _drops_the_handlers_result(definition.body):
         when = "" if never else " in a branch that calls handler"
         yield Finding(
             "missing-return",

@@ -78,7 +78,7 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
     if "wrap_" in hook:
         yield from missing_return(name, hook, function)
         return
-    updates = [each for each in returned_values(function) or () if isinstance(each, ast.Dict)]
+    updates = [each for each in returned_values(function) if isinstance(each, ast.Dict)]
     items = [item for each in updates for item in zip(each.keys, each.values, strict=True)]
     written = {str(key.value) for key, _ in items if isinstance(key, ast.Constant)}
     targets = [v for k, v in items if isinstance(k, ast.Constant) and k.value == "jump_to"]
