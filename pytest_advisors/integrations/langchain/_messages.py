@@ -51,7 +51,8 @@ def message_faults(messages: Iterable[BaseMessage]) -> Iterator[str]:
     for number, message in enumerate(messages, 1):
         if message.type == "remove":
             yield f"message {number} is a RemoveMessage, which is for a graph's state"
-        blocks = [each for each in message.content if isinstance(each, dict)]
+        content = message.content if isinstance(message.content, list) else []
+        blocks = [each for each in content if isinstance(each, dict)]
         if any(each.get("type") == "text" and "text" not in each for each in blocks):
             yield f"message {number} has a text block with no 'text'"
         for call in getattr(message, "tool_calls", ()):
