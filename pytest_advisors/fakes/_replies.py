@@ -143,7 +143,7 @@ def as_step(given: object) -> Step:
     if isinstance(given, Response):
         return Reply(given.message, usage=given.usage, finish_reason=given.finish_reason)
     if isinstance(given, type) and issubclass(given, BaseException):
-        return lambda prompt: given("Scripted failure.")
+        return given("Scripted failure.")
     if isinstance(given, Reply | BaseException) or callable(given):
         return given
     if isinstance(given, list) and any(isinstance(each, ToolCall | Reply) for each in given):

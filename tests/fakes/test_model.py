@@ -164,3 +164,8 @@ def test_misuse_is_named(misuse, message):
 def test_an_exception_class_is_raised_without_the_prompt_as_its_text():
     with pytest.raises(TimeoutError, match=r"^Scripted failure\.$"):
         ChatClient(FakeChatModel(TimeoutError)).call("Hi")
+
+
+def test_an_unused_exception_class_is_listed_by_its_name():
+    with pytest.raises(AssertionError, match="Unused:\n  TimeoutError"):
+        FakeChatModel(TimeoutError).verify()
