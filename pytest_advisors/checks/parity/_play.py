@@ -161,12 +161,13 @@ class _Fakes:
     def note(self, fake: FakeChatModel, prompt: Prompt | None) -> None:
         self.fakes[fake] = None
         self._earlier.setdefault(fake, len(fake._preambles))
-        if prompt and (name := asked_model.get()):
+        if not prompt:
+            return
+        if name := asked_model.get():
             prompt = prompt._with(options={**prompt.options, "model": name})
-        if prompt:
-            self.prompts.append(prompt)
-            if not any(span.kind == "model" for span in enclosing_spans()):
-                self.untraced.append(prompt)
+        self.prompts.append(prompt)
+        if not any(span.kind == "model" for span in enclosing_spans()):
+            self.untraced.append(prompt)
 
 
 def _callers(client: object, loop: OwnLoop) -> dict[str, Caller]:
