@@ -339,3 +339,15 @@ def test_modes_leaves_the_others_out(advisor_traces):
     assert {trace.mode for trace in advisor_traces} == {"call", "stream"}
     with pytest.raises(ValueError, match="this one runs as call, "):
         assert_conversations_isolated(client_of(), modes=["invoke"])
+
+
+def test_a_violation_that_is_swallowed_in_a_late_turn_fails_the_check():
+    judge = FakeChatModel(*["Fine."] * 24)
+
+    async def Judges(request, chain):
+        with suppress(AssertionError):
+            await chain.ask(judge, "All well?")
+        return await chain.next(request)
+
+    with pytest.raises(ScriptExhausted, match="call 25"):
+        assert_conversations_isolated(client_of(advisor(Judges)))

@@ -67,6 +67,8 @@ def assert_conversations_isolated(
                 raise error
             check.require_model_calls()
             check.play_further(turns)
+        for error in swallowed(evidence):
+            raise error
     if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
         warn_the_checks_caller(
             "No caller got a marked reply, so a leak of answers would not show. Let the model that "
