@@ -1,0 +1,56 @@
+"""Each runs in a process of its own, because a failure is a hang that no signal ends."""
+
+import sys
+
+import pytest
+
+TRACED = """
+import sys, threading
+sys.settrace(lambda *event: None)  # As coverage and debuggers do.
+threading.settrace(lambda *event: None)
+"""
+
+
+@pytest.fixture
+def traced(pytester):
+    def traced(source):
+        return pytester.run(sys.executable, pytester.makepyfile(TRACED + source), timeout=60)
+
+    return traced
+
+
+def test_a_waiting_thread_holds_up_no_other_and_raises_when_it_wakes(traced):
+    result = traced("""
+import time
+from pytest_advisors.checks._threads import raise_in
+
+gate = threading.Event()
+
+def wait():
+    try:
+        gate.wait()
+    except LookupError:
+        print("stopped")
+
+waiting = threading.Thread(target=wait)
+waiting.start()
+time.sleep(0.2)
+raise_in(waiting, LookupError)
+gate.set()
+waiting.join()
+""")
+    assert result.outlines == ["stopped"]
+
+
+def test_a_time_limit_ends_a_block_that_has_an_idle_thread(traced):
+    result = traced("""
+from pytest_advisors.plugin._time_limit import OutOfTime, TimeLimit
+
+try:
+    with TimeLimit(0.2).running():
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        threading.Event().wait()
+except OutOfTime as error:
+    print(error)
+""")
+    assert result.outlines == ["The test ran out of time."]
