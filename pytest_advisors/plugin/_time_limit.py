@@ -34,10 +34,12 @@ class TimeLimit:
             wait = self._seconds
             while not ended.wait(wait):
                 self.expired, wait = True, _AGAIN_AFTER
+                # Listed first, so that a thread which the test starts to clean up gets its time.
+                started = set(threading.enumerate()) - spared
                 due.set()
                 _interrupt_main_thread()
                 # One that the test started would otherwise loop on, and keep pytest from ending.
-                for thread in set(threading.enumerate()) - spared:
+                for thread in started:
                     raise_in(thread, OutOfTime)
 
         def on_interrupt(number: int, frame: FrameType | None) -> None:
