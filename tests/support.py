@@ -1,6 +1,8 @@
 """Small advisors and models that many tests share."""
 
 import socket
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,6 +27,12 @@ def lines(messages):
 
 def turn(number):
     return [Message.user(f"q{number}"), Message.assistant(f"a{number}")]
+
+
+def python(program):
+    """Runs it in a process of its own, which is killed if it hangs."""
+    command = [sys.executable, "-c", program]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
 def advisor(function, **attributes):

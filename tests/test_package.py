@@ -4,8 +4,6 @@ import ast
 import inspect
 import pkgutil
 import shutil
-import subprocess
-import sys
 from importlib import import_module
 
 import pytest
@@ -29,13 +27,9 @@ from pytest_advisors import (
     TranslationQueryTransformer,
     VectorStoreChatMemoryAdvisor,
 )
-from tests.support import ROOT
+from tests.support import ROOT, python
 
 FOREIGN = (BaseModel, Exception, dict)
-
-
-def python(program):
-    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
 
 def public_modules():

@@ -1,8 +1,6 @@
 """Each runs in a process of its own, because a failure is a hang that no signal ends."""
 
-import sys
-
-import pytest
+from tests.support import python
 
 TRACED = """
 import sys, threading
@@ -11,15 +9,11 @@ threading.settrace(lambda *event: None)
 """
 
 
-@pytest.fixture
-def traced(pytester):
-    def traced(source):
-        return pytester.run(sys.executable, pytester.makepyfile(TRACED + source), timeout=60)
-
-    return traced
+def traced(program):
+    return python(TRACED + program)
 
 
-def test_a_waiting_thread_holds_up_no_other_and_raises_when_it_wakes(traced):
+def test_a_waiting_thread_holds_up_no_other_and_raises_when_it_wakes():
     result = traced("""
 import time
 from pytest_advisors.checks._threads import raise_in
@@ -39,10 +33,10 @@ raise_in(waiting, LookupError)
 gate.set()
 waiting.join()
 """)
-    assert result.outlines == ["stopped"]
+    assert result.stdout == "stopped\n", result.stderr
 
 
-def test_a_time_limit_ends_a_block_that_has_an_idle_thread(traced):
+def test_a_time_limit_ends_a_block_that_has_an_idle_thread():
     result = traced("""
 from pytest_advisors.plugin._time_limit import OutOfTime, TimeLimit
 
@@ -53,4 +47,4 @@ try:
 except OutOfTime as error:
     print(error)
 """)
-    assert result.outlines == ["The test ran out of time."]
+    assert result.stdout == "The test ran out of time.\n", result.stderr

@@ -3,14 +3,12 @@
 import asyncio
 import contextvars
 import gc
-import subprocess
-import sys
 
 import pytest
 
 import pytest_advisors as pa
 from pytest_advisors.engine._run import transforming
-from tests.support import Pass, Shout, advisor
+from tests.support import Pass, Shout, advisor, python
 
 
 class Echo(pa.ChatModel):
@@ -162,10 +160,7 @@ task = loop.create_task(pa.ChatClient(model, [Blocking()]).acall("q"))
 loop.run_forever()
 loop.close()
 """
-    assert (
-        subprocess.run([sys.executable, "-c", program], timeout=60, capture_output=True).returncode
-        == 0
-    )
+    assert python(program).returncode == 0
 
 
 @pytest.mark.parametrize("is_async", [False, True])
