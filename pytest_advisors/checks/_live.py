@@ -5,7 +5,7 @@ from typing import Unpack
 from pytest_advisors.checks._mode_caller import require_client
 from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._model import ChatModel
-from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._span import Span, walk
 from pytest_advisors.tracing._trace import Trace
@@ -36,8 +36,7 @@ def assert_streams_live(
         for chunk in stream:
             if chunk.text or not chunk.reasoning:
                 heard_live.update(call for call in _model_calls(traces[0]) if call.ended is None)
-    for error in swallowed(evidence):
-        raise error
+    raise_if_swallowed(evidence)
     trace = stream.response.trace
     calls = _model_calls(trace)
     only_calls = isinstance(client, ChatClient) and type(client.model).stream is ChatModel.stream

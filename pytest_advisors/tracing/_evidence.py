@@ -35,6 +35,12 @@ def swallowed(evidence: list[BaseException]) -> list[BaseException]:
     return [error for error in evidence if not _was_expected(error)]
 
 
+def raise_if_swallowed(evidence: list[BaseException]) -> None:
+    __tracebackhide__ = True
+    for error in swallowed(evidence):
+        raise error
+
+
 def _was_expected(error: BaseException) -> bool:
     """Whether `pytest.raises` caught it, or a function that names that very warning."""
     if vars(error).get(_EXPECTED):

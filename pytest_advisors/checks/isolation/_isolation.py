@@ -15,7 +15,7 @@ from pytest_advisors.checks.isolation._interleaving import Conversations, Interl
 from pytest_advisors.checks.isolation._stand_in import StandIn
 from pytest_advisors.client import ChatClient
 from pytest_advisors.fakes._model import FakeChatModel, watching
-from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._foreign import foreign_advice
@@ -63,12 +63,10 @@ def assert_conversations_isolated(
         check = Interleaving(target, conversations, stand_in, loop, modes)
         with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
             check.play()
-            for error in swallowed(evidence):
-                raise error
+            raise_if_swallowed(evidence)
             check.require_model_calls()
             check.play_further(turns)
-        for error in swallowed(evidence):
-            raise error
+        raise_if_swallowed(evidence)
     if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
         warn_the_checks_caller(
             "No caller got a marked reply, so a leak of answers would not show. Let the model that "
