@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pytest_advisors.values._text_comparisons import refuse_in_a_test
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -22,6 +24,12 @@ class Finding:
     fix: str
     conversation: str = ""
     reproduction: str = ""
+
+    def __eq__(self, other: object) -> bool:
+        __tracebackhide__ = True
+        if isinstance(other, str):
+            refuse_in_a_test(self, other)
+        return vars(self) == vars(other) if type(other) is type(self) else NotImplemented
 
     def __repr__(self) -> str:
         return f"[{self.code}] {self.consequence} {self.fix}"

@@ -7,7 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 import pytest
 
 from pytest_advisors.plugin._recorder import KIT, RECORDER, Recorder
-from pytest_advisors.tracing._listeners import audit_readers, observing, progress_displays
+from pytest_advisors.tracing._listeners import (
+    audit_readers,
+    observing,
+    progress_displays,
+    registered,
+)
+from pytest_advisors.values._text_comparisons import test_files
 
 __all__ = [
     "pytest_addoption",
@@ -76,7 +82,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     recorder = item.stash[RECORDER] = Recorder(keep_all, reports and reports.new_coverage())
     audit_readers.append(recorder.record_audit)
     try:
-        with observing(recorder.record):
+        with observing(recorder.record), registered(test_files, str(item.path)):
             return (yield)
     finally:
         audit_readers.remove(recorder.record_audit)

@@ -53,6 +53,9 @@ class Chunk(Value):
     tool_started: ToolCall | None = if_set(None)
     tool_result: Message | None = if_set(None)
 
+    def __contains__(self, text: object) -> bool:
+        return isinstance(text, str) and (text in self.text or text in self.reasoning)
+
     def with_text(self, text: str) -> "Chunk":
         """A copy with this `text`."""
         return self.model_validate(self.__dict__ | {"text": text})

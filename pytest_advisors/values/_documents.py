@@ -24,6 +24,9 @@ class Document(Record, kw_only=False):
             content = json.dumps([self.text, sorted(self.metadata.items())], default=str)
             self.__dict__["id"] = hashlib.sha256(content.encode()).hexdigest()[:16]
 
+    def __contains__(self, text: object) -> bool:
+        return isinstance(text, str) and text in self.text
+
 
 def as_documents(given: Iterable[Document | str] | Document | str) -> list[Document]:
     many = [given] if isinstance(given, Document | str) else given

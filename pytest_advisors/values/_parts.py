@@ -50,6 +50,9 @@ class ToolCall(Record, kw_only=False):
     arguments: Copied = EMPTY
     unparsed: str | None = None
 
+    def __contains__(self, text: object) -> bool:
+        return isinstance(text, str) and text in arguments_text(self)
+
 
 def read_tool_call(call_id: str, name: str, arguments: str) -> ToolCall:
     try:

@@ -6,6 +6,8 @@ from typing import Annotated, Any, NoReturn, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from pytest_advisors.values._text_comparisons import refuse_in_a_test
+
 T = TypeVar("T")
 _new = object.__new__
 _set_fields, _set_given, _set_extra, _set_private = (
@@ -84,6 +86,9 @@ class Value(BaseModel):
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Value) or type(other) is not type(self):
+            __tracebackhide__ = True
+            if isinstance(other, str):
+                refuse_in_a_test(self, other)
             return NotImplemented
         return self._compared() == other._compared()
 

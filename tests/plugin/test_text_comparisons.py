@@ -1,0 +1,60 @@
+"""No value equals a string, so a test that says it does not could never fail."""
+
+import unittest
+
+import pytest
+
+from pytest_advisors import (
+    ChatClient,
+    Chunk,
+    Document,
+    FakeChatModel,
+    Finding,
+    Message,
+    Prompt,
+    Tool,
+    ToolCall,
+)
+
+PROMPT = Prompt(messages=[Message.user("My secret is x")])
+HOLDERS = [
+    (PROMPT, "any\\('secret' in each for"),
+    (PROMPT.messages[0], "any\\('secret' in each for"),
+    (Message.user("secret"), "Use its .text"),
+    (Chunk(reasoning="a secret"), "Search inside"),
+    (Document("A secret plan"), "Search inside"),
+    (Document("A plan", id="secret"), "Use its .id"),
+    (Tool(name="secret"), "Use its .name"),
+    (ToolCall("1", "secret"), "Use its .name"),
+    (ToolCall("1", "mail", {"body": "the secret"}), "Search inside"),
+    (Finding("secret", (), "", ""), "Use its .code"),
+]
+
+
+@pytest.mark.parametrize(("value", "fix"), HOLDERS)
+def test_a_list_cannot_be_said_to_lack_what_an_item_holds(value, fix):
+    assert "other" not in [value]
+    with pytest.raises(TypeError, match=f"This {type(value).__name__} holds 'secret'.*{fix}"):
+        assert "secret" not in [value]
+
+
+@pytest.mark.parametrize("text", ["Sorry", ""])
+def test_a_response_cannot_be_said_to_differ_from_its_text(text):
+    assert ChatClient(FakeChatModel("Fine")).call("Hi") != text
+    with pytest.raises(TypeError, match=r"Use its \.text"):
+        assert ChatClient(FakeChatModel(text)).call("Hi") != text
+
+
+def test_so_with_unittest():
+    with pytest.raises(TypeError, match="holds 'secret'"):
+        unittest.TestCase().assertNotIn("secret", [PROMPT])  # noqa: PT009
+
+
+def test_an_application_may_compare_what_it_likes():
+    is_the_end = eval("lambda item: item == '[DONE]'", {"__file__": "app.py"})
+    assert is_the_end(Chunk(text="[DONE]")) is False
+
+
+def test_findings_still_compare_and_hash():
+    one, same, other = (Finding(code, (), "", "") for code in "aab")
+    assert len({one, same, other}) == 2
