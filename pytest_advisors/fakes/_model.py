@@ -28,7 +28,12 @@ from pytest_advisors.values._conversation import (
     prompt_tokens,
 )
 from pytest_advisors.values._encodable import encodable
-from pytest_advisors.values._errors import InvalidPrompt, ScriptExhausted, require_at_least
+from pytest_advisors.values._errors import (
+    InvalidPrompt,
+    ScriptExhausted,
+    did_you_mean,
+    require_at_least,
+)
 from pytest_advisors.values._messages import Message, Usage
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._tool import Tool
@@ -43,6 +48,7 @@ _watchers: "list[Callable[[FakeChatModel, Prompt | None], None]]" = []
 _pauses: list[Callable[[Prompt], Awaitable[None]]] = []
 
 _LISTED = 10
+_SETTINGS = ("default", "context_window")
 _RESPONSE = Response(message=Message.assistant())
 _USAGE = Usage()
 _NOTHING = nullcontext()
@@ -309,10 +315,30 @@ class FakeChatModel(ChatModel):
         ]
 
     def _weaknesses(self) -> list[str]:
-        return [
+        unoffered = [
             f"{self._label} asked for the tool {name!r}, but {why}. A real model would hardly "
             "ask for it. Offer the tool in that request."
             for name, why in self._unoffered_tools.items()
+        ]
+        misspelled = [
+            f"The test set {self._label}.{name}, which nothing reads.{nearest}"
+            for name in vars(self)
+            if not hasattr(type(self), name) and not name.startswith("_")
+            if (nearest := did_you_mean(name, _SETTINGS, likeness=0.75))
+        ]
+        return unoffered + misspelled + self._unmatched()
+
+    def _share_rules(self) -> None:
+        for rule in self._script.rules:
+            rule.is_shared = True
+
+    def _unmatched(self) -> list[str]:
+        last = self.prompts[-1] if self.prompts else Prompt()
+        return [
+            f"A rule of {self._label} answered no call, so the test never met its reply: "
+            f"{rule.explain_miss(last)}."
+            for rule in self._script.rules
+            if not (rule.matched or rule.is_shared or rule.forbids())
         ]
 
     def _checkpoint(self) -> Callable[[], None]:

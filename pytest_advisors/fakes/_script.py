@@ -18,7 +18,13 @@ Condition: TypeAlias = str | re.Pattern[str] | Callable[[Prompt], object]
 class Rule:
     condition: Condition
     steps: tuple[Step, ...]
+    is_shared: bool = False
+    """It is a file's or a fixture's, so it may be there for other tests."""
     matched: int = 0
+
+    def forbids(self) -> bool:
+        """Whether it is there to fail the test, and so is not meant to match."""
+        return isinstance(self.steps[0], AssertionError)
 
     def matches(self, prompt: Prompt) -> bool:
         if isinstance(self.condition, str):

@@ -159,5 +159,5 @@ def prompt_snapshot(request: pytest.FixtureRequest) -> PromptSnapshot:
         )
     ours = PromptSnapshot.beside(snapshot)
     # Fetched here, since a fixture that names the kit is taken to be fit for @given.
-    request.getfixturevalue("_advisors_kit").add(BodyCheck(ours._mismatches.copy))
+    request.getfixturevalue("_advisors_kit").add(BodyCheck(ours._mismatches, ours._weaknesses))
     return ours

@@ -97,6 +97,12 @@ class Kit(ExitStack):
             found += self._evidence.beyond(found, failure)
         return list(dict.fromkeys(map(encodable, found)))
 
+    def share_rules(self) -> None:
+        """The rules made so far need not match."""
+        for fake in self._fakes:
+            if hasattr(fake, "_share_rules"):
+                fake._share_rules()
+
     def warn_of_weaknesses(self, item: pytest.Item) -> None:
         for fake in self._fakes if self._verifies else ():
             for weakness in fake._weaknesses() if hasattr(fake, "_weaknesses") else ():
@@ -127,8 +133,10 @@ class Kit(ExitStack):
 class BodyCheck:
     """A fixture's own verification. It is of no help once the test has failed."""
 
-    def __init__(self, problems: Callable[[], list[str]]) -> None:
-        self._find = problems
+    def __init__(
+        self, problems: Callable[[], list[str]], weaknesses: Callable[[], list[str]] = list
+    ) -> None:
+        self._find, self._weaknesses = problems, weaknesses
 
     def _problems(self, failure: BaseException | None) -> list[str]:
         return [] if failure else self._find()

@@ -38,8 +38,8 @@ class PromptSnapshot(SnapshotAssertion):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._mismatches: list[str] = []
-        """An account of each `==` that was false, for a test that passes all the same."""
+        self._comparisons: list[str] = []
+        """For each, "" or else an account of an `==` that was false."""
 
     @classmethod
     def beside(cls, snapshot: SnapshotAssertion) -> Self:
@@ -67,7 +67,7 @@ class PromptSnapshot(SnapshotAssertion):
         masks = self._checked(mask, options)
         copy = cast(Self, super().with_defaults(**options))
         copy._default_masks = self._default_masks + masks
-        copy._mismatches = self._mismatches
+        copy._comparisons = self._comparisons
         return copy
 
     def _checked(self, mask: Mask | Iterable[Mask], options: dict[str, Any]) -> tuple[Mask, ...]:
@@ -89,7 +89,7 @@ class PromptSnapshot(SnapshotAssertion):
                 "A comparison with prompt_snapshot failed, and the test went on. "
                 "It lacks `assert`, or something caught the error."
             )
-            self._mismatches.append("\n".join([heading, *self.get_assert_diff()[:3]]))
+            self._comparisons[-1] = "\n".join([heading, *self.get_assert_diff()[:3]])
         return matches
 
     def __bool__(self) -> bool:
@@ -101,7 +101,18 @@ class PromptSnapshot(SnapshotAssertion):
     def __ne__(self, other: object) -> bool:
         return not self._matches(other)
 
+    def _mismatches(self) -> list[str]:
+        return [each for each in self._comparisons if each]
+
+    def _weaknesses(self) -> list[str]:
+        unused = (
+            "The test asks for prompt_snapshot, but compares nothing with it. Write "
+            "`assert fake_model.prompts == prompt_snapshot`, with `==` and not a comma."
+        )
+        return [] if self._comparisons else [unused]
+
     def _matches(self, other: object) -> bool:
+        self._comparisons.append("")
         masks, self._next_masks = self._default_masks + self._next_masks, ()
         if isinstance(extension := self.extension, PromptSnapshotExtension):
             _require_prompts(other)

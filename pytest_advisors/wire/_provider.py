@@ -190,6 +190,10 @@ class FakeProvider:
             for weakness in (*fake._leftovers(), *fake._weaknesses())
         ]
 
+    def _share_rules(self) -> None:
+        for fake in self._ever_routed:
+            fake._share_rules()
+
     def _checkpoint(self) -> Callable[[], None]:
         requests, violations = list(self.requests), list(self._violations)
         routes, remembered = dict(self._routes), dict(self._remembered)

@@ -96,3 +96,53 @@ def test_rerouted(fake_llm_server):
     result = run(WEAK + source, "-k", "rerouted")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*FakeChatModel has no reply for call 1*"])
+
+
+UNUSED = """
+import pytest
+from hypothesis import given, strategies
+from pytest_advisors import *
+
+@pytest.fixture
+def client(fake_model):
+    fake_model.default = "ok"
+    fake_model.when("shared").reply("With other tests")
+    return ChatClient(fake_model)
+
+def test_rule(client, fake_model):
+    fake_model.when("refund").reply("The key is hunter2")
+    assert "hunter2" not in client.call("Refund?").text
+
+def test_attribute(client, fake_model):
+    fake_model.context_windw = 1
+    client.call("A long question")
+
+def test_comma(client, fake_model, prompt_snapshot):
+    client.call("Hi")
+    assert fake_model.prompts, prompt_snapshot
+
+def test_sound(client, fake_model, prompt_snapshot, tmp_path):
+    (tmp_path / "rules.yaml").write_text("rules: [{when: filed, reply: x}]")
+    fake_model.load(tmp_path / "rules.yaml").when("Hi").reply("Hello")
+    fake_model.when("password").reply(AssertionError("It got through."))
+    fake_model.model_name = "gpt"
+    client.call("Hi")
+    assert fake_model.prompts == prompt_snapshot.with_defaults(mask="uuid")
+
+@given(text=strategies.sampled_from(["Hi", "Bye"]))
+def test_a_rule_for_some_examples(client, fake_model, text):
+    fake_model.when("Hi").reply("Hello").when("Bye").reply("Goodbye")
+    client.call(text)
+"""
+
+
+def test_what_the_test_set_up_and_never_used_is_weak(run):
+    result = run(UNUSED, "--snapshot-update", *STRICT)
+    result.assert_outcomes(passed=2, failed=3)
+    result.stdout.fnmatch_lines(
+        [
+            "*rule of fake_model answered no call*when('refund'): only the letter case differs.",
+            "*set fake_model.context_windw, which nothing reads. Did you mean 'context_window'?",
+            "*asks for prompt_snapshot, but compares nothing with it*",
+        ]
+    )

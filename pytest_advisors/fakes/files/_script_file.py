@@ -203,7 +203,8 @@ class _Rule(Entry):
 
     def made(self) -> Rule:
         condition = self.when or "" if self.matches is None else re.compile(self.matches)
-        return Rule(condition, tuple(each.made() for each in (self.reply, *self.replies) if each))
+        steps = tuple(each.made() for each in (self.reply, *self.replies) if each)
+        return Rule(condition, steps, is_shared=True)
 
 
 class _Script(Versioned):
