@@ -18,6 +18,7 @@ from pytest_advisors.fakes._script import Condition, Rule, Script, describe
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import report, swallowed
 from pytest_advisors.tracing._listeners import registered
+from pytest_advisors.tracing._logs import log
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values import _clock
 from pytest_advisors.values._chunks import Chunk
@@ -207,7 +208,7 @@ class FakeChatModel(ChatModel):
         with self._lock:
             if fault:
                 self._reject(prompt, fault)
-            self.prompts.append(prompt)
+            log(self.prompts, prompt)
             # A rule's condition may be a function.
             with reporting_mistakes(self._mistakes) if self._script.rules else _NOTHING:
                 step = self._script.take(prompt)
@@ -267,7 +268,7 @@ class FakeChatModel(ChatModel):
             return f"call_{self._tool_calls_made}"
 
     def _reject(self, prompt: Prompt, fault: str) -> NoReturn:
-        self.prompts.append(prompt)
+        log(self.prompts, prompt)
         self._violate(
             InvalidPrompt(
                 f"{self._label} rejects call {len(self.prompts)}{_sender()}, as a provider would: "

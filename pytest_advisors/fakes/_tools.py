@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from pytest_advisors.fakes._own_code import reporting_mistakes
+from pytest_advisors.tracing._logs import log
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values._errors import ToolError
 from pytest_advisors.values._parts import ToolCall
@@ -85,10 +86,11 @@ class FakeTools(ChangingTools):
         def fake(**arguments: Any) -> object:
             given = {k: v for k, v in arguments.items() if not isinstance(v, ToolContext)}
             running = next((span.input for span in enclosing_spans() if span.kind == "tool"), None)
-            self.calls.append(
+            log(
+                self.calls,
                 running
                 if running and running.name == real.name
-                else ToolCall(id="", name=real.name, arguments=given)
+                else ToolCall(id="", name=real.name, arguments=given),
             )
             if raises is not None:
                 raise raises

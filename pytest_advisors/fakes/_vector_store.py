@@ -14,6 +14,7 @@ from pytest_advisors.retrieval._vector_store import (
     checked_deletion,
     checked_search,
 )
+from pytest_advisors.tracing._logs import log
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._documents import Document, as_documents
 
@@ -79,7 +80,7 @@ class FakeVectorStore(VectorStore):
         self, query: str, top_k: int = 4, threshold: float = 0.0, filter: Filter | str | None = None
     ) -> list[Document]:
         search = checked_search(query, top_k, threshold, filter)
-        self.searches.append(search)
+        log(self.searches, search)
         with step("search", type(self).__name__, search) as span:
             pinned = self._pinned.get(query)
             span.output = hits = self._ranked(search, top_k) if pinned is None else list(pinned)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_advisors.tracing._logs import log
+
 if TYPE_CHECKING:
     from pytest_advisors.checks.audit._report import Audit
     from pytest_advisors.plugin._kit import Kit
@@ -30,8 +32,10 @@ class Recorder:
             self.coverage.cells = {}
 
     def record(self, trace: "Trace") -> None:
+        if self.keep_all:
+            return log(self.traces, trace)
         self.traces.append(trace)
-        if not self.keep_all and len(self.traces) > SHOWN:
+        if len(self.traces) > SHOWN:
             del self.traces[0]
             self._dropped += 1
 

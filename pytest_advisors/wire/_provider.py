@@ -20,6 +20,7 @@ from pytest_advisors.providers._http import (
     json_answer,
 )
 from pytest_advisors.providers._protocol import Conversation, Remembered
+from pytest_advisors.tracing._logs import log
 from pytest_advisors.values._conversation import prompt_tokens
 from pytest_advisors.values._errors import OVERFLOW, InvalidPrompt, ModelError
 from pytest_advisors.values._output import problems
@@ -74,7 +75,7 @@ class FakeProvider:
         self._model.verify()
 
     async def _answer(self, request: RawRequest, timeout: float | None) -> Answer:
-        self.requests.append(request)
+        log(self.requests, request)
         endpoint = find_endpoint(request.method, request.path)
         if not endpoint:
             routes = (route for codec in CODECS for route in codec.routes)

@@ -267,3 +267,23 @@ def test_a_crash_that_keeps_every_request_from_the_model_is_no_pass():
 
 def test_a_state_with_a_false_flag_is_no_verdict():
     assert explore_orders(chain_of("AB"), lambda advisors: {"ran": runs(advisors), "held": False})
+
+
+def test_each_order_finds_only_its_own_entries_in_the_fixtures(
+    fake_model, fake_tools, fake_vector_store, advisor_traces
+):
+    fake_model.default = "ok"
+    ping = fake_tools.add("ping")
+    logs = fake_model.prompts, fake_tools.calls, fake_vector_store.searches, advisor_traces
+
+    def scenario(advisors):
+        first = advisors[0].name
+        ChatClient(fake_model, advisors).call(first)
+        ping()
+        fake_vector_store.search(first)
+        assert [len(each) for each in logs] == [1] * 4
+        assert fake_model.prompts[0].user_text == "A"
+
+    assert explore_orders(chain_of("AB"), scenario).failing == [("B", "A")]
+    assert [len(each) for each in logs] == [2] * 4
+    assert [prompt.user_text for prompt in fake_model.prompts] == ["A", "B"]

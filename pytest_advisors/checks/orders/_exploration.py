@@ -28,6 +28,7 @@ from pytest_advisors.fakes._model import watching
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed, was_caught_by_name
 from pytest_advisors.tracing._listeners import Progress, observing
+from pytest_advisors.tracing._logs import Rounds
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._errors import AdvisorsError
 from pytest_advisors.values._transcript import brief, clip
@@ -117,7 +118,7 @@ def explore_orders(
     exhaustive = size <= _ALL_UP_TO or not any(islice(space.before.orders(), _FEW_ORDERS, None))
     with OwnLoop() as loop:
         trials = _Trials(space, scenario, loop)
-        with trials.progress:
+        with trials.progress, trials.rounds:
             if exhaustive:
                 trials.run_all(space.before.orders())
             else:
@@ -132,7 +133,7 @@ class _Trials:
         self.passed: dict[Order, bool] = {}
         self.nearest: tuple[int, Order, BaseException] | None = None
         self._space, self._scenario, self._loop = space, scenario, loop
-        self.progress = Progress()
+        self.progress, self.rounds = Progress(), Rounds()
         self._failed = 0
         self._anything_ran = self._any_run_worked = False
         self._crash: BaseException | None = None
@@ -147,7 +148,8 @@ class _Trials:
     def passes(self, order: Order) -> bool:
         as_run = self._space.as_run(order)
         if as_run not in self.passed:
-            error = self._error_of(self._space.fresh(order))
+            with self.rounds.round():
+                error = self._error_of(self._space.fresh(order))
             self.passed[as_run] = error is None
             if error is not None and (not self.nearest or inversions(as_run) < self.nearest[0]):
                 self.nearest = inversions(as_run), as_run, error

@@ -16,6 +16,7 @@ from pytest_advisors.providers._codecs import codec_for
 from pytest_advisors.providers._http import Answer, Json
 from pytest_advisors.providers._protocol import Conversation
 from pytest_advisors.tracing._drawing import count
+from pytest_advisors.tracing._logs import log
 from pytest_advisors.values._chunks import Chunk, Joiner
 from pytest_advisors.values._conversation import prompt_tokens
 from pytest_advisors.values._errors import ModelError
@@ -83,7 +84,7 @@ class Replay(Dispatcher):
         if model is not self._model:
             return await super()._reply(model, asked, prompt)
         # The real provider has judged the request, so the fake's own rules do not apply.
-        model.prompts.append(prompt)
+        log(model.prompts, prompt)
         shown = prompt_text(asked, prompt, self._keys)
         if reply := self._recording.take(shown, again=self._repeats):
             self._replayed, asked.signs = True, False
