@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Generic, NoReturn, Self, TypeVar
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._stepping import finish, resolved
 from pytest_advisors.fakes._forced_calls import as_forced_call, why_not_callable
-from pytest_advisors.fakes._own_code import caught_text, reporting_mistakes
+from pytest_advisors.fakes._own_code import caught_text, raise_scripted, reporting_mistakes
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
@@ -237,7 +237,7 @@ class FakeChatModel(ChatModel):
     async def _run(self, step: Step, prompt: Prompt) -> Reply:
         while not isinstance(step, Reply):
             if isinstance(step, BaseException):
-                raise step
+                raise_scripted(step, self._mistakes)
             with reporting_mistakes(self._mistakes):
                 step = as_step(await resolved(step(prompt)))
         return step

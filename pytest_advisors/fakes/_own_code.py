@@ -2,10 +2,11 @@
 
 import dis
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import dropwhile
 from pathlib import Path
 from types import TracebackType
+from typing import NoReturn
 
 from pytest_advisors.tracing._evidence import report
 from pytest_advisors.values._errors import ModelError, ToolError
@@ -28,6 +29,15 @@ def reporting_mistakes(kept: list[BaseException] | None = None) -> Iterator[None
             if kept is not None:
                 kept.append(error)
         raise
+
+
+def raise_scripted(
+    error: BaseException | type[BaseException], kept: list[BaseException] | None = None
+) -> NoReturn:
+    """An AssertionError in a script says that the call must not happen, so it is reported."""
+    kind = error if isinstance(error, type) else type(error)
+    with reporting_mistakes(kept) if issubclass(kind, AssertionError) else nullcontext():
+        raise error
 
 
 def caught_text(error: BaseException) -> str:

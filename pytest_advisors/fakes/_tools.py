@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from pytest_advisors.fakes._own_code import reporting_mistakes
+from pytest_advisors.fakes._own_code import raise_scripted, reporting_mistakes
 from pytest_advisors.tracing._logs import log
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values._errors import ToolError
@@ -93,7 +93,7 @@ class FakeTools(ChangingTools):
                 else ToolCall(id="", name=real.name, arguments=given),
             )
             if raises is not None:
-                raise raises
+                raise_scripted(raises)
             if not callable(returns):
                 return returns
             with reporting_mistakes():

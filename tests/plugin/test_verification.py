@@ -192,3 +192,24 @@ def test_later():
     assert not any(each() for each in kept)
 """
     run(HEAD + source, apart=True).assert_outcomes(passed=2, failed=1)
+
+
+def test_a_scripted_assertion_error_cannot_be_swallowed(run):
+    source = """
+def test_reply(fake_model):
+    swallow(fake_model.when("Hi").reply(AssertionError("The guard let it through.")))
+
+def test_tool(fake_model, fake_tools):
+    fake_tools.add("refund", raises=AssertionError)
+    ChatClient(fake_model.script(tool_call("refund"), "ok"), tools=fake_tools).call("Hi")
+
+def test_expected(fake_model):
+    with pytest.raises(AssertionError):
+        ChatClient(fake_model.script(AssertionError)).call("Hi")
+
+def test_another_error(fake_model):
+    swallow(fake_model.script(KeyError))
+"""
+    result = run(HEAD + "from pytest_advisors import tool_call" + source)
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines(["AssertionError was raised, and something caught it: The guard*"])
