@@ -10,7 +10,6 @@ from pytest_advisors.values._parts import (
     Part,
     Reasoning,
     ToolCall,
-    arguments_text,
     is_usual,
     merged,
     reasoning_of,
@@ -123,8 +122,8 @@ class Message(Value):
         return self.model_copy(update={"text": text})
 
     def __contains__(self, text: object) -> bool:
-        """Whether its text, reasoning or tool calls hold `text`. pydantic's `in` is never true."""
-        said = self.text, self.reasoning, *map(arguments_text, self.tool_calls)
+        """Whether any of its parts holds `text`. pydantic's `in` is never true."""
+        said = self.text, self.reasoning, *self.tool_calls, *self.media
         return isinstance(text, str) and any(text in each for each in said)
 
 

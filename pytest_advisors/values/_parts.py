@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, Self, TypeAlias
 
@@ -28,6 +28,12 @@ class Media(Value):
             raise ValueError("give Media either data= or url=")
         return self
 
+    def __contains__(self, text: object) -> bool:
+        """Only a file of text is searched, since any short word may turn up in a picture."""
+        is_text = self.mime_type.startswith("text/") or self.mime_type.endswith(("json", "xml"))
+        content = (self.data or b"").decode(errors="replace") if is_text else ""
+        return isinstance(text, str) and text in content
+
 
 def media_as_json(media: Media) -> dict[str, Any]:
     data = {} if media.data is None else {"data": base64.b64encode(media.data).decode()}
@@ -51,7 +57,17 @@ class ToolCall(Record, kw_only=False):
     unparsed: str | None = None
 
     def __contains__(self, text: object) -> bool:
-        return isinstance(text, str) and text in arguments_text(self)
+        said = arguments_text(self), *_strings_in(self.arguments)
+        return isinstance(text, str) and any(text in each for each in said)
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    """As they are, since JSON escapes quotes and line breaks."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(each)
 
 
 def read_tool_call(call_id: str, name: str, arguments: str) -> ToolCall:

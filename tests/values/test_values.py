@@ -103,3 +103,13 @@ def test_in_looks_at_what_was_said(message):
     for value in (message, prompt, Request(prompt=prompt), Response(message=message)):
         assert "secret" in value
         assert "role" not in value
+
+
+def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
+    address = '1 "Main" St\nOslo'
+    call = ToolCall("1", "ship", {"to": [{"address": address}]})
+    assert address in call
+    assert address in Message.assistant(tool_calls=[call])
+    for mime_type, is_found in (("text/plain", True), ("image/png", False)):
+        file = Media(mime_type=mime_type, data=address.encode())
+        assert (address in Message.user("Read it", media=[file])) is is_found
