@@ -355,11 +355,11 @@ def forgetful(request, handler):
 
 
 @wrap_model_call
-def forgetful_on_a_retry(request, handler):
+def forgetful_on_a_retry(request, call_next):
     try:
-        return handler(request)
+        return call_next(request)
     except ConnectionError:
-        handler(request)
+        call_next(request)
 
 
 @wrap_model_call

@@ -72,29 +72,31 @@ def _returned_in(node: ast.AST) -> Iterator[ast.expr]:
             yield from _returned_in(child)
 
 
-def _drops_the_handlers_result(body: list[ast.stmt]) -> bool:
-    """Whether some branch ends in a bare call of `handler`."""
+def _last_calls(body: list[ast.stmt]) -> Iterator[str]:
+    """The name of each function that a branch ends in a bare call of."""
     match body[-1:]:
         case [ast.If(body=one, orelse=other)]:
-            return _drops_the_handlers_result(one) or _drops_the_handlers_result(other)
+            yield from (*_last_calls(one), *_last_calls(other))
         case [ast.Try(finalbody=[*_, ast.Return() | ast.Raise()])]:
-            return False
+            return
         case [ast.Try(body=inner, orelse=after, handlers=handlers)]:
-            branches = [after or inner, *(each.body for each in handlers)]
-            return any(map(_drops_the_handlers_result, branches))
+            for branch in (after or inner, *(each.body for each in handlers)):
+                yield from _last_calls(branch)
         case [ast.With(body=inner) | ast.AsyncWith(body=inner)]:
-            return _drops_the_handlers_result(inner)
-        case [ast.Expr(ast.Call(ast.Name("handler")) | ast.Await(ast.Call(ast.Name("handler"))))]:
-            return True
-    return False
+            yield from _last_calls(inner)
+        case [ast.Expr(ast.Call(ast.Name(name)) | ast.Await(ast.Call(ast.Name(name))))]:
+            yield name
 
 
 def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
     if not (definition := _definition(function)):
         return
     never = not (any(_returned_in(definition)) or _always_raises(definition.body))
-    if never or _drops_the_handlers_result(definition.body):
-        when = "" if never else " in a branch that calls handler"
+    # The handler is the only argument that can be called, whatever the hook names it.
+    arguments = {each.arg for each in ast.walk(definition.args) if isinstance(each, ast.arg)}
+    handler = next((each for each in _last_calls(definition.body) if each in arguments), None)
+    if never or handler:
+        when = "" if never else f" in a branch that calls {handler}"
         yield Finding(
             "missing-return",
             (name,),
