@@ -329,7 +329,7 @@ class FakeChatModel(ChatModel):
         ]
         return unoffered + misspelled + self._unmatched()
 
-    def _share_rules(self) -> None:
+    def _mark_as_shared(self) -> None:
         for rule in self._script.rules:
             rule.is_shared = True
 

@@ -17,6 +17,7 @@ from pytest_advisors.retrieval._vector_store import (
 from pytest_advisors.tracing._logs import log
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._documents import Document, as_documents
+from pytest_advisors.values._errors import did_you_mean
 
 __tracebackhide__ = True
 
@@ -34,6 +35,7 @@ class FakeVectorStore(VectorStore):
         """Each search's `query`, `top_k`, `threshold` and `filter`."""
         self._entries: dict[str, tuple[Document, frozenset[str]]] = {}
         self._pinned: dict[str, list[Document]] = {}
+        self._shared_pins: set[str] = set()
         self._lock = threading.Lock()
         self.add(texts_or_documents)
 
@@ -97,6 +99,18 @@ class FakeVectorStore(VectorStore):
             best = heapq.nlargest(top_k, scored, key=lambda hit: hit[0])
         return [
             document._with(score=score) for score, document in best if score >= search.threshold
+        ]
+
+    def _mark_as_shared(self) -> None:
+        self._shared_pins = set(self._pinned)
+
+    def _weaknesses(self) -> list[str]:
+        asked = [search.query for search in self.searches]
+        return [
+            f"fake_vector_store.pin({query!r}) answered no search, so the test never met its "
+            f"documents. It takes exactly that query.{did_you_mean(query, asked)}"
+            for query in self._pinned
+            if query not in self._shared_pins and query not in asked
         ]
 
     def _checkpoint(self) -> Callable[[], None]:

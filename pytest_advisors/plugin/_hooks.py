@@ -130,12 +130,12 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
         examples = fresh_examples(item)
     if KIT in item.stash:
-        item.stash[KIT].share_rules()
+        item.stash[KIT].mark_as_shared()
     with examples or nullcontext():
         yield
     if KIT in item.stash:
         if examples:  # A rule may be meant for other examples than the last.
-            item.stash[KIT].share_rules()
+            item.stash[KIT].mark_as_shared()
         if not examples and (problems := item.stash[KIT].problems()):
             pytest.fail("\n\n".join(problems), pytrace=False)
         item.stash[KIT].warn_of_weaknesses(item)

@@ -97,11 +97,11 @@ class Kit(ExitStack):
             found += self._evidence.beyond(found, failure)
         return list(dict.fromkeys(map(encodable, found)))
 
-    def share_rules(self) -> None:
-        """The rules made so far need not match."""
+    def mark_as_shared(self) -> None:
+        """The rules and pins made so far need not match."""
         for fake in self._fakes:
-            if hasattr(fake, "_share_rules"):
-                fake._share_rules()
+            if hasattr(fake, "_mark_as_shared"):
+                fake._mark_as_shared()
 
     def warn_of_weaknesses(self, item: pytest.Item) -> None:
         for fake in self._fakes if self._verifies else ():

@@ -191,9 +191,9 @@ class FakeProvider:
             for weakness in (*fake._leftovers(), *fake._weaknesses())
         ]
 
-    def _share_rules(self) -> None:
+    def _mark_as_shared(self) -> None:
         for fake in self._ever_routed:
-            fake._share_rules()
+            fake._mark_as_shared()
 
     def _checkpoint(self) -> Callable[[], None]:
         requests, violations = list(self.requests), list(self._violations)

@@ -71,6 +71,10 @@ class RecordedLlmApi(Replay, FakeLlmApi):
             )
         return problems
 
+    def _weaknesses(self) -> list[str]:
+        idle = "No request reached recorded_llm_api. Look for an error that the application caught."
+        return [*super()._weaknesses(), *([] if self.requests or self._has_examples else [idle])]
+
     def _checkpoint(self) -> Callable[[], None]:
         restore_provider, taken = super()._checkpoint(), set(self._recording.taken)
         self._has_examples = True  # Each of them needs only a part of the recording.
