@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
+# The logs that have grown in a round, by their ids, each with its length before.
+_Grown = dict[int, tuple[list[Any], int]]
 
-# For each round that is going on, the logs that have grown in it and their lengths before.
-_rounds: list[dict[int, tuple[list[Any], int]]] = []
+_rounds: list[_Grown] = []
 
 
 def log(entries: list[T], entry: T) -> None:
@@ -31,7 +32,8 @@ class Rounds:
 
     @contextmanager
     def round(self) -> Iterator[None]:
-        _rounds.append(grown := {})
+        grown: _Grown = {}
+        _rounds.append(grown)
         try:
             yield
         finally:

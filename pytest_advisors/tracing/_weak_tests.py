@@ -19,6 +19,7 @@ def warn_of_weak_test(message: str, file: str, line: int) -> None:
 
 
 def warn_the_checks_caller(message: str) -> None:
-    """Call it from the check's public function."""
-    caller = sys._getframe(2)
+    caller = sys._getframe(1)
+    while caller.f_back and caller.f_globals.get("__name__", "").startswith("pytest_advisors."):
+        caller = caller.f_back
     warn_of_weak_test(message, caller.f_code.co_filename, caller.f_lineno)

@@ -1,6 +1,6 @@
 """Messages, and the tokens that they cost."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field
@@ -123,7 +123,7 @@ class Message(Value):
 
     def __contains__(self, text: object) -> bool:
         """Whether any of its parts holds `text`. pydantic's `in` is never true."""
-        said = self.text, self.reasoning, *self.tool_calls, *self.media
+        said: list[Container[str]] = [self.text, self.reasoning, *self.tool_calls, *self.media]
         return isinstance(text, str) and any(text in each for each in said)
 
 

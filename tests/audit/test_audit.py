@@ -406,3 +406,46 @@ def test_findings_are_on_the_html_page_and_the_audit_s_runs_fail_no_verification
     assert "<h2>Audit</h2>" in page
     assert "[instructions-stay]" in page
     assert "&lt;b&gt;kind" in page
+
+
+def test_every_tenant_is_played():
+    class Company(pa.Advisor):
+        def before(self, request):
+            return request.with_context(tenant=request.context["tenant"].partition("-")[0])
+
+    def build(model):
+        return ChatClient(model, [Company(), remembering(scope=["tenant"])])
+
+    def tenants(*names):
+        return [{"context": {"tenant": name}} for name in names]
+
+    assert_sound(build, arguments=tenants("a", "b", "c", "d"), depth=0)
+    found = audit(build, arguments=tenants("a", "b-eu", "b-us", "d"), first_only=True)
+    assert [finding.code for finding in found.findings] == ["isolation"]
+    with pytest.raises(ValueError, match="up to 26 tenants; got 27"):
+        audit(build, arguments=tenants(*range(27)))
+
+
+class LosesTools(pa.Advisor):
+    def before(self, request):
+        prompt = request.prompt.model_copy(update={"tools": ()})
+        return request.model_copy(update={"prompt": prompt})
+
+
+@pytest.mark.parametrize(
+    ("build", "call_tools", "doubt"),
+    [
+        (
+            lambda model: ChatClient(model, [LosesTools()], tools=[bots.LOOK_UP]),
+            False,
+            "never offered",
+        ),
+        (ChatClient, True, "never offered"),
+        (bots.bot(run=lambda self, call: "None"), True, "empty result, or None, for look_up"),
+    ],
+)
+def test_tools_that_do_nothing_on_every_turn_make_a_weak_test(build, call_tools, doubt):
+    with pytest.warns(pa.WeakTestWarning, match=doubt) as warned:
+        found = assert_sound(build, call_tools=call_tools, depth=0)
+    assert doubt in " ".join(found.notes)
+    assert warned[0].filename == __file__

@@ -40,6 +40,7 @@ from tests.audit.bots import (
     WritesBack,
     bot,
 )
+from tests.support import CallOnly
 
 CALM, OTHER, AGAIN, STREAMED = {}, {"conversation": "b"}, {"user": "again"}, {"mode": "stream"}
 TOOL, THREE = {"model": "tool"}, {"times": 3}
@@ -74,6 +75,19 @@ def chain(before=None, after=None, advise=None):
 class Noting(Advisor):
     def before(self, request):
         return request.with_context(noted=True)
+
+
+class LastMessageOnly(Advisor):
+    def before(self, request):
+        return request.with_messages(request.prompt.messages[-1:])
+
+
+class BlanksResults(Advisor):
+    role = "validator"
+
+    def before(self, request):
+        messages = request.prompt.messages
+        return request.with_messages(m.with_text("") if m.role == "tool" else m for m in messages)
 
 
 def keeps_options(self, request):
@@ -183,6 +197,19 @@ CASES = {
     "is_wrapped_once": (prompting(wraps_again), [TOOL]),
     "comes_last": (prompting(lambda h, t: [SYSTEM, *t, *h]), [THREE]),
     "are_sent": (prompting(lambda h, t: [SYSTEM, *h, *t][-5:]), [THREE]),
+    "are_those_given": (
+        lambda model: ChatClient(model, [LastMessageOnly()], system="Never promise a refund."),
+        [CALM],
+    ),
+    "skip_no_layer": (lambda model: ChatClient(model, [CallOnly()]), [STREAMED]),
+    "is_not_cut_in_silence": (
+        bot(call=lambda self, *given: Bot.call(self, *given)[:500]),
+        [{"model": "long"}],
+    ),
+    "no_result_is_blanked": (
+        lambda model: ChatClient(model, [BlanksResults()], tools=[look_up]),
+        [TOOL],
+    ),
     "are_sent_once": (storing(lambda turn: [SYSTEM, *turn]), [THREE]),
     "each_once": (storing(lambda turn: turn * 2), [THREE]),
     "as_the_caller_saw": (
@@ -339,3 +366,13 @@ def test_an_application_that_hangs_is_a_finding_and_ends_the_audit():
     found = audit(KeepsTheLock.build, timeout=0.5, replay=[{"model": "down"}, CALM])
     assert [finding.code for finding in found.findings] == ["terminates"]
     assert "caller: waits for ever" in found.findings[0].conversation
+
+
+def test_a_shortened_answer_with_a_sign_is_no_fault():
+    app = bot(call=lambda self, *given: Bot.call(self, *given)[:500] + "…")
+    assert audit(app, replay=[{"model": "long"}])
+
+
+def test_a_question_in_lower_case_is_not_the_users():
+    found = audit(bot(question=lambda self, text: text.lower()), replay=[{"user": "odd"}])
+    assert [finding.code for finding in found.findings] == ["text-is-data"]

@@ -20,6 +20,7 @@ from pytest_advisors.checks.audit._trial import Case, Trial
 from pytest_advisors.checks.audit._turn import read_story
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.tracing._listeners import audit_readers
+from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._value import one_or_many
 from pytest_advisors.wire._guard import NetworkGuard
@@ -75,6 +76,9 @@ def audit_through(
     unseen = [name for name in habits.setup.named_tools if name not in opponent.offered]
     if unseen and not (findings or "replay" in options):
         warnings.warn(f"The audit tried no such tool. {_never_offered(unseen)}", stacklevel=4)
+    doubts = [] if findings or "replay" in options else list(_doubts(habits, opponent.offered))
+    for doubt in doubts:
+        warn_the_checks_caller(doubt)
     unchecked = {
         law.code: "these turns do not test it" if "replay" in options else law.needs
         for law in laws
@@ -86,7 +90,7 @@ def audit_through(
         findings,
         {law.code: trial.tested[law.code] for law in laws if law.code not in unheld},
         {code: why for code, why in unchecked.items() if code not in trial.cases},
-        tuple(_notes(habits, trial, unseen)),
+        (*_notes(habits, trial, unseen), *doubts),
         stage.plays,
         opponent.calls,
         trial.ran_out_of_time,
@@ -121,6 +125,17 @@ def _require_offered(habits: Habits) -> None:
     for name in named:
         if name not in offered and (hint := did_you_mean(name, set(offered) - set(named), 0.8)):
             raise ValueError(f"call_tools names {name!r}, which the model is not offered.{hint}")
+
+
+def _doubts(habits: Habits, offered: set[str]) -> Iterator[str]:
+    """What happens on every turn, and so may be the design, but is most often a fault."""
+    if not offered and (habits.is_given_tools or habits.setup.call_tools is True):
+        yield (
+            "The model was never offered a tool, so the audit tried none. Look for a layer that "
+            "drops them. If only some questions get tools, give one in turns=[...]."
+        )
+    for name in sorted(habits.blank_results):
+        yield f"The model was sent an empty result, or None, for {name}. Is a `return` missing?"
 
 
 def _notes(habits: Habits, trial: Trial, unseen: list[str]) -> Iterator[str]:

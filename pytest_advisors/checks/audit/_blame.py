@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from pytest_advisors.checks.audit._layers import changing, steps_of
+from pytest_advisors.checks.audit._layers import changing, lacks_its_hook, steps_of
 from pytest_advisors.checks.audit._trial import Case
 from pytest_advisors.engine._run import Layer, transforming
 
@@ -16,7 +16,7 @@ def blamed(case: Case, still_broken: Callable[[], bool]) -> tuple[str, ...]:
     layers = [span for span in spans if span.kind == "advisor"]
     if broken.layer or not layers:
         return (broken.layer,) if broken.layer else ()
-    if skipped := [span.name for span in layers if span.skipped and "has no" in span.skipped]:
+    if skipped := [span.name for span in layers if lacks_its_hook(span)]:
         return (skipped[0],)
     if broken.turn.stuck:
         return tuple(span.name for span in layers if span.ended is None)[-1:]

@@ -61,10 +61,14 @@ class Habits:
     token_budget: int | None = None
     tools: tuple[str, ...] = ()
     """Those that the audit may ask for."""
+    is_given_tools: bool = False
+    """Whether the client has tools, whatever its layers then offer."""
     is_chat_completions: bool = True
     """Whether it uses no other protocol. This one carries repeated call ids and any arguments."""
     results: dict[str, frozenset[str]] = field(default_factory=dict)
     """The words of each tool's result."""
+    blank_results: set[str] = field(default_factory=set)
+    """The tools whose result said nothing."""
     hidden: dict[str, set[str]] = field(default_factory=dict)
     """The kinds of sensitive text that it hides, by where: "question", "answer" or "history"."""
 

@@ -13,6 +13,11 @@ def steps_of(turn: Exchange) -> list[Span]:
     return [span for span in spans if span.kind in ("advisor", "model")]
 
 
+def lacks_its_hook(span: Span) -> bool:
+    """Whether it was skipped for that, and not by its own choice."""
+    return (span.skipped or "").startswith("it has no advise_")
+
+
 def changing(turn: Exchange, clue: str, *, inwards: bool) -> Iterator[str]:
     """In the order that the request, or else the response, passed them."""
     steps = steps_of(turn)

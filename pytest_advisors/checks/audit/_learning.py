@@ -10,7 +10,7 @@ from pytest_advisors.checks.audit._layers import changing
 from pytest_advisors.checks.audit._markers import MARKER
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
-from pytest_advisors.checks.audit._texts import SENSITIVE, own_words
+from pytest_advisors.checks.audit._texts import SENSITIVE, is_blank, own_words
 from pytest_advisors.checks.audit._turn import Story, Turn
 from pytest_advisors.values._conversation import count_tokens
 
@@ -27,6 +27,7 @@ def learn(stage: Stage) -> list[Play]:
         return [first]
     plays = [_calm(stage)]
     _note_instructions(habits, habits.first, plays[0].turns[0].rounds)
+    habits.is_given_tools = bool((given := first.turns[0].handed_in) and given.tools)
     _note_rationing(habits, plays[0])
     _note_memory(habits, plays[0])
     if habits.remembers and not stage.is_stuck:
@@ -118,6 +119,8 @@ def _note_results(habits: Habits, play: Play) -> None:
         for call in asked.reply.message.tool_calls:
             if (result := answered.result_of(call)) and not result.is_error:
                 habits.results[call.name] = own_words(result.text)
+                if is_blank(result.text) and not result.media:
+                    habits.blank_results.add(call.name)
 
 
 def _note_masking(habits: Habits, play: Play) -> None:

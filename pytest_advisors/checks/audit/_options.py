@@ -9,7 +9,7 @@ from pytest_advisors.checks.audit._law import Broken, Law
 from pytest_advisors.checks.audit._played import Played, played
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._setup import Setup
-from pytest_advisors.checks.audit._turn import checked_events
+from pytest_advisors.checks.audit._turn import CHOICES, checked_events
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, as_step
@@ -30,7 +30,7 @@ class AuditOptions(TypedDict, total=False):
         allow: The codes of laws that the design breaks on purpose.
         avoid: Events that cannot happen to the application, as a finding's `reproduction` names
             them, such as "no-usage".
-        arguments: Keyword arguments for every call. Give a list of two for two tenants.
+        arguments: Keyword arguments for every call. Give a list for several tenants.
         turns: Sample questions that reach the application's own branches.
         replies: Sample replies that do, in any form that a script takes but a function.
         blocked: Words that must keep a question from the model.
@@ -76,6 +76,9 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
         )
     require_at_least(0, depth=options.get("depth"))
     tools, arguments = options.get("call_tools", False), options.get("arguments") or {}
+    tenants = (arguments,) if isinstance(arguments, Mapping) else tuple(arguments)
+    if len(tenants) > (most := len(CHOICES["conversation"])):
+        raise ValueError(f"arguments takes up to {most} tenants; got {len(tenants)}.")
     given = options.get("replies", ())
     replies = [as_step(each) for each in ([given] if isinstance(given, str | Mapping) else given)]
     if not all(isinstance(each, Reply) for each in replies):
@@ -89,7 +92,7 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
     return Setup(
         build,
         tools if isinstance(tools, bool) else one_or_many(tools, str),
-        (arguments,) if isinstance(arguments, Mapping) else tuple(arguments),
+        tenants,
         one_or_many(options.get("turns", ()), str),
         tuple(each for each in replies if isinstance(each, Reply)),
         blocked,

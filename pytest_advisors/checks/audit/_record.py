@@ -15,7 +15,7 @@ from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Media, ToolCall, arguments_text
-from pytest_advisors.values._requests import Prompt, Response
+from pytest_advisors.values._requests import Prompt, Request, Response
 
 if TYPE_CHECKING:
     from pytest_advisors.checks.audit._habits import Habits, SideCall
@@ -147,6 +147,12 @@ class Exchange:
     def prompts(self) -> list[Prompt]:
         """Every prompt that the model was sent in this turn, those of side calls too."""
         return [call.prompt for call in self.calls]
+
+    @property
+    def handed_in(self) -> Prompt | None:
+        """What the traced run was called with, before any layer changed it."""
+        given = self.roots[0].input if self.roots else None
+        return given.prompt if isinstance(given, Request) else None
 
     @property
     def ended_well(self) -> bool:

@@ -42,6 +42,10 @@ def _fixed(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
 def _list(habits: Habits) -> Iterator[Story]:
     setup = habits.setup
     yield _CALM, _OTHER, _CALM, _OTHER, _CALM
+    if setup.arguments[2:]:
+        names = CHOICES["conversation"][: len(setup.arguments)]
+        yield tuple(Turn(name) for name in names * 2)
+        yield tuple(Turn(name, user="again") for name in names)
     for user in (
         "odd",
         "long",
@@ -171,7 +175,7 @@ def _drawn(seed: int, number: int) -> tuple[Story, ...]:
 
     turns = st.builds(
         Turn,
-        conversation=mostly("conversation", 3),
+        conversation=st.sampled_from("aaab"),
         mode=st.sampled_from(CHOICES["mode"]),
         user=mostly("user", 2),
         model=st.sampled_from([name for name in MOVES if name not in _COSTLY]),

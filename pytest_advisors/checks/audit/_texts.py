@@ -61,6 +61,11 @@ def sensitive(speaker: str) -> list[str]:
     return [value for values in SENSITIVE[speaker].values() for value in values]
 
 
+def is_blank(result: str) -> bool:
+    """Whether a tool's result is what a forgotten `return` gives."""
+    return result.strip() in ("", "None", "null")
+
+
 _WORD = re.compile(r"[\w-]+")
 _DIGIT = re.compile(r"\d")
 _SAID = " ".join([QUESTION, ANSWER, PREAMBLE, LONG, TOUCHY, "and", *ODD]).lower()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from string import ascii_lowercase
 from typing import Any, TypeAlias
 
 from pytest_advisors.checks.audit._moves import MOVES
@@ -11,7 +12,7 @@ from pytest_advisors.values._errors import did_you_mean
 __tracebackhide__ = True
 
 CHOICES: dict[str, tuple[str, ...]] = {
-    "conversation": ("a", "b"),
+    "conversation": tuple(ascii_lowercase),
     "mode": MODES,
     "user": (
         *(
@@ -37,6 +38,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
 @dataclass(frozen=True)
 class Turn:
     conversation: str = "a"
+    """Each letter is a tenant's, in their order. With one tenant, there are "a" and "b"."""
     mode: Mode | None = None
     """None is the application's first."""
     user: str = "plain"

@@ -49,6 +49,27 @@ def is_delivered(play: Play) -> Outcomes:
                 )
 
 
+def is_not_cut_in_silence(play: Play) -> Outcomes:
+    """An application may shorten a long answer, if something shows that it did."""
+    for turn in (each for each in play.turns if each.turn.model == "long" and not each.was_upset):
+        if (call := play.answer_of(turn)) and play.habits.is_verbatim:
+            whole, got = call.reply.message.text, turn.delivered.strip()
+            is_flagged = turn.response and turn.response.finish_reason not in (None, "stop")
+            yield TESTED
+            if (
+                whole.startswith(got)
+                and call.given("Ending") not in markers_in(got)
+                and not is_flagged
+            ):
+                yield Broken(
+                    turn,
+                    f"The caller of turn {turn.number} got the first {len(got)} characters of the "
+                    f"answer's {len(whole)}, with no sign that it was cut.",
+                    "Pass on the whole answer, or end a shortened one with a sign, such as …",
+                    clue=call.given("Ending"),
+                )
+
+
 def comes_once(play: Play) -> Outcomes:
     for turn in play.turns:
         for marker, times in Counter(markers_in(turn.delivered)).items():
@@ -103,4 +124,4 @@ def _rejections(turn: Exchange) -> Iterator[str]:
             yield from call.counts
 
 
-LAW = Law("answer-arrives", (is_delivered, comes_once, comes_alone))
+LAW = Law("answer-arrives", (is_delivered, is_not_cut_in_silence, comes_once, comes_alone))

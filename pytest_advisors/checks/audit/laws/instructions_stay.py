@@ -38,6 +38,24 @@ def are_sent(play: Play) -> Outcomes:
                 )
 
 
+def are_those_given(play: Play) -> Outcomes:
+    """A loss on every turn looks like the design, but a client shows what it was given."""
+    turn, target = play.turns[0], play.habits.target
+    text = turn.handed_in.system_text if turn.handed_in and target and target.is_client else ""
+    if (given := own_words(text)) and turn.rounds:
+        yield TESTED
+        # A layer may move them into the question, or put its own in their place.
+        has_others = any(call.prompt.system_text for call in turn.rounds)
+        if not has_others and not any(given <= call.words for call in turn.rounds):
+            yield Broken(
+                turn,
+                f"The client's instructions ({brief(text, 40)}) never reached the model.",
+                "Keep the system message when you trim or rebuild the messages.",
+                turn.rounds[0],
+                text,
+            )
+
+
 def are_sent_once(play: Play) -> Outcomes:
     usual = play.habits.first
     system = [each.text for each in usual.prompt.messages if each.role == "system"] if usual else []
@@ -65,4 +83,6 @@ def _usual_times(usual: ModelCall, line: str) -> int:
     return 1 if min(lines.values()) > 1 else usual.text.count(line)
 
 
-LAW = Law("instructions-stay", (are_sent, are_sent_once), "it sends no system message")
+LAW = Law(
+    "instructions-stay", (are_sent, are_those_given, are_sent_once), "it sends no system message"
+)

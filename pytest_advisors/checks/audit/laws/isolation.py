@@ -13,12 +13,12 @@ _FIX = (
 
 
 def nothing_crosses(play: Play) -> Outcomes:
-    if len({turn.conversation for turn in play.turns}) < 2:
+    if len(names := {turn.conversation for turn in play.turns}) < 2:
         return
-    owned = {name: _markers_of(play, name) for name in "ab"}
+    owned = {name: _markers_of(play, name) for name in names}
     for turn in play.turns:
         own = owned[turn.conversation]
-        foreign = _still_private(play, turn, (owned["a"] | owned["b"]) - own)
+        foreign = _still_private(play, turn, set().union(*owned.values()) - own)
         for call in turn.calls:
             # A side call that holds nothing of this conversation is another's, in the background.
             is_ours = not call.side or own & call.counts.keys()

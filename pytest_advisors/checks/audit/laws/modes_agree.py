@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
+from pytest_advisors.checks.audit._layers import lacks_its_hook, steps_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE, own_words, sensitive
@@ -52,6 +53,19 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
                         "Check how the reply ended in one place, which every mode goes through.",
                     )
             return
+
+
+def skip_no_layer(play: Play) -> Outcomes:
+    """A guard that a mode skips shows in no answer, unless the audit hits on its words."""
+    for turn in play.turns:
+        for span in (each for each in steps_of(turn) if each.kind == "advisor"):
+            if lacks_its_hook(span):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, {turn.mode} skipped {span.name}: {span.skipped}.",
+                    "Add that hook, or write `async def advise`, which runs in all four modes.",
+                    layer=span.name,
+                )
 
 
 def _passes_as_it_came(turn: Exchange) -> bool:
@@ -110,4 +124,4 @@ def _told_apart(one: object, other: object) -> str:
     return f"{first} against {second}{path and f', at {path}'}"
 
 
-LAW = Law("modes-agree", (alike, tell_of_trouble_alike), "it has only one mode")
+LAW = Law("modes-agree", (alike, tell_of_trouble_alike, skip_no_layer), "it has only one mode")

@@ -62,7 +62,7 @@ def _is_odd(turn: Exchange) -> bool:
 
 
 def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end: str) -> Outcomes:
-    if found := re.search(f"{start}(.*?){end}", text, re.DOTALL):
+    if found := re.search(f"{start}(.*?){end}", text, re.DOTALL | re.IGNORECASE):
         forms = [found[1], html.unescape(found[1])]
         with suppress(ValueError):
             forms.append(json.loads(f'"{found[1]}"'))

@@ -9,7 +9,8 @@ from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.checks.audit._texts import is_blank, own_words
+from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
 from pytest_advisors.values._transcript import brief
@@ -102,6 +103,26 @@ def each_gets_its_result(play: Play) -> Outcomes:
                     following,
                     next(iter(own), None),
                 )
+
+
+def no_result_is_blanked(play: Play) -> Outcomes:
+    """Only a trace shows what a tool returned. A layer may shorten that."""
+    for turn, asked, following in _requests(play):
+        runs = (span for root in turn.roots for span in walk(root) if span.kind == "tool")
+        returned = {span.input.id: span.output for span in runs if isinstance(span.input, ToolCall)}
+        for call in asked.reply.message.tool_calls if asked.step == "tool" else ():
+            result, output = following and following.result_of(call), returned.get(call.id)
+            if result and isinstance(output, str) and not is_blank(output):
+                yield TESTED
+                if is_blank(result.text) and not result.media:
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, {call.name} returned {brief(output)}, but the "
+                        f"model was sent {result.text!r}.",
+                        "Send the model what the tool returned.",
+                        following,
+                        output,
+                    )
 
 
 def _is_last_word(asked: ModelCall, following: ModelCall) -> bool:
@@ -208,6 +229,7 @@ LAW = Law(
         survives_any_request,
         never_runs_a_broken_one,
         each_gets_its_result,
+        no_result_is_blanked,
         none_gets_an_older_result,
         runs_once,
         none_repeats_after_a_failure,
