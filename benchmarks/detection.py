@@ -1,9 +1,10 @@
 """How many faults the audit finds: python benchmarks/detection.py [round or pair ...] [-v]"""
 
 import sys
+import warnings
 from importlib import import_module
 
-from pytest_advisors import audit
+from pytest_advisors import WeakTestWarning, audit
 
 ROUNDS = ("round_1", "round_2", "round_3", "round_4", "round_5")
 
@@ -33,6 +34,7 @@ def score(name, pairs):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", WeakTestWarning)  # call_tools=True, though many have no tools.
     wanted = set(sys.argv[1:]) - {"-v"}
     for name in ROUNDS:
         pairs = import_module(f"pairs.{name}").PAIRS
