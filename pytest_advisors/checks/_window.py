@@ -6,7 +6,7 @@ from pytest_advisors.values._conversation import (
     TokenCounter,
     broken_tool_pair,
     estimate_tokens,
-    prompt_tokens,
+    tokens_with_media,
 )
 from pytest_advisors.values._requests import Prompt, last_user_index
 from pytest_advisors.values._transcript import excerpt
@@ -39,7 +39,7 @@ def assert_window(
     history = sum(role != "system" for role in roles[: last_user_index(prompt.messages)])
     if max_history is not None and history > max_history:
         faults.append(f"the history has {history} messages, over max_history={max_history}")
-    if max_tokens is not None and (tokens := prompt_tokens(prompt, counter)) > max_tokens:
+    if max_tokens is not None and (tokens := tokens_with_media(prompt, counter)) > max_tokens:
         faults.append(f"the prompt has {tokens} tokens, over max_tokens={max_tokens}")
     late = [n for n in range(1, len(roles)) if roles[n] == "system" != roles[n - 1]]
     if late:

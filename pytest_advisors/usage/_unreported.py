@@ -1,11 +1,7 @@
 """An estimate of what model calls cost that ended before the provider said."""
 
 from pytest_advisors.tracing._span import Span, walk
-from pytest_advisors.values._conversation import (
-    estimate_media_tokens,
-    message_tokens,
-    prompt_tokens,
-)
+from pytest_advisors.values._conversation import message_tokens, tokens_with_media
 from pytest_advisors.values._messages import Usage
 
 
@@ -19,9 +15,7 @@ def _unreported(call: Span) -> Usage:
     written = message_tokens(call._streamed.message) if call._streamed else 0
     if not written and isinstance(call.error, Exception):
         return Usage()
-    prompt = call.input.prompt
-    media = [each for message in prompt.messages for each in message.media]
-    read = prompt_tokens(prompt) + sum(map(estimate_media_tokens, media))
+    read = tokens_with_media(call.input.prompt)
     reported = (call._streamed and call._streamed.usage) or Usage()
     return Usage(
         0 if reported.prompt_tokens else read, max(0, written - reported.completion_tokens)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import Media, arguments_text
+from pytest_advisors.values._parts import Media, arguments_text, text_of_file
 from pytest_advisors.values._requests import Prompt
 
 TokenCounter: TypeAlias = Callable[[str], int]
@@ -43,10 +43,20 @@ def message_tokens(
 
 
 def prompt_tokens(prompt: Prompt, counter: TokenCounter = estimate_tokens) -> int:
+    """Those of its words, text files and tool definitions."""
     tokens = count_tokens(prompt.messages, counter)
+    for message in prompt.messages:
+        for media in message.media:
+            tokens += counter(text_of_file(media))
     for tool in prompt.tools:
         tokens += counter(json.dumps([tool.name, tool.description, tool.parameters], default=str))
     return tokens
+
+
+def tokens_with_media(prompt: Prompt, counter: TokenCounter = estimate_tokens) -> int:
+    media = (each for message in prompt.messages for each in message.media)
+    unread = (each for each in media if not text_of_file(each))
+    return prompt_tokens(prompt, counter) + sum(map(estimate_media_tokens, unread))
 
 
 def broken_tool_pair(messages: Sequence[Message]) -> str | None:

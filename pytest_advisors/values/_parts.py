@@ -29,10 +29,13 @@ class Media(Value):
         return self
 
     def __contains__(self, text: object) -> bool:
-        """Only a file of text is searched, since any short word may turn up in a picture."""
-        is_text = self.mime_type.startswith("text/") or self.mime_type.endswith(("json", "xml"))
-        content = (self.data or b"").decode(errors="replace") if is_text else ""
-        return isinstance(text, str) and text in content
+        return isinstance(text, str) and text in text_of_file(self)
+
+
+def text_of_file(media: Media) -> str:
+    """Empty for a picture or the like, and for a file that is given by its address."""
+    is_text = media.mime_type.startswith("text/") or media.mime_type.endswith(("json", "xml"))
+    return (media.data or b"").decode(errors="replace") if is_text else ""
 
 
 def media_as_json(media: Media) -> dict[str, Any]:

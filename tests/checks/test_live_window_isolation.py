@@ -7,7 +7,9 @@ from pytest_advisors import (
     ChatClient,
     ChatModel,
     FakeChatModel,
+    InvalidPrompt,
     LlmJudgeAdvisor,
+    Media,
     Message,
     Prompt,
     SafeGuardAdvisor,
@@ -110,3 +112,19 @@ def test_a_model_that_cannot_stream_is_not_live():
 
     with pytest.raises(AssertionError, match="OnlyCalls has no `stream` method"):
         assert_streams_live(ChatClient(OnlyCalls()), "Hi")
+
+
+@pytest.mark.parametrize(("mime_type", "tokens"), [("image/png", 1001), ("text/plain", 5001)])
+def test_a_window_counts_attachments(mime_type, tokens):
+    file = Media(mime_type=mime_type, data=b"word" * 5000)
+    prompt = Prompt(messages=[Message.user("Read", media=[file])])
+    assert_window(prompt, max_tokens=tokens)
+    with pytest.raises(AssertionError, match=f"has {tokens} tokens"):
+        assert_window(prompt, max_tokens=tokens - 1)
+
+
+def test_a_text_file_fills_the_fakes_window():
+    file = Media(mime_type="text/plain", data=b"word" * 5000)
+    client = ChatClient(FakeChatModel("ok", context_window=5000))
+    with pytest.raises(InvalidPrompt, match="has 5001 tokens"):
+        client.call(Message.user("Read", media=[file]))
