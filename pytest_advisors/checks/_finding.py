@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pytest_advisors.values._text_comparisons import refuse_in_a_test
+from pytest_advisors.values._vain_comparisons import refuse_its_own_text
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class Finding:
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True
-        if isinstance(other, str):
-            refuse_in_a_test(self, other)
+        refuse_its_own_text(self, other)
         return vars(self) == vars(other) if type(other) is type(self) else NotImplemented
 
     def __repr__(self) -> str:

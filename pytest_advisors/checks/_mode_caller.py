@@ -33,6 +33,7 @@ class ModeCaller:
         self.chunks: list[Chunk] = []
         """What the last request streamed, even if it then failed."""
         self._answer = _NO_ANSWER
+        self._has_sent = self._was_read_too_soon = False
         self._loop = loop
 
     def __repr__(self) -> str:
@@ -51,6 +52,7 @@ class ModeCaller:
     @property
     def delivered(self) -> str:
         """The text that the caller of the last request received."""
+        self._was_read_too_soon |= not self._has_sent
         return self._answer.text + "".join(chunk.text for chunk in self.chunks)
 
     @property
@@ -64,7 +66,7 @@ class ModeCaller:
         **arguments: Unpack[CallArguments],
     ) -> Response:
         """Sends `text_or_messages` through `client`, with the `arguments` of `ChatClient.call`."""
-        self._used = True
+        self._used = self._has_sent = True
         require_client(client, "each_mode")
         self._forget()
         if self.mode == "stream":
@@ -82,6 +84,13 @@ class ModeCaller:
 
     def _forget(self) -> None:
         self.chunks, self._answer = [], _NO_ANSWER
+
+    def _weaknesses(self) -> list[str]:
+        empty = (
+            "each_mode.delivered is empty, since no turn had gone through each_mode(client, ...). "
+            "Assert on what your application returned."
+        )
+        return [empty] if self._was_read_too_soon else []
 
     def _checkpoint(self) -> Callable[[], None]:
         return self._forget

@@ -32,7 +32,6 @@ from pytest_advisors.values._encodable import encodable
 from pytest_advisors.values._errors import (
     InvalidPrompt,
     ScriptExhausted,
-    did_you_mean,
     require_at_least,
 )
 from pytest_advisors.values._messages import Message, Usage
@@ -49,7 +48,6 @@ _watchers: "list[Callable[[FakeChatModel, Prompt | None], None]]" = []
 _pauses: list[Callable[[Prompt], Awaitable[None]]] = []
 
 _LISTED = 10
-_SETTINGS = ("default", "context_window")
 _RESPONSE = Response(message=Message.assistant())
 _USAGE = Usage()
 _NOTHING = nullcontext()
@@ -321,13 +319,7 @@ class FakeChatModel(ChatModel):
             "ask for it. Offer the tool in that request."
             for name, why in self._unoffered_tools.items()
         ]
-        misspelled = [
-            f"The test set {self._label}.{name}, which nothing reads.{nearest}"
-            for name in vars(self)
-            if not hasattr(type(self), name) and not name.startswith("_")
-            if (nearest := did_you_mean(name, _SETTINGS, likeness=0.75))
-        ]
-        return unoffered + misspelled + self._unmatched()
+        return unoffered + self._unmatched() + self._evaded_bans()
 
     def _mark_as_shared(self) -> None:
         for rule in self._script.rules:
@@ -340,6 +332,16 @@ class FakeChatModel(ChatModel):
             f"{rule.explain_miss(last)}."
             for rule in self._script.rules
             if not (rule.matched or rule.is_shared or rule.forbids())
+        ]
+
+    def _evaded_bans(self) -> list[str]:
+        return [
+            f"{self._label}.when({describe(rule.condition)}) forbids a call, and call {number} "
+            "held that text, but the rule did not answer it. Put the rule first. To cover any "
+            "letter case and earlier messages, give it a function of the prompt."
+            for rule in self._script.rules
+            if rule.forbids() and not rule.matched
+            for number in [n for n, each in enumerate(self.prompts, 1) if rule.is_near(each)][:1]
         ]
 
     def _checkpoint(self) -> Callable[[], None]:

@@ -40,6 +40,14 @@ class Rule:
             )
         return bool(answer)
 
+    def is_near(self, prompt: Prompt) -> bool:
+        """Whether any message but the instructions holds its text, in any letter case."""
+        said = "\n".join(each.text for each in prompt.messages if each.role != "system")
+        if isinstance(self.condition, re.Pattern):
+            return bool((found := self.condition.search(said)) and found[0])
+        text = self.condition if isinstance(self.condition, str) else ""
+        return bool(text) and text.casefold() in said.casefold()
+
     def explain_miss(self, prompt: Prompt) -> str:
         condition = self.condition
         if isinstance(condition, str) and condition.casefold() in prompt.user_text.casefold():

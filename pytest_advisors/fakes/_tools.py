@@ -94,6 +94,8 @@ class FakeTools(ChangingTools):
             )
             if raises is not None:
                 raise_scripted(raises)
+            if isinstance(returns, AssertionError) or returns is AssertionError:
+                raise_scripted(returns)
             if not callable(returns):
                 return returns
             with reporting_mistakes():

@@ -13,7 +13,7 @@ from pytest_advisors.tracing._listeners import (
     progress_displays,
     registered,
 )
-from pytest_advisors.values._text_comparisons import test_files
+from pytest_advisors.values._vain_comparisons import test_files
 
 __all__ = [
     "pytest_addoption",

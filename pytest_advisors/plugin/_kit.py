@@ -1,7 +1,7 @@
 """The fakes of one test: what is verified after its body and teardown, and reset for examples."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import Any, TypeVar
@@ -35,6 +35,8 @@ class Kit(ExitStack):
     def __init__(self, item: pytest.Item) -> None:
         super().__init__()
         self._fakes: list[Any] = []
+        self._attributes: list[set[str]] = []
+        """Those that each fake had when it was made."""
         self._restores: list[Callable[[], None]] = []
         self._reported: list[str] = []
         self._failed = False
@@ -51,6 +53,7 @@ class Kit(ExitStack):
 
     def add(self, fake: Fake) -> Fake:
         self._fakes.append(fake)
+        self._attributes.append({*vars(fake), *dir(type(fake))})
         return fake
 
     @cached_property
@@ -104,9 +107,16 @@ class Kit(ExitStack):
                 fake._mark_as_shared()
 
     def warn_of_weaknesses(self, item: pytest.Item) -> None:
-        for fake in self._fakes if self._verifies else ():
-            for weakness in fake._weaknesses() if hasattr(fake, "_weaknesses") else ():
-                warn_of_weak_test(encodable(weakness), str(item.path), (item.location[1] or 0) + 1)
+        for weakness in self._weaknesses() if self._verifies else ():
+            warn_of_weak_test(encodable(weakness), str(item.path), (item.location[1] or 0) + 1)
+
+    def _weaknesses(self) -> Iterator[str]:
+        for fake, attributes in zip(self._fakes, self._attributes, strict=True):
+            yield from fake._weaknesses() if hasattr(fake, "_weaknesses") else ()
+            for name in sorted(vars(fake).keys() - attributes):
+                public = (each for each in attributes if each[0] != "_")
+                if name[0] != "_" and (nearest := did_you_mean(name, public, likeness=0.8)):
+                    yield f"The test set {name} on a fixture, and nothing reads it.{nearest}"
 
     def end_phase(self, failed: bool) -> None:
         """Notes what set-up or the body has had reported, so that teardown does not repeat it."""

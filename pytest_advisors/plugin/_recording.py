@@ -46,6 +46,7 @@ def recorded_llm_api(
     request: pytest.FixtureRequest, _advisors_kit: Kit, _advisors_guard: object
 ) -> Iterator[RecordedLlmApi]:
     """Answers the SDKs from this test's recording, which `pytest --advisors-record` makes."""
+    from pytest_advisors.plugin._kit import BodyCheck
     from pytest_advisors.values._errors import LoadError
     from pytest_advisors.wire.recording._api import RecordedLlmApi
 
@@ -58,6 +59,16 @@ def recorded_llm_api(
     except LoadError as error:
         problem = f"{error}\nMend that file, or delete it and run:\n  {command}"
         raise pytest.fail.Exception(problem, pytrace=False) from None
+
+    def weaknesses() -> list[str]:
+        if "fake_model" not in item.fixturenames or request.getfixturevalue("fake_model").prompts:
+            return []
+        return [
+            "fake_model got no call, since recorded_llm_api answers the SDKs. Assert on "
+            "recorded_llm_api.prompts, and take fake_model out."
+        ]
+
+    _advisors_kit.add(BodyCheck(list, weaknesses))
     passed: list[bool] = []
     item.stash[_PASSED] = passed
     yield _advisors_kit.add(_advisors_kit.enter_context(api))

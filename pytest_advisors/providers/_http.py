@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import from_json
 
+from pytest_advisors.values._vain_comparisons import refuse_its_own_text
+
 Json: TypeAlias = dict[str, Any]
 
 MAX_BODY = 32 * 2**20
@@ -29,6 +31,19 @@ class RawRequest:
 
     def json(self) -> Any:
         return from_json(self.content, allow_inf_nan=False)
+
+    def __contains__(self, text: object) -> bool:
+        """Whether its address or body holds `text`, as it is or as JSON escapes it."""
+        if not isinstance(text, str):
+            return False
+        forms = text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]
+        sent = f"{self.url} {self.content.decode(errors='replace')}"
+        return any(form in sent for form in forms)
+
+    def __eq__(self, other: object) -> bool:
+        __tracebackhide__ = True
+        refuse_its_own_text(self, other)
+        return vars(self) == vars(other) if type(other) is type(self) else NotImplemented
 
 
 def raw_request(

@@ -8,6 +8,7 @@ from pytest_advisors.retrieval._filter import Filter, as_filter
 from pytest_advisors.values._documents import Document
 from pytest_advisors.values._errors import require_at_least, require_fraction
 from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._vain_comparisons import refuse_its_own_text
 from pytest_advisors.values._value import one_or_many
 
 __tracebackhide__ = True
@@ -20,6 +21,17 @@ class Search(NamedTuple):
     top_k: int | None = None
     threshold: float = 0.0
     filter: Filter | None = None
+
+    def __contains__(self, item: object) -> bool:
+        return item in self.query if isinstance(item, str) else item in tuple(self)
+
+    def __eq__(self, other: object) -> bool:
+        __tracebackhide__ = True
+        refuse_its_own_text(self, other)
+        return tuple.__eq__(self, other)
+
+    def __hash__(self) -> int:
+        return tuple.__hash__(self)
 
     def __str__(self) -> str:
         limits = [

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NoReturn, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from pytest_advisors.values._text_comparisons import refuse_in_a_test
+from pytest_advisors.values._vain_comparisons import refuse_its_own_text
 
 T = TypeVar("T")
 _new = object.__new__
@@ -87,8 +87,7 @@ class Value(BaseModel):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Value) or type(other) is not type(self):
             __tracebackhide__ = True
-            if isinstance(other, str):
-                refuse_in_a_test(self, other)
+            refuse_its_own_text(self, other)
             return NotImplemented
         return self._compared() == other._compared()
 

@@ -14,7 +14,10 @@ from pytest_advisors import (
     Prompt,
     Tool,
     ToolCall,
+    tool_call,
 )
+from pytest_advisors.providers._http import raw_request
+from pytest_advisors.retrieval._vector_store import Search
 
 PROMPT = Prompt(messages=[Message.user("My secret is x")])
 HOLDERS = [
@@ -27,6 +30,8 @@ HOLDERS = [
     (Tool(name="secret"), "Use its .name"),
     (ToolCall("1", "secret"), "Use its .name"),
     (ToolCall("1", "mail", {"body": "the secret"}), "Search inside"),
+    (Search("the secret"), "Search inside"),
+    (raw_request("POST", "/", "/", {}, b'{"input": "a secret"}'), "Search inside"),
     (Finding("secret", (), "", ""), "Use its .code"),
 ]
 
@@ -58,3 +63,17 @@ def test_an_application_may_compare_what_it_likes():
 def test_findings_still_compare_and_hash():
     one, same, other = (Finding(code, (), "", "") for code in "aab")
     assert len({one, same, other}) == 2
+
+
+def test_a_request_holds_text_that_json_escaped():
+    assert 'é "x"' in raw_request("POST", "/", "/", {}, rb'["\u00e9 \"x\""]')
+
+
+def test_a_scripted_call_cannot_be_said_to_differ_from_the_one_that_ran(fake_model, fake_tools):
+    fake_tools.add("refund")
+    call = tool_call("refund", order="A-17")
+    ChatClient(fake_model.script(call, "ok"), tools=fake_tools).call("Refund it")
+    with pytest.raises(TypeError, match="has no id"):
+        assert call not in fake_tools.calls
+    assert tool_call("refund", order="B-2") not in fake_tools.calls
+    assert ToolCall("call_2", "refund", {"order": "A-17"}) not in fake_tools.calls

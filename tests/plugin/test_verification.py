@@ -199,8 +199,9 @@ def test_a_scripted_assertion_error_cannot_be_swallowed(run):
 def test_reply(fake_model):
     swallow(fake_model.when("Hi").reply(AssertionError("The guard let it through.")))
 
-def test_tool(fake_model, fake_tools):
-    fake_tools.add("refund", raises=AssertionError)
+@pytest.mark.parametrize("how", ["raises", "returns"])
+def test_tool(fake_model, fake_tools, how):
+    fake_tools.add("refund", **{how: AssertionError})
     ChatClient(fake_model.script(tool_call("refund"), "ok"), tools=fake_tools).call("Hi")
 
 def test_expected(fake_model):
@@ -211,5 +212,5 @@ def test_another_error(fake_model):
     swallow(fake_model.script(KeyError))
 """
     result = run(HEAD + "from pytest_advisors import tool_call" + source)
-    result.assert_outcomes(passed=2, failed=2)
+    result.assert_outcomes(passed=2, failed=3)
     result.stdout.fnmatch_lines(["AssertionError was raised, and something caught it: The guard*"])

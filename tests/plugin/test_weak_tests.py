@@ -152,9 +152,47 @@ def test_what_the_test_set_up_and_never_used_is_weak(run):
     result.stdout.fnmatch_lines(
         [
             "*rule of fake_model answered no call*when('refund'): only the letter case differs.",
-            "*set fake_model.context_windw, which nothing reads. Did you mean 'context_window'?",
+            "*set context_windw on a fixture, and nothing reads it. Did you mean 'context_window'?",
             "*asks for prompt_snapshot, but compares nothing with it*",
             "*pin('refund') answered no search*Did you mean 'Refund?'?",
             "*No request reached recorded_llm_api.*",
+        ]
+    )
+
+
+MISSED = """
+import pytest
+from pytest_advisors import *
+
+BAN = AssertionError("It got through.")
+
+@pytest.mark.parametrize("said", [["reset my password"], ["Password"], ["password", "Hi"]])
+def test_ban(fake_model, said):
+    fake_model.default = "ok"
+    fake_model.when("reset" if "reset" in said[0] else "").reply("ok")
+    fake_model.when("password").reply(BAN)
+    ChatClient(fake_model).call([Message.user(each) for each in said])
+
+def test_delivered(each_mode):
+    assert each_mode.mode and "secret" not in each_mode.delivered
+
+def test_beside_a_recording(recorded_llm_api, fake_model):
+    recorded_llm_api.masks = []
+
+def test_sound(fake_model):
+    fake_model.when("Hi").reply("Hello").when("").reply(BAN).when("password").reply(BAN)
+    ChatClient(fake_model, system="Never give a password.").call("Hi")
+"""
+
+
+def test_what_looks_like_a_check_and_is_none_is_weak(run):
+    result = run(MISSED, "-W", "always::pytest_advisors.WeakTestWarning")
+    result.assert_outcomes(passed=9, warnings=10)
+    result.stdout.fnmatch_lines(
+        [
+            "*when('password') forbids a call, and call 1 held that text*",
+            "*each_mode.delivered is empty*",
+            "*fake_model got no call, since recorded_llm_api answers*",
+            "*set masks on a fixture, and nothing reads it. Did you mean 'mask'?",
         ]
     )
