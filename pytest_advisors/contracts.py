@@ -27,7 +27,11 @@ __all__ = ["ChatMemoryRepositoryContract", "UsageStoreContract", "VectorStoreCon
 
 _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
-_IDS = ("a", "A", "a ", "a:b", "a/b", "a%", "a*", "_", "1", "01", "10", "' OR '1'='1", "会话")
+_UUID = "123e4567-e89b-12d3-a456-426614174000"
+_IDS = (
+    *("a", "A", "a ", "a:b", "a/b", "a_b", "a%2Fb", "a%", "a*", "_", "1", "01", "10"),
+    *("' OR '1'='1", "会话", f"{_UUID}/{_UUID}/1", f"{_UUID}/{_UUID}/2"),
+)
 _DOCUMENTS = (
     Document(
         text="refund within five days", id="refund", metadata={"kind": "policy", "year": 2020}
@@ -213,6 +217,7 @@ class VectorStoreContract:
     def test_delete_takes_what_meets_all_that_is_given(self, filled: VectorStore) -> None:
         """With ids and a filter, a document must meet both. Unknown ids are ignored."""
         filled.delete(ids=[])
+        filled.delete(ids=[], filter="kind == 'policy'")
         filled.delete(ids=["tea", "unknown"])
         filled.delete(ids=["refund"], filter="kind == 'faq'")
         assert _found(filled) == ["refund", "ship"]

@@ -78,6 +78,27 @@ def test_faulty_stores_fail_their_contracts(run):
     )
 
 
+class CutsIds(pa.InMemoryUsageStore):
+    def add(self, user_id, *rest):
+        super().add(user_id[:36], *rest)
+
+    def daily(self, user_id, *rest, **more):
+        return super().daily(user_id[:36], *rest, **more)
+
+
+class IgnoresNoIds(pa.FakeVectorStore):
+    def delete(self, *, ids=None, filter=None):
+        return super().delete(ids=(ids or None) if filter else ids, filter=filter)
+
+
+def test_a_store_that_cuts_ids_or_takes_none_for_all_fails_its_contract():
+    with pytest.raises(AssertionError):
+        contracts.UsageStoreContract().test_users_and_conversations_stay_apart(CutsIds())
+    store = IgnoresNoIds(contracts._DOCUMENTS)
+    with pytest.raises(AssertionError):
+        contracts.VectorStoreContract().test_delete_takes_what_meets_all_that_is_given(store)
+
+
 PARENT = os.getpid()
 
 
