@@ -268,6 +268,7 @@ def test_an_empty_folder_is_a_mistake(tmp_path):
         ("- Your order #123 has shipped", '"Your order #123 has shipped"'),
         ("- text: 订单 😀 #1", '"订单 😀 #1"'),
         ("- json: {city: Oslo, Norway}", '"Oslo, Norway"'),
+        ("- failure:429", '"failure:429"'),
         ("- json:\n    colour: #fff", '"#fff"'),
     ],
 )

@@ -1,4 +1,4 @@
-"""Warns where YAML silently reads less than the text that was typed."""
+"""Warns where YAML silently reads something other than what was typed."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from pytest_advisors.values._transcript import brief, clip
 
 # A comment has a space after its #, as in `5  # days`. `order #123` has none.
 _HASH_IN_TEXT = re.compile(r"[ \t]*#[^\s#].*")
+_KEY_WITHOUT_A_SPACE = re.compile(r"(?:failure|tool_calls?|json|text):(?=\S)")
 
 
 class CutText:
@@ -29,6 +30,15 @@ class CutText:
             f"{brief(scalar.value)}. Put the text in quotes: {_quoted(typed)}. If it is a comment, "
             "put a space after the #",
         )
+
+    def warn_of_a_missing_space(self, item: Any) -> None:
+        """`item` is a list's."""
+        if not item.style and (found := _KEY_WITHOUT_A_SPACE.match(item.value)):
+            self._warn(
+                item,
+                f"with no space after the colon, {brief(item.value)} is only text. Write "
+                f"a space after {found[0]} or put the text in quotes: {_quoted(item.value)}",
+            )
 
     def warn_of_a_comma(self, key: Any, last_key: str, last_text: str) -> None:
         """`key` has no value, and comes after unquoted text inside braces."""

@@ -157,6 +157,8 @@ class DataFile:
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Unquoted(event.value)
             self._cut_text.warn_of_a_hash(event)
+            if place and isinstance(place[-1], int):
+                self._cut_text.warn_of_a_missing_space(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [
                 self._value(each, events, (*place, n)) for n, each in enumerate(_inside(events))
