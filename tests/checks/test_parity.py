@@ -6,6 +6,7 @@ from pytest_advisors import (
     Advisor,
     CallAdvisor,
     ChatClient,
+    ChatModel,
     FakeChatModel,
     FakeTools,
     FakeVectorStore,
@@ -349,3 +350,13 @@ def test_a_tool_that_is_not_on_offer_makes_a_weak_test():
     with pytest.warns(WeakTestWarning, match="the tool 'f', but call 1 offers no tools") as caught:
         assert_stream_parity(lambda: ChatClient(FakeChatModel(tool_call("f"))), "Hi")
     assert [each.filename for each in caught] == [__file__]
+
+
+def test_a_model_that_cannot_be_reached_is_no_pass():
+    class Offline(ChatModel):
+        def call(self, prompt):
+            raise ModelError("Connection refused.")
+
+    with pytest.raises(AssertionError, match="No turn reached a model: .*Connection refused"):
+        assert_stream_parity(lambda: ChatClient(Offline()), "Hi")
+    assert_stream_parity(lambda: ChatClient(FakeChatModel(ModelError("Dropped."))), "Hi")

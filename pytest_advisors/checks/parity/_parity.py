@@ -9,6 +9,7 @@ from pytest_advisors.checks._own_function import is_accident
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.parity._comparison import difference
 from pytest_advisors.checks.parity._noise import Noise, noise_between
+from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.checks.parity._play import Play, Player
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._prepared_reply import Cutter
@@ -138,6 +139,11 @@ def _require_substance(play: Play, raises: Raises) -> None:
     if play.sees_the_model and not any(outcome.prompts for outcome in play.outcomes):
         who = traces[-1].order[-1] if traces and traces[-1].order else "the application"
         cause = f"No request reached a fake model: {who} answered first"
+    elif not play.asked_a_fake and all(map(_never_connected, play.outcomes)):
+        raise AssertionError(
+            f"No turn reached a model: {brief(play.outcomes[0].error, 200)}. So parity checked "
+            "nothing. Use a FakeChatModel, or give the test fake_llm_api."
+        )
     elif play.unused and not play.used:
         cause = f"None of the scripted replies was used ({_listed(play)})"
     elif any(trace.skipped for trace in traces) and not any(trace.order for trace in traces):
@@ -150,6 +156,10 @@ def _require_substance(play: Play, raises: Raises) -> None:
         f"{cause}, so parity checked nothing. Add a turn that gets through.\n\n"
         f"{traces[-1] if traces else ''}".rstrip()
     )
+
+
+def _never_connected(outcome: Outcome) -> bool:
+    return isinstance(outcome.error, ModelError) and outcome.error.status in (None, 401)
 
 
 def _require_no_shared_fault(play: Play) -> None:

@@ -46,6 +46,7 @@ class Play(NamedTuple):
     unused: list[Step]
     sees_the_model: bool
     """Whether a call to the model could not have gone unnoticed."""
+    asked_a_fake: bool
     weaknesses: list[str]
 
 
@@ -73,6 +74,7 @@ class Player(NamedTuple):
             used=sum(each.used + sum(rule.matched for rule in each.rules) for each in scripts),
             unused=[step for each in scripts for step in each.steps[each.used :]],
             sees_the_model=bool(scripts) or isinstance(client, ChatClient | ChatApp),
+            asked_a_fake=any(fake.prompts for fake in seen.fakes),
             weaknesses=[each for fake in seen.fakes for each in fake._weaknesses()],
         )
 
