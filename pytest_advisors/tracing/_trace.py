@@ -118,7 +118,10 @@ class Trace:
                 self._fail(f"{name} was skipped: {span.skipped}.")
         if name in self.advisors:
             last = self.order[-1] if self.order else "The run"
-            self._fail(f"{name} never ran: {last} ended the request before it got there.")
+            cause = f"{last} ended the request before it got there"
+            if any(span.kind == "model" for span in walk(self.root, side_calls=False)):
+                cause = "nothing in this run called for any of its hooks"
+            self._fail(f"{name} never ran: {cause}.")
         self._fail(
             f"The chain has no advisor named {name!r}.{did_you_mean(str(name), self.advisors)} "
             f"It has: {', '.join(self.advisors) or 'none'}."

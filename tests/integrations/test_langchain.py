@@ -520,3 +520,15 @@ def test_structured_output_has_parity(is_native):
         return create_agent(model, response_format=City, middleware=traced([Wrap()]))
 
     assert_stream_parity(build, "Where?")
+
+
+def test_a_layer_with_nothing_to_do_blames_no_other(fake_model, advisor_traces):
+    class ToolsOnly(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            return handler(request)
+
+    layers = traced([ModelRetryMiddleware(), ToolsOnly()])
+    agent = create_agent(chat_model(fake_model.script("ok")), middleware=layers)
+    agent.invoke({"messages": "Hi"})
+    with pytest.raises(AssertionError, match="never ran: nothing in this run called for"):
+        advisor_traces[0].assert_order("ToolsOnly")
