@@ -385,3 +385,10 @@ def test_pydantic_ai_is_rejected_alike(over_the_wire, stream, options, why):
     assert (
         asyncio.run(rejection(pydantic_ai_bridge.chat_model(bridged), bridged, stream)) == expected
     )
+
+
+def test_a_timeout_may_be_an_object(fake_model):
+    model = pydantic_ai_bridge.chat_model(fake_model.script(reply("Late.", delay=30)))
+    agent = pydantic_ai.Agent(model, model_settings={"timeout": openai.Timeout(5)})
+    with pytest.raises(pydantic_ai.exceptions.ModelTimeoutError):
+        asyncio.run(agent.run("Hi"))

@@ -23,6 +23,7 @@ async def prepared(fake: FakeChatModel, prompt: Prompt, forced: Sequence[Tool]) 
         fake._reject(prompt, fault.explanation)
     answer = await fake._astart(prompt, forced)
     timeout = prompt.options.get("timeout")
+    timeout = getattr(timeout, "read", timeout)  # An HTTP library's Timeout has one for each phase.
     if isinstance(timeout, int | float) and answer.reply.delay > timeout:
         raise TimeoutError("The reply's delay is past the request's timeout.")
     return answer
