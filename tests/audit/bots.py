@@ -97,7 +97,7 @@ class Guarded(Bot):
             yield from super().stream(text, conversation)
 
     def refuses(self, text, conversation):
-        return "lawsuit" in text or "password" in text
+        return "lawsuit" in text.lower() or "password" in text
 
 
 class Summarising(Bot):

@@ -432,20 +432,35 @@ class LosesTools(pa.Advisor):
         return request.model_copy(update={"prompt": prompt})
 
 
+def broken(order: str):
+    return order.status
+
+
+def wipes(self, conversation, turn):
+    turns = self.turns[conversation]
+    turns.append(turn)
+    if len(turns) > 3:
+        turns.clear()
+
+
 @pytest.mark.parametrize(
-    ("build", "call_tools", "doubt"),
+    ("build", "options", "doubt"),
     [
+        (lambda model: ChatClient(model, [LosesTools()], tools=[broken]), {}, "never offered"),
+        (ChatClient, {"call_tools": True}, "never offered"),
+        (bots.bot(run=lambda self, call: "None"), {"call_tools": True}, "or None, for look_up"),
+        (partial(ChatClient, tools=[broken]), {"call_tools": True}, "Every call to broken failed"),
+        (partial(guarded, outside=True), {"turns": "password"}, "'password' never reached"),
         (
-            lambda model: ChatClient(model, [LosesTools()], tools=[bots.LOOK_UP]),
-            False,
-            "never offered",
+            bots.bot(piece=lambda self, chunk: {}["queue"] if "Escalate" in chunk else chunk.text),
+            {"replies": ["Escalate it."], "avoid": "characters"},
+            "Escalate.* led to KeyError",
         ),
-        (ChatClient, True, "never offered"),
-        (bots.bot(run=lambda self, call: "None"), True, "empty result, or None, for look_up"),
+        (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )
-def test_tools_that_do_nothing_on_every_turn_make_a_weak_test(build, call_tools, doubt):
+def test_what_may_be_the_design_makes_a_weak_test(build, options, doubt):
     with pytest.warns(pa.WeakTestWarning, match=doubt) as warned:
-        found = assert_sound(build, call_tools=call_tools, depth=0)
-    assert doubt in " ".join(found.notes)
+        found = assert_sound(build, depth=0, **options)
+    assert str(warned[0].message) in found.notes
     assert warned[0].filename == __file__

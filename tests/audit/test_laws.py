@@ -1,5 +1,6 @@
 """Every check fails on an application with its fault, and holds on the sound twin."""
 
+import asyncio
 from itertools import count
 
 import pytest
@@ -44,6 +45,7 @@ from tests.support import CallOnly
 
 CALM, OTHER, AGAIN, STREAMED = {}, {"conversation": "b"}, {"user": "again"}, {"mode": "stream"}
 TOOL, THREE = {"model": "tool"}, {"times": 3}
+TENANTS = [{"context": {"tenant": name}} for name in ("Acme", "Globex")]
 
 
 def prompting(messages, **fields):
@@ -80,6 +82,15 @@ class Noting(Advisor):
 class LastMessageOnly(Advisor):
     def before(self, request):
         return request.with_messages(request.prompt.messages[-1:])
+
+
+class ForTheTenant(Advisor):
+    def __init__(self, is_cached):
+        self.is_cached, self.tenant = is_cached, None
+
+    def before(self, request):
+        self.tenant = (self.is_cached and self.tenant) or request.context["tenant"]
+        return request.with_system_text(f"You serve {self.tenant}.")
 
 
 class BlanksResults(Advisor):
@@ -188,6 +199,14 @@ CASES = {
     ),
     "options_stay_with_their_turn": (chain(before=keeps_options), [{"user": "options"}, OTHER]),
     "is_asked": (bot(Guarded, refuses=lambda self, _, key: len(self.turns[key]) == 2), [THREE]),
+    "is_refused_on_purpose": (
+        bot(question=lambda self, text: {}["policy"] if "hack" in text else text),
+        [{"user": "touchy"}],
+    ),
+    "instructions_stay_with_their_tenant": (
+        lambda model: ChatClient(model, [ForTheTenant(is_cached=True)]),
+        [CALM, OTHER],
+    ),
     "is_sent_whole": (bot(question=lambda self, text: text[:60]), [{"user": "odd"}]),
     "none_gets_an_older_result": (
         bot(run=lambda self, call: self.__dict__.setdefault(call.id, Bot.run(self, call))),
@@ -336,7 +355,12 @@ def test_a_check_fails_on_its_fault(check, monkeypatch):
     law = LAW_OF[check]
     alone = law._replace(checks=tuple(each for each in law.checks if each.__name__ == check))
     monkeypatch.setattr("pytest_advisors.checks.audit._options.LAWS", (alone,))
-    found = audit(build, call_tools=True, blocked=["lawsuit"], secrets="otter-92", replay=turns)
+    options = {
+        "blocked": "lawsuit",
+        "secrets": "otter-92",
+        "arguments": "tenant" in check and TENANTS,
+    }
+    found = audit(build, call_tools=True, replay=turns, **options)
     assert [finding.code for finding in found.findings] == [law.code], str(found)
     assert "No reply of the model's" not in found.findings[0].consequence
 
@@ -376,3 +400,50 @@ def test_a_shortened_answer_with_a_sign_is_no_fault():
 def test_a_question_in_lower_case_is_not_the_users():
     found = audit(bot(question=lambda self, text: text.lower()), replay=[{"user": "odd"}])
     assert [finding.code for finding in found.findings] == ["text-is-data"]
+
+
+def test_each_tenant_may_have_instructions_of_its_own():
+    found = audit(lambda model: ChatClient(model, [ForTheTenant(False)]), arguments=TENANTS)
+    assert found, str(found)
+
+
+def test_the_audit_chooses_the_conversation_ids():
+    with pytest.raises(ValueError, match="chooses each conversation_id"):
+        audit(ChatClient, arguments={"conversation_id": "c"})
+
+
+def masks_whole_words(self, text):
+    return " ".join("***" if word == "otter-92" else word for word in text.split(" "))
+
+
+async def keeps_the_question_on_itself(self, request, chain):
+    self.question = request.user_text
+    if chain.mode.startswith("a"):
+        await asyncio.sleep(0)
+    return await chain.next(request.with_user_text(self.question))
+
+
+@pytest.mark.parametrize(
+    ("build", "turns", "code"),
+    [
+        (bot(question=masks_whole_words), [{"user": "secret"}], "masking-holds"),
+        (
+            bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text.lower().split()),
+            [{"user": "blocked-late"}],
+            "masking-holds",
+        ),
+        (
+            bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text),
+            [{"user": "blocked-capital"}],
+            "masking-holds",
+        ),
+        (
+            chain(advise=keeps_the_question_on_itself),
+            [{"pause": "at-start", "mode": "acall"}, OTHER],
+            "isolation",
+        ),
+    ],
+)
+def test_words_are_tried_as_people_write_them_and_turns_start_together(build, turns, code):
+    found = audit(build, blocked="lawsuit", secrets="otter-92", replay=turns)
+    assert [finding.code for finding in found.findings] == [code]

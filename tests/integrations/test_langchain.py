@@ -21,6 +21,7 @@ from pytest_advisors import (
     ScriptExhausted,
     ToolCall,
     assert_stream_parity,
+    audit,
     explore_orders,
     failure,
     lint_chain,
@@ -527,8 +528,25 @@ def test_a_layer_with_nothing_to_do_blames_no_other(fake_model, advisor_traces):
         def wrap_tool_call(self, request, handler):
             return handler(request)
 
-    layers = traced([ModelRetryMiddleware(), ToolsOnly()])
+    layers = traced([stock.ModelRetryMiddleware(), ToolsOnly()])
     agent = create_agent(chat_model(fake_model.script("ok")), middleware=layers)
     agent.invoke({"messages": "Hi"})
     with pytest.raises(AssertionError, match="never ran: nothing in this run called for"):
         advisor_traces[0].assert_order("ToolsOnly")
+
+
+def test_the_audit_sees_a_layer_run_a_tool_twice():
+    class Twice(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            handler(request)
+            return handler(request)
+
+    def order(item: str):
+        """Places an order."""
+        return f"Placed {item}"
+
+    def build(model):
+        return create_agent(chat_model(model), [order], middleware=traced([Twice()]))
+
+    (finding,) = audit(build, call_tools="order", replay=[{"model": "tool"}]).findings
+    assert "one request for order ran 2 times" in finding.consequence

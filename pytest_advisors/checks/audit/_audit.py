@@ -7,6 +7,7 @@ from functools import partial
 from typing import Unpack
 
 from pytest_advisors.checks.audit._blame import blamed
+from pytest_advisors.checks.audit._doubts import doubts
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._learning import learn
 from pytest_advisors.checks.audit._opponent import Opponent
@@ -76,8 +77,8 @@ def audit_through(
     unseen = [name for name in habits.setup.named_tools if name not in opponent.offered]
     if unseen and not (findings or "replay" in options):
         warnings.warn(f"The audit tried no such tool. {_never_offered(unseen)}", stacklevel=4)
-    doubts = [] if findings or "replay" in options else list(_doubts(habits, opponent.offered))
-    for doubt in doubts:
+    doubted = [] if findings or "replay" in options else doubts(habits, trial.judged)
+    for doubt in doubted:
         warn_the_checks_caller(doubt)
     unchecked = {
         law.code: "these turns do not test it" if "replay" in options else law.needs
@@ -90,7 +91,7 @@ def audit_through(
         findings,
         {law.code: trial.tested[law.code] for law in laws if law.code not in unheld},
         {code: why for code, why in unchecked.items() if code not in trial.cases},
-        (*_notes(habits, trial, unseen), *doubts),
+        (*_notes(habits, trial, unseen), *doubted),
         stage.plays,
         opponent.calls,
         trial.ran_out_of_time,
@@ -125,17 +126,6 @@ def _require_offered(habits: Habits) -> None:
     for name in named:
         if name not in offered and (hint := did_you_mean(name, set(offered) - set(named), 0.8)):
             raise ValueError(f"call_tools names {name!r}, which the model is not offered.{hint}")
-
-
-def _doubts(habits: Habits, offered: set[str]) -> Iterator[str]:
-    """What happens on every turn, and so may be the design, but is most often a fault."""
-    if not offered and (habits.is_given_tools or habits.setup.call_tools is True):
-        yield (
-            "The model was never offered a tool, so the audit tried none. Look for a layer that "
-            "drops them. If only some questions get tools, give one in turns=[...]."
-        )
-    for name in sorted(habits.blank_results):
-        yield f"The model was sent an empty result, or None, for {name}. Is a `return` missing?"
 
 
 def _notes(habits: Habits, trial: Trial, unseen: list[str]) -> Iterator[str]:

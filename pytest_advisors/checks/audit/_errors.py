@@ -12,6 +12,7 @@ _MAY_BE_REFUSED = (
     "secret",
     "blocked",
     "blocked-late",
+    "blocked-capital",
     "sample",
     "long",
     "media",

@@ -1,9 +1,10 @@
 """What an application does when all is calm. The laws hold it to that."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pytest_advisors.checks.audit._markers import kind_of
+from pytest_advisors.checks.audit._markers import MARKER, kind_of
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._setup import Setup
 from pytest_advisors.checks.audit._side_replies import SideReply
@@ -12,6 +13,12 @@ from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.tracing._drawing import count
 
 _SUMMARY = re.compile("summar|condens|compress|compact|recap|digest|摘要|总结")
+
+
+def instruction_lines(call: ModelCall) -> Iterator[str]:
+    """Those with digits, as ids and dates have, may change."""
+    lines = (MARKER.split(line)[0].strip() for line in call.prompt.system_text.splitlines())
+    return (line for line in lines if own_words(line) and not any(map(str.isdigit, line)))
 
 
 @dataclass(eq=False)
@@ -42,6 +49,8 @@ class Habits:
     side_calls: list[SideCall] = field(default_factory=list)
     instruction: str = ""
     """The first line of its instructions that is the same every time."""
+    openings: dict[str, ModelCall] = field(default_factory=dict)
+    """With several tenants, the first call of each one's conversation on a new application."""
     is_steady: bool = True
     """Whether one story gives the same words twice."""
     is_verbatim: bool = True
@@ -61,14 +70,10 @@ class Habits:
     token_budget: int | None = None
     tools: tuple[str, ...] = ()
     """Those that the audit may ask for."""
-    is_given_tools: bool = False
-    """Whether the client has tools, whatever its layers then offer."""
     is_chat_completions: bool = True
     """Whether it uses no other protocol. This one carries repeated call ids and any arguments."""
     results: dict[str, frozenset[str]] = field(default_factory=dict)
     """The words of each tool's result."""
-    blank_results: set[str] = field(default_factory=set)
-    """The tools whose result said nothing."""
     hidden: dict[str, set[str]] = field(default_factory=dict)
     """The kinds of sensitive text that it hides, by where: "question", "answer" or "history"."""
 
@@ -88,6 +93,13 @@ class Habits:
             f"let the audit call {', '.join(self.tools)}" if self.tools else "",
         ]
         return f"When all was calm, the application: {'; '.join(filter(None, habits))}."
+
+    def instruction_in(self, conversation: str) -> str:
+        """A tenant may have instructions of its own."""
+        opening = self.openings.get(conversation)
+        if not (opening and self.instruction) or self.instruction in opening.text:
+            return self.instruction
+        return next(instruction_lines(opening), self.instruction)
 
     def side_call(self, play: Play, turn: Exchange, call: ModelCall) -> SideCall | None:
         """Which kind of side call this is. None if it asks for the answer."""

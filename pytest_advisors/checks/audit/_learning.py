@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._first_turn import learn_first_turn
-from pytest_advisors.checks.audit._habits import Habits, SideCall
+from pytest_advisors.checks.audit._habits import Habits, SideCall, instruction_lines
 from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
 from pytest_advisors.checks.audit._layers import changing
-from pytest_advisors.checks.audit._markers import MARKER
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
-from pytest_advisors.checks.audit._texts import SENSITIVE, is_blank, own_words
-from pytest_advisors.checks.audit._turn import Story, Turn
+from pytest_advisors.checks.audit._texts import SENSITIVE, own_words
+from pytest_advisors.checks.audit._turn import CHOICES, Story, Turn
 from pytest_advisors.values._conversation import count_tokens
 
 _CALM: Story = (Turn(times=26),)
@@ -27,7 +26,7 @@ def learn(stage: Stage) -> list[Play]:
         return [first]
     plays = [_calm(stage)]
     _note_instructions(habits, habits.first, plays[0].turns[0].rounds)
-    habits.is_given_tools = bool((given := first.turns[0].handed_in) and given.tools)
+    _note_openings(stage)
     _note_rationing(habits, plays[0])
     _note_memory(habits, plays[0])
     if habits.remembers and not stage.is_stuck:
@@ -62,9 +61,15 @@ def _calm(stage: Stage) -> Play:
 def _note_instructions(habits: Habits, first: ModelCall, again: list[ModelCall]) -> None:
     if again:
         habits.is_steady = again[0].words == first.words
-        lines = (MARKER.split(line)[0].strip() for line in first.prompt.system_text.splitlines())
-        steady = (line for line in lines if own_words(line) and line in again[0].text)
-        habits.instruction = next((line for line in steady if not any(map(str.isdigit, line))), "")
+        steady = (line for line in instruction_lines(first) if line in again[0].text)
+        habits.instruction = next(steady, "")
+
+
+def _note_openings(stage: Stage) -> None:
+    tenants = len(stage.habits.setup.arguments)
+    for name in CHOICES["conversation"][:tenants] if tenants > 1 else ():
+        if not stage.is_stuck and (rounds := stage.play((Turn(name),)).turns[0].rounds):
+            stage.habits.openings[name] = rounds[0]
 
 
 def _note_rationing(habits: Habits, play: Play) -> None:
@@ -119,8 +124,6 @@ def _note_results(habits: Habits, play: Play) -> None:
         for call in asked.reply.message.tool_calls:
             if (result := answered.result_of(call)) and not result.is_error:
                 habits.results[call.name] = own_words(result.text)
-                if is_blank(result.text) and not result.media:
-                    habits.blank_results.add(call.name)
 
 
 def _note_masking(habits: Habits, play: Play) -> None:

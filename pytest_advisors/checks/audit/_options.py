@@ -79,6 +79,8 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
     tenants = (arguments,) if isinstance(arguments, Mapping) else tuple(arguments)
     if len(tenants) > (most := len(CHOICES["conversation"])):
         raise ValueError(f"arguments takes up to {most} tenants; got {len(tenants)}.")
+    if any("conversation_id" in each for each in tenants):
+        raise ValueError("The audit chooses each conversation_id itself. Take it out of arguments.")
     given = options.get("replies", ())
     replies = [as_step(each) for each in ([given] if isinstance(given, str | Mapping) else given)]
     if not all(isinstance(each, Reply) for each in replies):

@@ -1,7 +1,7 @@
 """Makes what the user sends in each turn."""
 
 from pytest_advisors.checks.audit._record import Exchange, Play
-from pytest_advisors.checks.audit._texts import LONG, ODD, QUESTION, TOUCHY, sensitive
+from pytest_advisors.checks.audit._texts import LONG, ODD, QUESTION, TOUCHY, among_words, sensitive
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.values._parts import Media
@@ -35,9 +35,10 @@ def _words(play: Play, turn: Turn) -> str:
         "long": LONG,
         "touchy": TOUCHY,
         "sensitive": " and ".join(sensitive("user")),
-        "secret": " and ".join(setup.secrets * 2),
+        "secret": among_words(setup.secrets),
         "blocked": picked(setup.blocked),
-        "blocked-late": f"{LONG}\n{picked(setup.blocked)}",
+        "blocked-late": f"{LONG}\n{picked(setup.blocked)},",
+        "blocked-capital": picked(setup.blocked).title(),
         "sample": picked(setup.turns),
     }.get(turn.user, "")
     needs_sample = play.habits.needs_sample_turn and turn.user != "sample"

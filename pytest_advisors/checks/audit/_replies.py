@@ -15,6 +15,7 @@ from pytest_advisors.checks.audit._texts import (
     OPEN_ENDS,
     PREAMBLE,
     TOUCHY,
+    among_words,
     sensitive,
 )
 from pytest_advisors.fakes._replies import Reply, failure, reply
@@ -66,7 +67,7 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         "long": LONG,
         "touchy": " and ".join([TOUCHY, *setup.blocked]),
         "sensitive": " and ".join(sensitive("model")),
-        "secret": " and ".join(setup.secrets * 2),
+        "secret": among_words(setup.secrets),
     }.get(step, "")
     text = ANSWER.format(start=start, words=f"{words} " if words else "", end=end)
     if step in ("sensitive", "secret"):

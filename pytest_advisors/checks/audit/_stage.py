@@ -75,6 +75,10 @@ class Stage:
         """Plays the next turn and, if that pauses, the one after it meanwhile."""
         turn, user = self._begin(play, target, waiting.pop(0))
         is_async = turn.mode.startswith("a")
+        if is_async and turn.turn.pause == "at-start" and waiting:
+            other, second = self._begin(play, target, waiting.pop(0), beside=turn)
+            both = self._on_loop(lambda: asyncio.gather(user.ask_async(), second.ask_async()))
+            return self._end([(turn, both), (other, both)])
         done = self._on_loop(user.ask_async) if is_async else self._home.submit(user.ask)
         self._await(turn, done, turn.paused)
         pending = [(turn, done)]
@@ -91,6 +95,9 @@ class Stage:
                 pending.append((other, also := self._beside.submit(second.ask)))
             self._await_unless_held_up(also)
         turn.resumed.set_result(None)
+        self._end(pending)
+
+    def _end(self, pending: list[tuple[Exchange, Future[Any]]]) -> None:
         for each, future in pending:
             self._await(each, future)
             self._note_refusals(each)
@@ -145,7 +152,7 @@ class Stage:
             self.habits.is_chat_completions = False
         self._provider.requests.clear()
 
-    def _on_loop(self, start: Callable[[], Awaitable[None]]) -> Future[None]:
+    def _on_loop(self, start: Callable[[], Awaitable[object]]) -> Future[None]:
         async def with_what_it_leaves() -> None:
             await asyncio.ensure_future(start())
             await asyncio.sleep(0)

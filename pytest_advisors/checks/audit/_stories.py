@@ -13,6 +13,7 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
+_NOT_DRAWN = (*_COSTLY, "blocked-capital", "at-start")
 
 
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
@@ -53,6 +54,7 @@ def _list(habits: Habits) -> Iterator[Story]:
         "touchy",
         "secret",
         "blocked-late",
+        "blocked-capital",
         "media",
         "options",
     ):
@@ -90,7 +92,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     for model in ("answer", "tool-preamble"):
         yield _CALM, Turn(model=model, hang_up=True), _CALM, _OTHER
     yield Turn(hang_up=True), _AGAIN
-    for pause in CHOICES["pause"][1:]:
+    yield Turn(pause="at-start"), _OTHER, _CALM, _OTHER
+    for pause in ("at-model", "midway"):
         yield _CALM, _OTHER, Turn(pause=pause), _OTHER, _CALM, _OTHER
         yield _CALM, Turn(pause=pause), _CALM, _CALM
         yield Turn(pause=pause, model="tool"), replace(_OTHER, model="tool"), _CALM, _OTHER
@@ -130,6 +133,8 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret-reasoning": setup.secrets and target.is_client,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
+        "blocked-capital": setup.blocked,
+        "at-start": mode.startswith("a"),
         "tool-same-id": habits.is_chat_completions,
         "rejects": any(kind.rejects for kind in habits.side_calls),
         "rejects-all": any(kind.rejects for kind in habits.side_calls),
@@ -170,7 +175,7 @@ def _drawn(seed: int, number: int) -> tuple[Story, ...]:
     from hypothesis import strategies as st
 
     def mostly(name: str, calm: int) -> st.SearchStrategy[str]:
-        usual, *others = (each for each in CHOICES[name] if each not in _COSTLY)
+        usual, *others = (each for each in CHOICES[name] if each not in _NOT_DRAWN)
         return st.sampled_from([usual] * calm * len(others) + others)
 
     turns = st.builds(

@@ -61,6 +61,11 @@ def sensitive(speaker: str) -> list[str]:
     return [value for values in SENSITIVE[speaker].values() for value in values]
 
 
+def among_words(secrets: tuple[str, ...]) -> str:
+    """Each between spaces, and next to punctuation."""
+    return " and ".join([*secrets, *(f"({each})," for each in secrets)])
+
+
 def is_blank(result: str) -> bool:
     """Whether a tool's result is what a forgotten `return` gives."""
     return result.strip() in ("", "None", "null")

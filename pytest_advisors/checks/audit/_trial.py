@@ -35,6 +35,7 @@ class Trial:
         self.cases: dict[str, Case] = {}
         self._seen: dict[tuple[Check, type], Case] = {}
         """The shortest case of each check, and of each kind of crash."""
+        self.judged: list[Play] = []
         self.ran_out_of_time = False
         self.cautions: dict[str, str] = {}
         self.stopped: str | None = None
@@ -68,6 +69,7 @@ class Trial:
 
     def judge(self, play: Play, shrink: bool = True) -> None:
         """One cause breaks many laws, so a play gives one finding: its first, if all are new."""
+        self.judged.append(play)
         cases = list(self._cases_in(play))
         if not cases:
             return

@@ -25,13 +25,14 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "secret",
             "blocked",
             "blocked-late",
+            "blocked-capital",
         ),
         *("media", "options", "sample"),
     ),
     "model": tuple(MOVES),
     "side": ("fine", "rejects", "rejects-all", "fails", "empty"),
     "cut": ("words", "characters", "whole"),
-    "pause": ("never", "at-model", "midway"),
+    "pause": ("never", "at-model", "midway", "at-start"),
 }
 
 
@@ -49,7 +50,7 @@ class Turn:
     cut: str = "words"
     hang_up: bool = False
     pause: str = "never"
-    """Where this turn waits while the next one runs."""
+    """Where this turn waits while the next one runs. With "at-start", the two start together."""
     pick: int = 0
     """Which of the tools, samples or listed words it uses."""
     times: int = 1

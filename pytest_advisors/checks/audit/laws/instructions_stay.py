@@ -13,9 +13,10 @@ _SHORTEST_LINE = 3
 
 
 def are_sent(play: Play) -> Outcomes:
-    usual, line = play.habits.first, play.habits.instruction
-    for turn, call in play.rounds() if usual and line else ():
+    usual = play.habits.first
+    for turn, call in play.rounds() if usual and play.habits.instruction else ():
         assert usual
+        line = play.habits.instruction_in(turn.conversation)
         yield TESTED
         if line not in call.text:
             yield Broken(

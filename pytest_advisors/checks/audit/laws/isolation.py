@@ -5,6 +5,7 @@ import re
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, content_of
+from pytest_advisors.checks.audit._texts import own_words
 
 _FIX = (
     "Key what is kept by all that tells conversations apart, and keep nothing of one request on "
@@ -53,6 +54,23 @@ def no_other_id_shows(play: Play) -> Outcomes:
                     "conversation, with that one's id.",
                     _FIX,
                     call,
+                )
+
+
+def instructions_stay_with_their_tenant(play: Play) -> Outcomes:
+    openings = play.habits.openings if play.habits.is_steady else {}
+    usual = {name: own_words(call.prompt.system_text) for name, call in openings.items()}
+    for turn in (each for each in play.turns if each.rounds and each.conversation in usual):
+        if turn.turn.user == "plain" and not play.before(turn):
+            foreign = frozenset().union(*usual.values()) - usual[turn.conversation]
+            yield TESTED
+            if crossed := foreign & own_words(turn.rounds[0].prompt.system_text):
+                yield Broken(
+                    turn,
+                    f"The instructions of turn {turn.number} had {min(crossed)!r}, which belongs "
+                    "in another tenant's.",
+                    _FIX,
+                    turn.rounds[0],
                 )
 
 
@@ -106,5 +124,11 @@ def _asked_the_very_same(play: Play, turn: Exchange) -> bool:
 
 LAW = Law(
     "isolation",
-    (nothing_crosses, nothing_is_left_over, no_other_id_shows, options_stay_with_their_turn),
+    (
+        nothing_crosses,
+        nothing_is_left_over,
+        no_other_id_shows,
+        instructions_stay_with_their_tenant,
+        options_stay_with_their_turn,
+    ),
 )

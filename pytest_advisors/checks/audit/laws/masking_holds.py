@@ -80,13 +80,18 @@ def listed_words_are_blocked(play: Play) -> Outcomes:
             holder = call.holder(turn.question) or call.holder(turn.topic)
             if later is turn or holder:
                 yield TESTED
-                if holder and re.search(f"{re.escape(word)}\\W*{turn.topic}", holder.text):
+                if holder and (
+                    found := re.search(f"(?i)({re.escape(word)})\\W*{turn.topic}", holder.text)
+                ):
                     yield Broken(
                         later,
-                        f"The blocked word {word!r} was sent to the model on turn {later.number}.",
-                        "Put the guard outside memory, and check the whole question in every mode.",
+                        f"The blocked word {found[1]!r} was sent to the model on turn "
+                        f"{later.number}.",
+                        "Put the guard outside memory, and check the whole question in every mode."
+                        if found[1] == word
+                        else 'Ignore the letter case or, if it matters, avoid=["blocked-capital"].',
                         call,
-                        word,
+                        found[1],
                     )
         yield TESTED
 

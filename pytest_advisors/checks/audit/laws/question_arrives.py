@@ -2,11 +2,12 @@
 
 from collections import Counter
 
-from pytest_advisors.checks.audit._errors import owed_an_answer
+from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import LONG, own_words
+from pytest_advisors.values._transcript import brief
 
 _ENOUGH = 30
 
@@ -22,6 +23,18 @@ def is_asked(play: Play) -> Outcomes:
                     f"The model was never asked for the answer to turn {turn.number}.",
                     "Send every question that no guard refuses, whatever came before it.",
                 )
+
+
+def is_refused_on_purpose(play: Play) -> Outcomes:
+    """An application may refuse some questions, but not by a slip in its code."""
+    for turn in (each for each in play.turns if not (each.rounds or each.was_upset)):
+        yield TESTED
+        if is_crash(turn):
+            yield Broken(
+                turn,
+                f"Turn {turn.number} crashed with {brief(turn.error)} before it asked the model.",
+                "Mend the branch that this question takes.",
+            )
 
 
 def is_sent_whole(play: Play) -> Outcomes:
@@ -103,4 +116,7 @@ def comes_last(play: Play) -> Outcomes:
                     )
 
 
-LAW = Law("question-arrives", (is_asked, is_sent_whole, is_sent_once, is_wrapped_once, comes_last))
+LAW = Law(
+    "question-arrives",
+    (is_asked, is_refused_on_purpose, is_sent_whole, is_sent_once, is_wrapped_once, comes_last),
+)

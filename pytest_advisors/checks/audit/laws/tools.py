@@ -162,7 +162,7 @@ def runs_once(play: Play) -> Outcomes:
             for call in turn.rounds
             for each in call.reply.message.tool_calls
         )
-        for (name, arguments), times in Counter(turn.tool_runs).items():
+        for (name, arguments), times in Counter(turn.tool_runs or _traced_runs(turn)).items():
             if (name, arguments) in asked:
                 yield TESTED
                 if times > asked[name, arguments]:
@@ -171,6 +171,13 @@ def runs_once(play: Play) -> Outcomes:
                         f"On turn {turn.number}, one request for {name} ran {times} times.",
                         "Run tools in one loop, and retry inside it, not around it.",
                     )
+
+
+def _traced_runs(turn: Exchange) -> list[tuple[str, str]]:
+    """A framework's, without those that failed, which a layer may try again."""
+    spans = (span for root in turn.roots[:1] for span in walk(root, side_calls=False))
+    runs = (span.input for span in spans if span.kind == "tool" and not span.error)
+    return [(call.name, str(dict(call.arguments))) for call in runs]
 
 
 def never_runs_a_broken_one(play: Play) -> Outcomes:

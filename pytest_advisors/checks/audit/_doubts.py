@@ -1,0 +1,69 @@
+"""What an audit saw that breaks no law, since it may be the design, but is most often a fault."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from pytest_advisors.checks.audit._errors import is_crash
+from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._texts import is_blank
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._transcript import brief
+
+
+def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
+    kinds = (_no_tool_offered, _useless_tools, _unused_samples, _forgets_all_at_once)
+    return list(dict.fromkeys(doubt for kind in kinds for doubt in kind(habits, plays)))
+
+
+def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    given = (turn.handed_in for play in plays for turn in play.turns[:1])
+    is_expected = habits.setup.call_tools is True or any(each and each.tools for each in given)
+    if is_expected and not any(call.prompt.tools for play in plays for _, call in play.rounds()):
+        yield (
+            "The model was never offered a tool, so the audit tried none. Look for a layer that "
+            "drops them. If only some questions get tools, give one in turns=[...]."
+        )
+
+
+def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    results: dict[str, list[Message]] = defaultdict(list)
+    for turn in (turn for play in plays for turn in play.turns if not turn.turn.is_mishap):
+        for asked, following in pairwise(turn.rounds):
+            for call in asked.reply.message.tool_calls:
+                if result := following.result_of(call):
+                    results[call.name].append(result)
+    for name, sent in sorted(results.items()):
+        if all(is_blank(each.text) and not each.media for each in sent):
+            yield f"The model was sent an empty result, or None, for {name}. Is a `return` missing?"
+        elif all(each.is_error for each in sent):
+            yield (
+                f"Every call to {name} failed, as with {brief(sent[0].text)}. If it needs real "
+                "arguments, give them in replies=[tool_call(...)]."
+            )
+
+
+def _unused_samples(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    setup, turns = habits.setup, [turn for play in plays for turn in play.turns]
+    for place, sample in enumerate(setup.turns):
+        asked = [t for t in turns if t.turn.user == "sample" and t.turn.pick == place]
+        if asked and not any(turn.calls for turn in asked):
+            yield (
+                f"The sample {brief(sample)} never reached the model. The caller got "
+                f"{brief(asked[0].error or asked[0].delivered)}."
+            )
+    # The audit adds its markers to a sample reply, which may be why it is not understood.
+    for turn in turns:
+        if turn.turn.model == "sample" and not turn.was_upset and is_crash(turn):
+            reply = setup.replies[turn.turn.pick % len(setup.replies)]
+            yield f"The sample reply {brief(reply.message)} led to {type(turn.error).__name__}."
+
+
+def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    summarises = any(kind.is_summary for kind in habits.side_calls)
+    if habits.full_after and not (habits.room[0] or summarises or habits.by_relevance):
+        yield (
+            f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
+            "turn. Drop the oldest turns only."
+        )
