@@ -15,6 +15,7 @@ from pytest_advisors.fakes._own_code import caught_text, raise_scripted, reporti
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
+from pytest_advisors.fakes._weaknesses import idle_rules
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import report, swallowed
 from pytest_advisors.tracing._listeners import registered
@@ -319,30 +320,11 @@ class FakeChatModel(ChatModel):
             "ask for it. Offer the tool in that request."
             for name, why in self._unoffered_tools.items()
         ]
-        return unoffered + self._unmatched() + self._evaded_bans()
+        return [*unoffered, *idle_rules(self._label, self._script.rules, self.prompts)]
 
     def _mark_as_shared(self) -> None:
         for rule in self._script.rules:
             rule.is_shared = True
-
-    def _unmatched(self) -> list[str]:
-        last = self.prompts[-1] if self.prompts else Prompt()
-        return [
-            f"A rule of {self._label} answered no call, so the test never met its reply: "
-            f"{rule.explain_miss(last)}."
-            for rule in self._script.rules
-            if not (rule.matched or rule.is_shared or rule.forbids())
-        ]
-
-    def _evaded_bans(self) -> list[str]:
-        return [
-            f"{self._label}.when({describe(rule.condition)}) forbids a call, and call {number} "
-            "held that text, but the rule did not answer it. Put the rule first. To cover any "
-            "letter case and earlier messages, give it a function of the prompt."
-            for rule in self._script.rules
-            if rule.forbids() and not rule.matched
-            for number in [n for n, each in enumerate(self.prompts, 1) if rule.is_near(each)][:1]
-        ]
 
     def _checkpoint(self) -> Callable[[], None]:
         script, made = self._script.copy(), self._tool_calls_made

@@ -22,10 +22,6 @@ class Rule:
     """It is a file's or a fixture's, so it may be there for other tests."""
     matched: int = 0
 
-    def forbids(self) -> bool:
-        """Whether it is there to fail the test, and so is not meant to match."""
-        return isinstance(self.steps[0], AssertionError)
-
     def matches(self, prompt: Prompt) -> bool:
         if isinstance(self.condition, str):
             return self.condition in prompt.user_text
@@ -39,14 +35,6 @@ class Rule:
                 "true. Use a plain function that returns True or False, with any(...) for a loop."
             )
         return bool(answer)
-
-    def is_near(self, prompt: Prompt) -> bool:
-        """Whether any message but the instructions holds its text, in any letter case."""
-        said = "\n".join(each.text for each in prompt.messages if each.role != "system")
-        if isinstance(self.condition, re.Pattern):
-            return bool((found := self.condition.search(said)) and found[0])
-        text = self.condition if isinstance(self.condition, str) else ""
-        return bool(text) and text.casefold() in said.casefold()
 
     def explain_miss(self, prompt: Prompt) -> str:
         condition = self.condition
