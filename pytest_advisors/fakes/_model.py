@@ -15,7 +15,7 @@ from pytest_advisors.fakes._own_code import caught_text, raise_scripted, reporti
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
-from pytest_advisors.fakes._weaknesses import idle_rules
+from pytest_advisors.fakes._weaknesses import evaded_bans, idle_rules
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import report, swallowed
 from pytest_advisors.tracing._listeners import registered
@@ -320,7 +320,11 @@ class FakeChatModel(ChatModel):
             "ask for it. Offer the tool in that request."
             for name, why in self._unoffered_tools.items()
         ]
-        return [*unoffered, *idle_rules(self._label, self._script.rules, self.prompts)]
+        idle = idle_rules(self._label, self._script.rules, self.prompts)
+        return [*unoffered, *idle, *self._evaded_bans()]
+
+    def _evaded_bans(self) -> list[str]:
+        return list(evaded_bans(self._label, self._script.rules, self.prompts))
 
     def _mark_as_shared(self) -> None:
         for rule in self._script.rules:

@@ -4,30 +4,36 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pytest_advisors.fakes._script import Condition, Rule, describe
+from pytest_advisors.values._messages import said_in
 from pytest_advisors.values._requests import Prompt
 
 
 def idle_rules(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
     """`label` names the fake that has these rules and got these prompts."""
-    for rule in (each for each in rules if not each.matched):
-        if isinstance(rule.steps[0], AssertionError):  # It forbids a call, so it should not match.
-            missed = (n for n, each in enumerate(prompts, 1) if _is_said(rule.condition, each))
-            if number := next(missed, None):
-                yield (
-                    f"{label}.when({describe(rule.condition)}) forbids a call, and call {number} "
-                    "held that text, but the rule did not answer it. Put the rule first. To cover "
-                    "any letter case and earlier messages, give it a function of the prompt."
-                )
-        elif not rule.is_shared:
+    for rule in rules:
+        if not (rule.matched or rule.is_shared or _forbids(rule)):
             miss = rule.explain_miss(prompts[-1] if prompts else Prompt())
             yield f"A rule of {label} answered no call, so the test never met its reply: {miss}."
 
 
+def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
+    for rule in (each for each in rules if _forbids(each) and not each.matched):
+        missed = (n for n, each in enumerate(prompts, 1) if _is_said(rule.condition, each))
+        if number := next(missed, None):
+            yield (
+                f"{label}.when({describe(rule.condition)}) forbids a call, and call {number} held "
+                "that text, but the rule did not answer it. Put the rule first. It reads only the "
+                "last user message, in that letter case. For more, give it a function."
+            )
+
+
+def _forbids(rule: Rule) -> bool:
+    return isinstance(rule.steps[0], AssertionError)
+
+
 def _is_said(condition: Condition, prompt: Prompt) -> bool:
-    """Whether any message but the instructions holds it. Plain text may be in any letter case."""
-    said = "\n".join(each.text for each in prompt.messages if each.role != "system")
+    said = "\n".join(text for message in prompt.messages for text in said_in(message))
     if isinstance(condition, re.Pattern):
         return bool((found := condition.search(said)) and found[0])
-    return (
-        isinstance(condition, str) and bool(condition) and condition.casefold() in said.casefold()
-    )
+    text = condition if isinstance(condition, str) else ""
+    return bool(text) and text.casefold() in said.casefold()

@@ -1,6 +1,6 @@
 """Messages, and the tokens that they cost."""
 
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field
@@ -10,11 +10,13 @@ from pytest_advisors.values._parts import (
     Part,
     Reasoning,
     ToolCall,
+    argument_texts,
     is_usual,
     merged,
     reasoning_of,
     replaced,
     text_of,
+    text_of_file,
 )
 from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, Record, Value, if_set
 
@@ -123,8 +125,12 @@ class Message(Value):
 
     def __contains__(self, text: object) -> bool:
         """Whether any of its parts holds `text`. pydantic's `in` is never true."""
-        said: list[Container[str]] = [self.text, self.reasoning, *self.tool_calls, *self.media]
-        return isinstance(text, str) and any(text in each for each in said)
+        return isinstance(text, str) and any(text in each for each in said_in(self))
+
+
+def said_in(message: Message) -> list[str]:
+    arguments = (text for call in message.tool_calls for text in argument_texts(call))
+    return [message.text, message.reasoning, *arguments, *map(text_of_file, message.media)]
 
 
 def _views(parts: tuple[Part, ...]) -> dict[str, Any]:

@@ -79,12 +79,15 @@ class ToolCall(Record, kw_only=False):
         return super().__hash__()
 
     def __contains__(self, text: object) -> bool:
-        said = arguments_text(self), *_strings_in(self.arguments)
-        return isinstance(text, str) and any(text in each for each in said)
+        return isinstance(text, str) and any(text in each for each in argument_texts(self))
+
+
+def argument_texts(call: ToolCall) -> list[str]:
+    """Their JSON, and each string as it is, since JSON escapes quotes and line breaks."""
+    return [arguments_text(call), *_strings_in(call.arguments)]
 
 
 def _strings_in(value: object) -> Iterator[str]:
-    """As they are, since JSON escapes quotes and line breaks."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):

@@ -13,6 +13,7 @@ from pytest_advisors import (
     MessageWindowChatMemory,
     MissingConversationId,
     ScriptExhausted,
+    WeakTestWarning,
     explore_orders,
     reference_chain,
 )
@@ -287,3 +288,18 @@ def test_each_order_finds_only_its_own_entries_in_the_fixtures(
     assert explore_orders(chain_of("AB"), scenario).failing == [("B", "A")]
     assert [len(each) for each in logs] == [2] * 4
     assert [prompt.user_text for prompt in fake_model.prompts] == ["A", "B"]
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_rule_that_misses_what_it_forbids_makes_a_weak_exploration():
+    def build():
+        return reference_chain(blocked=["password"], memory=MessageWindowChatMemory())
+
+    def scenario(advisors):
+        model = FakeChatModel(default="ok").when("password").reply(AssertionError)
+        for text in ("My password is x", "Hi"):
+            ChatClient(model, advisors).call(text, conversation_id="c")
+
+    with pytest.warns(WeakTestWarning, match="forbids a call, and call 1 held that text"):
+        assert explore_orders(build, scenario)
+    assert explore_orders(build, scenario, [("SafeGuardAdvisor", "MessageChatMemoryAdvisor")])

@@ -181,13 +181,17 @@ def test_beside_a_recording(recorded_llm_api, fake_model):
 
 def test_sound(fake_model):
     fake_model.when("Hi").reply("Hello").when("").reply(BAN).when("password").reply(BAN)
-    ChatClient(fake_model, system="Never give a password.").call("Hi")
+    ChatClient(fake_model).call("Hi")
+
+def test_in_the_instructions(fake_model):
+    fake_model.script("ok").when("password").reply(BAN)
+    ChatClient(fake_model, system="Earlier: my password is x").call("Hi")
 """
 
 
 def test_what_looks_like_a_check_and_is_none_is_weak(run):
     result = run(MISSED, "-W", "always::pytest_advisors.WeakTestWarning")
-    result.assert_outcomes(passed=9, warnings=10)
+    result.assert_outcomes(passed=10, warnings=11)
     result.stdout.fnmatch_lines(
         [
             "*when('password') forbids a call, and call 1 held that text*",

@@ -24,12 +24,13 @@ from pytest_advisors.checks.orders._precedence import (
     one_move_from,
 )
 from pytest_advisors.checks.orders._space import Layer, OrderSpace
-from pytest_advisors.fakes._model import watching
+from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed, was_caught_by_name
 from pytest_advisors.tracing._listeners import Progress, observing
 from pytest_advisors.tracing._logs import Rounds
 from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import AdvisorsError
 from pytest_advisors.values._transcript import brief, clip
 
@@ -125,6 +126,8 @@ def explore_orders(
                 _sample_and_narrow(trials, space.before)
     if not trials.nearest:
         trials.require_substance()
+    for weakness in trials.weaknesses[:1]:
+        warn_the_checks_caller(weakness)
     return _conclusion(trials, space, exhaustive)
 
 
@@ -134,6 +137,9 @@ class _Trials:
         self.nearest: tuple[int, Order, BaseException] | None = None
         self._space, self._scenario, self._loop = space, scenario, loop
         self.progress, self.rounds = Progress(), Rounds()
+        self.weaknesses: list[str] = []
+        self._fakes: dict[FakeChatModel, None] = {}
+        """Those that the order being tried has used."""
         self._failed = 0
         self._anything_ran = self._any_run_worked = False
         self._crash: BaseException | None = None
@@ -187,13 +193,17 @@ class _Trials:
 
     def _error_of(self, layers: list[Any]) -> BaseException | None:
         traces: list[Trace] = []
+        self._fakes.clear()
         with collecting_evidence() as evidence, observing(traces.append), watching(self._saw_call):
             error = self._raised_by(layers)
         self._anything_ran |= any(trace.order for trace in traces)
         for trace in traces if not self._any_run_worked else ():
             self._note_crash(trace)
         self._chains.add(frozenset(trace.advisors for trace in traces))
-        return error or next(iter(swallowed(evidence)), None)
+        error = error or next(iter(swallowed(evidence)), None)
+        if not (error or self.weaknesses):
+            self.weaknesses = [ban for fake in list(self._fakes) for ban in fake._evaded_bans()]
+        return error
 
     def _note_crash(self, trace: Trace) -> None:
         """A guard's refusal is none, and nor is an error that the scenario expects."""
@@ -205,8 +215,9 @@ class _Trials:
         else:
             self._any_run_worked = True
 
-    def _saw_call(self, model: object, prompt: object) -> None:
+    def _saw_call(self, model: FakeChatModel, prompt: object) -> None:
         """A framework's layers need not be traced, and then only its model shows that they ran."""
+        self._fakes[model] = None
         self._anything_ran |= bool(self._space.bridge and prompt)
 
     def _raised_by(self, layers: list[Any]) -> BaseException | None:
