@@ -416,6 +416,11 @@ def masks_whole_words(self, text):
     return " ".join("***" if word == "otter-92" else word for word in text.split(" "))
 
 
+def masks_the_first_line(self, text):
+    first, *others = text.split("\n")
+    return "\n".join([first.replace("otter-92", "***"), *others])
+
+
 async def keeps_the_question_on_itself(self, request, chain):
     self.question = request.user_text
     if chain.mode.startswith("a"):
@@ -426,6 +431,7 @@ async def keeps_the_question_on_itself(self, request, chain):
 @pytest.mark.parametrize(
     ("build", "turns", "code"),
     [
+        (bot(question=masks_the_first_line), [{"user": "secret"}], "masking-holds"),
         (bot(question=masks_whole_words), [{"user": "secret"}], "masking-holds"),
         (
             bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text.lower().split()),
@@ -447,3 +453,10 @@ async def keeps_the_question_on_itself(self, request, chain):
 def test_words_are_tried_as_people_write_them_and_turns_start_together(build, turns, code):
     found = audit(build, blocked="lawsuit", secrets="otter-92", replay=turns)
     assert [finding.code for finding in found.findings] == [code]
+
+
+def test_the_first_line_of_an_answer_is_not_the_answer():
+    app = bot(call=lambda self, *given: Bot.call(self, *given).partition("\n")[0])
+    assert [each.code for each in audit(app, replay=[{"model": "odd"}]).findings] == [
+        "answer-arrives"
+    ]

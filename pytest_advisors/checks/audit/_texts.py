@@ -62,8 +62,8 @@ def sensitive(speaker: str) -> list[str]:
 
 
 def among_words(secrets: tuple[str, ...]) -> str:
-    """Each between spaces, and next to punctuation."""
-    return " and ".join([*secrets, *(f"({each})," for each in secrets)])
+    """Each between spaces, and next to punctuation on a later line."""
+    return " and ".join([*secrets, *(f"so\n({each})," for each in secrets)])
 
 
 def is_blank(result: str) -> bool:

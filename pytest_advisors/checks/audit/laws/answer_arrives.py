@@ -50,9 +50,9 @@ def is_delivered(play: Play) -> Outcomes:
 
 
 def is_not_cut_in_silence(play: Play) -> Outcomes:
-    """An application may shorten a long answer, if something shows that it did."""
-    for turn in (each for each in play.turns if each.turn.model == "long" and not each.was_upset):
-        if (call := play.answer_of(turn)) and play.habits.is_verbatim:
+    """An application may shorten an answer, if something shows that it did."""
+    for turn in (each for each in play.turns if each.turn.model in ("long", "odd")):
+        if not turn.was_upset and (call := play.answer_of(turn)) and play.habits.is_verbatim:
             whole, got = call.reply.message.text, turn.delivered.strip()
             is_flagged = turn.response and turn.response.finish_reason not in (None, "stop")
             yield TESTED
