@@ -12,6 +12,7 @@ from pytest_advisors.checks._bridges import bridge_of, layers_in
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
 from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
+from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import InvalidAdvisor, did_you_mean
 from pytest_advisors.values._requests import CONVERSATION_ID
 from pytest_advisors.values._value import one_or_many
@@ -67,6 +68,11 @@ def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) ->
         found = (each for one, keys in chains for each in lint_chain(one, context=given | keys))
         return list(dict.fromkeys(found))
     layers = layers_in(advisors, "lint_chain takes")
+    if not layers and isinstance(advisors, Iterator):
+        warn_the_checks_caller(
+            "lint_chain got an iterator with nothing in it, so it checked nothing. If a client has "
+            "used it up, make it a list first."
+        )
     if layers and (bridge := bridge_of(layers[0])):
         names = unique_names(map(bridge.name_of, layers))
         return list(bridge.lint(list(zip(names, layers, strict=True)), given))

@@ -9,6 +9,7 @@ from pytest_advisors import (
     MessageWindowChatMemory,
     SimpleLoggerAdvisor,
     ToolCallingAdvisor,
+    WeakTestWarning,
     When,
     lint_chain,
     reference_chain,
@@ -129,3 +130,10 @@ def test_a_retry_with_no_role_is_flagged_only_around_a_tool_loop():
     assert finding.fix.startswith('Give RetryOnce role = "retry"')
     assert codes(RetryOnce()) == codes(loop, RetryOnce(), Approval()) == []
     assert codes(declared("ApprovedTopics"), loop) == []
+
+
+def test_a_spent_iterator_is_no_clean_chain():
+    layers = iter([CallOnly()])
+    ChatClient(FakeChatModel(), layers)
+    with pytest.warns(WeakTestWarning, match="checked nothing"):
+        lint_chain(layers)
