@@ -42,6 +42,10 @@ class FakeVectorStore(VectorStore):
     def __repr__(self) -> str:
         return f"<FakeVectorStore: {len(self._entries)} documents>"
 
+    def __deepcopy__(self, memo: object) -> Self:
+        """A framework that copies its retriever must still search the test's store."""
+        return self
+
     @property
     def documents(self) -> list[Document]:
         """The stored documents, in the order in which they were added."""

@@ -1,3 +1,4 @@
+import copy
 from contextlib import suppress
 
 import pytest
@@ -99,3 +100,8 @@ def test_verify_fails_for_a_reply_functions_mistake_that_was_caught():
 def swallow(model):
     with suppress(Exception):
         ChatClient(model).call("Hi")
+
+
+def test_a_copy_searches_the_same_store(fake_vector_store):
+    copy.deepcopy(fake_vector_store).search("refund")
+    assert [search.query for search in fake_vector_store.searches] == ["refund"]
