@@ -99,6 +99,8 @@ class PromptSnapshot(SnapshotAssertion):
         )
 
     def __ne__(self, other: object) -> bool:
+        if self._stored() is None and not self.update_snapshots:
+            raise AssertionError("There is no snapshot yet, so `!=` would pass whatever was sent.")
         return not self._matches(other)
 
     def _mismatches(self) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import from_json
 
+from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._vain_comparisons import refuse_its_own_text
 
 Json: TypeAlias = dict[str, Any]
@@ -34,11 +35,10 @@ class RawRequest:
 
     def __contains__(self, text: object) -> bool:
         """Whether its address or body holds `text`, as it is or as JSON escapes it."""
-        if not isinstance(text, str):
-            return False
-        forms = text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]
+        escaped = (json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False))
+        forms = [text, *escaped] if isinstance(text, str) else [text]
         sent = f"{self.url} {self.content.decode(errors='replace')}"
-        return any(form in sent for form in forms)
+        return any(is_found(form, sent) for form in forms)
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True

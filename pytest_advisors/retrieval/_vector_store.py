@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pytest_advisors.retrieval._filter import Filter, as_filter
 from pytest_advisors.values._documents import Document
 from pytest_advisors.values._errors import require_at_least, require_fraction
+from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._vain_comparisons import refuse_its_own_text
 from pytest_advisors.values._value import one_or_many
@@ -23,7 +24,7 @@ class Search(NamedTuple):
     filter: Filter | None = None
 
     def __contains__(self, item: object) -> bool:
-        return item in self.query if isinstance(item, str) else item in tuple(self)
+        return is_found(item, self.query) or item in tuple(self)
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True

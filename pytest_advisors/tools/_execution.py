@@ -21,6 +21,7 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._output import problems
 from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool, ToolContext
+from pytest_advisors.values._value import frozen_copy
 
 __tracebackhide__ = True
 
@@ -87,7 +88,7 @@ def checked_arguments(tool: Tool, call: ToolCall, context: ToolContext) -> dict[
     if call.unparsed is not None:
         raise ToolError(f"Invalid arguments for {call.name}: they must be a JSON object.")
     try:
-        return tool.bind(dict(call.arguments), context)
+        return tool.bind(dict(frozen_copy(call.arguments)), context)
     except ValidationError as error:
         raise ToolError(f"Invalid arguments for {call.name}: {problems(error)}.") from None
 

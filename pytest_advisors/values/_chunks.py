@@ -17,6 +17,7 @@ from pytest_advisors.values._parts import (
     read_tool_call,
 )
 from pytest_advisors.values._requests import Response, finish_reason_of
+from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._value import EMPTY, ReadOnly, Record, Value, if_set
 
 
@@ -54,7 +55,7 @@ class Chunk(Value):
     tool_result: Message | None = if_set(None)
 
     def __contains__(self, text: object) -> bool:
-        return isinstance(text, str) and (text in self.text or text in self.reasoning)
+        return is_found(text, self.text, self.reasoning)
 
     def with_text(self, text: str) -> "Chunk":
         """A copy with this `text`."""

@@ -18,6 +18,7 @@ from pytest_advisors.values._parts import (
     text_of,
     text_of_file,
 )
+from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, Record, Value, if_set
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -124,8 +125,7 @@ class Message(Value):
         return self.model_copy(update={"text": text})
 
     def __contains__(self, text: object) -> bool:
-        """Whether any of its parts holds `text`. pydantic's `in` is never true."""
-        return isinstance(text, str) and any(text in each for each in said_in(self))
+        return is_found(text, *said_in(self))
 
 
 def said_in(message: Message) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 
 from pydantic import model_validator
 
+from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._vain_comparisons import is_a_tests_comparison
 from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 
@@ -30,7 +31,7 @@ class Media(Value):
         return self
 
     def __contains__(self, text: object) -> bool:
-        return isinstance(text, str) and text in text_of_file(self)
+        return is_found(text, text_of_file(self))
 
 
 def text_of_file(media: Media) -> str:
@@ -79,7 +80,7 @@ class ToolCall(Record, kw_only=False):
         return super().__hash__()
 
     def __contains__(self, text: object) -> bool:
-        return isinstance(text, str) and any(text in each for each in argument_texts(self))
+        return is_found(text, *argument_texts(self))
 
 
 def argument_texts(call: ToolCall) -> list[str]:

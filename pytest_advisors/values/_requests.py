@@ -56,7 +56,9 @@ class Prompt(Value):
         return next((each.text for each in self.messages if each.role == "system"), "")
 
     def __contains__(self, text: object) -> bool:
-        return any(text in message for message in self.messages)
+        return any(
+            text in each or (isinstance(text, Message) and text == each) for each in self.messages
+        )
 
 
 def last_user_index(messages: Sequence[Message]) -> int | None:

@@ -1,5 +1,6 @@
 """No value equals a string, so a test that says it does not could never fail."""
 
+import re
 import unittest
 
 import pytest
@@ -77,3 +78,33 @@ def test_a_scripted_call_cannot_be_said_to_differ_from_the_one_that_ran(fake_mod
         assert call not in fake_tools.calls
     assert tool_call("refund", order="B-2") not in fake_tools.calls
     assert ToolCall("call_2", "refund", {"order": "A-17"}) not in fake_tools.calls
+
+
+def test_a_document_cannot_be_said_to_differ_from_its_hit(fake_vector_store):
+    fake_vector_store.add([secret := Document("Prices")])
+    hits = fake_vector_store.search("Prices")
+    assert Document("Hours") not in hits
+    with pytest.raises(TypeError, match="Compare their ids"):
+        assert secret not in hits
+
+
+def test_in_takes_a_pattern_or_a_message():
+    assert re.compile("sec.et") in PROMPT
+    assert re.compile(r"\d") not in PROMPT
+    assert Message.user("My secret is x") in PROMPT
+
+
+def test_nothing_differs_from_a_snapshot_that_is_missing(run):
+    source = """
+from pytest_advisors import Prompt
+def test_it(prompt_snapshot):
+    assert Prompt() != prompt_snapshot
+"""
+    run(source).stdout.fnmatch_lines(["E *There is no snapshot yet*"])
+
+
+def test_a_tool_cannot_change_the_record_of_its_call(fake_model, fake_tools):
+    fake_tools.add("mail", returns=lambda to: to.pop())
+    ChatClient(fake_model.script(tool_call("mail", to=["eve"]), "ok"), tools=fake_tools).call("Hi")
+    assert "eve" in fake_tools.calls[0]
+    assert "eve" in fake_model.prompts[-1].messages[1]
