@@ -436,6 +436,16 @@ def broken(order: str):
     return order.status
 
 
+def offers_tools_once(self, history, turn):
+    prompt = Bot.prompt(self, history, turn)
+    return prompt.model_copy(update={"tools": ()}) if history else prompt
+
+
+def keeps_the_last_round(self, history, turn):
+    start = max((n for n, message in enumerate(turn) if message.tool_calls), default=1)
+    return Bot.prompt(self, history, [turn[0], *turn[start:]])
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -455,6 +465,12 @@ def wipes(self, conversation, turn):
             bots.bot(piece=lambda self, chunk: {}["queue"] if "Escalate" in chunk else chunk.text),
             {"replies": ["Escalate it."], "avoid": "characters"},
             "Escalate.* led to KeyError",
+        ),
+        (bots.bot(prompt=offers_tools_once), {}, "and none on turn 2"),
+        (
+            bots.bot(prompt=keeps_the_last_round),
+            {"call_tools": True},
+            "lost the first one's result",
         ),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],

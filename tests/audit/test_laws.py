@@ -259,6 +259,14 @@ CASES = {
         bot(history=lambda self, key: [m for t in self.turns[key][:2] for m in t]),
         [{"times": 4}],
     ),
+    "stays_through_tool_rounds": (
+        prompting(lambda h, t: [SYSTEM, *([] if t[1:] else h), *t]),
+        [CALM, TOOL],
+    ),
+    "do_not_grow": (
+        prompting(lambda h, t: [Message.system("Use English. " * (len(h) + 1)), *h, *t]),
+        [THREE],
+    ),
     "no_half_turn": (StoresFirst.build, [{"model": "down"}, CALM]),
     "within_its_budget": (
         bot(Budgeted, size=lambda self, message: len(message.text) // 4),

@@ -13,7 +13,14 @@ from pytest_advisors.values._transcript import brief
 
 
 def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
-    kinds = (_no_tool_offered, _useless_tools, _unused_samples, _forgets_all_at_once)
+    kinds = (
+        _no_tool_offered,
+        _tools_go_missing,
+        _results_go_missing,
+        _useless_tools,
+        _unused_samples,
+        _forgets_all_at_once,
+    )
     return list(dict.fromkeys(doubt for kind in kinds for doubt in kind(habits, plays)))
 
 
@@ -25,6 +32,22 @@ def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             "The model was never offered a tool, so the audit tried none. Look for a layer that "
             "drops them. If only some questions get tools, give one in turns=[...]."
         )
+
+
+def _tools_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for play in plays[:1]:  # The calm conversation, whose questions are all alike.
+        offers = [bool(turn.rounds[0].prompt.tools) for turn in play.turns if turn.rounds]
+        if offers and offers[0] and not all(offers):
+            number = offers.index(False) + 1
+            yield f"The model was offered tools on turn 1, and none on turn {number}."
+
+
+def _results_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "tool-rounds"):
+        if turn.rounds[2:] and not any(call.side for call in turn.calls):
+            results = [each for each in turn.rounds[2].prompt.messages if each.role == "tool"]
+            if len(results) == 1:
+                yield "After a second tool round, the prompt had lost the first one's result."
 
 
 def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

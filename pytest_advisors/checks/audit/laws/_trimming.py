@@ -48,6 +48,27 @@ def newest_stay(play: Play) -> Outcomes:
             )
 
 
+def stays_through_tool_rounds(play: Play) -> Outcomes:
+    """A memory that holds two turns has room for one turn and one tool round."""
+    habits = play.habits
+    has_room = habits.room[0] >= 4 and not (habits.by_relevance or habits.token_budget)
+    for recall in remembered_in(play) if has_room else ():
+        turn, newest = recall.turn, recall.kept[-1:]
+        is_calm = turn.turn.model == "tool" and not (turn.was_upset or turn.beside)
+        if is_calm and turn.rounds[1:] and newest and not newest[0].rounds[1:]:
+            later, markers = turn.rounds[1], recall.markers_of(newest[0])
+            yield TESTED
+            if not play.reach(later.counts).intersection(markers):
+                yield Broken(
+                    turn,
+                    f"After a tool's result on turn {turn.number}, turn {newest[0].number} was "
+                    "gone from the prompt, though there was room for it.",
+                    "Build each round from the last one's messages, with the history.",
+                    later,
+                    markers[0],
+                )
+
+
 def summaries_lose_none(play: Play) -> Outcomes:
     summarises = any(kind.is_summary for kind in play.habits.side_calls)
     for recall in remembered_in(play) if summarises and not play.habits.by_relevance else ():

@@ -10,6 +10,7 @@ from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit.laws._trimming import (
     newest_stay,
+    stays_through_tool_rounds,
     summaries_are_used,
     summaries_lose_none,
     within_its_budget,
@@ -201,6 +202,7 @@ LAW = Law(
         summaries_lose_none,
         whole_turns,
         newest_stay,
+        stays_through_tool_rounds,
         no_half_turn,
         within_its_budget,
     ),

@@ -77,6 +77,24 @@ def are_sent_once(play: Play) -> Outcomes:
                 )
 
 
+def do_not_grow(play: Play) -> Outcomes:
+    """The same words take more room on each of three turns, with no history among them."""
+    turns = [each for each in play.turns if each.rounds]
+    for three in zip(turns, turns[1:], turns[2:], strict=False):
+        texts = [turn.rounds[0].prompt.system_text for turn in three]
+        if texts[0] and not any(map(markers_in, texts)) and len(set(map(own_words, texts))) == 1:
+            first, second, third = (len(text.split()) for text in texts)
+            yield TESTED
+            if first < second < third:
+                yield Broken(
+                    three[-1],
+                    f"By turn {three[-1].number}, the instructions had grown from {first} words to "
+                    f"{third}, by repeating themselves.",
+                    "Add instructions to a copy of the request, and keep no part of them.",
+                    three[-1].rounds[0],
+                )
+
+
 def _usual_times(usual: ModelCall, line: str) -> int:
     """A rule may be repeated for weight, but whole instructions come twice only by accident."""
     system = "\n".join(each.text for each in usual.prompt.messages if each.role == "system")
@@ -85,5 +103,7 @@ def _usual_times(usual: ModelCall, line: str) -> int:
 
 
 LAW = Law(
-    "instructions-stay", (are_sent, are_those_given, are_sent_once), "it sends no system message"
+    "instructions-stay",
+    (are_sent, are_those_given, are_sent_once, do_not_grow),
+    "it sends no system message",
 )
