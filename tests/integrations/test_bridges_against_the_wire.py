@@ -47,6 +47,10 @@ REPLIES = {
     "unknown tool": tool_call("news"),
     "wrong arguments": tool_call("weather", town="Oslo"),
     "broken arguments": ToolCall("c", "weather", unparsed="{oops"),
+    "no arguments": ToolCall("c", "weather", unparsed=""),
+    "line break in arguments": ToolCall("c", "weather", unparsed='{"city": "Oslo,\nNorway"}'),
+    "null for arguments": ToolCall("c", "weather", unparsed="null"),
+    "list for arguments": ToolCall("c", "weather", unparsed='["Oslo"]'),
     "cut call": reply(
         tool_calls=ToolCall("c", "weather", unparsed='{"city": "Os'), finish_reason="length"
     ),

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
-from langchain_core.messages.tool import default_tool_parser, tool_call_chunk
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.output_parsers.openai_tools import make_invalid_tool_call, parse_tool_call
 
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.integrations._frameworks.replies import placed
@@ -26,17 +28,15 @@ _NORMALIZED = {
 
 
 def whole(response: Response) -> AIMessage:
-    calls, invalid = _parsed(*closing_chunk(response).tool_calls)
+    calls = list(map(_parsed, closing_chunk(response).tool_calls))
     blocks = [
-        next(call for parsed in _parsed(*chunk.tool_calls) for call in parsed)
-        if chunk.tool_calls
-        else _block(chunk, response)
+        _parsed(chunk.tool_calls[0]) if chunk.tool_calls else _block(chunk, response)
         for chunk in part_chunks(response.message)
     ]
     return AIMessage(
         **({"content": blocks} if _has_blocks(response) else _plain(response.text, response)),
-        tool_calls=calls,
-        invalid_tool_calls=invalid,
+        tool_calls=[each for each in calls if each["type"] == "tool_call"],
+        invalid_tool_calls=[each for each in calls if each["type"] == "invalid_tool_call"],
         usage_metadata=_usage(response),
         response_metadata=_format(response) | _ending(response),
     )
@@ -102,11 +102,13 @@ def _opaque_block(part: Opaque) -> dict[str, Any]:
     return {"type": "non_standard", "value": fields["block"], "extras": {"provider": part.provider}}
 
 
-def _parsed(*calls: ToolCallFragment) -> tuple[list[Any], list[Any]]:
-    """The calls that can be read, and those that cannot."""
-    return default_tool_parser(
-        [{"id": c.id, "function": {"name": c.name, "arguments": c.arguments}} for c in calls]
-    )
+def _parsed(call: ToolCallFragment) -> Any:
+    """ChatOpenAI's parser, which takes no arguments at all, and a raw line break in a string."""
+    raw = {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+    try:
+        return parse_tool_call(raw)
+    except OutputParserException as error:
+        return make_invalid_tool_call(raw, str(error))
 
 
 def _call_piece(piece: ToolCallFragment) -> ToolCallChunk:
