@@ -1,5 +1,6 @@
 """Finds faults in a chain from what its advisors declare, without running it."""
 
+import dis
 import inspect
 import re
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,12 @@ _MISPLACED = {
     ("retrieval", "approval"): "the tool loop must be outside both, so each round searches again",
     ("tools", "approval"): "the tools have run before any call gets out to be approved",
 }
+_DECLARATIONS = {
+    "roles": "role",
+    **dict.fromkeys(("require", "required", "requirements"), "requires"),
+    **dict.fromkeys(("provide", "provided"), "provides"),
+}
+_READING = ("LOAD_ATTR", "LOAD_METHOD")
 _RETRIES = re.compile("retry|retries|fallback", re.IGNORECASE)
 _APPROVES = re.compile("approv|confirm|consent|permi[st]|authori[sz]|human", re.IGNORECASE)
 
@@ -155,7 +162,8 @@ def _reads(advisor: Advisor, *attributes: str) -> bool:
     code = [method.__code__ for _, method in methods]
     for each in code:  # The list grows by the functions that are defined inside others.
         code += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
-    return any(name in each.co_names for each in code for name in attributes)
+    steps = (step for each in code for step in dis.get_instructions(each))
+    return any(step.argval in attributes and step.opname in _READING for step in steps)
 
 
 def _missing_context(chain: Named, provided: set[str]) -> Iterator[Finding]:
@@ -204,3 +212,19 @@ def _faults_of(name: str, advisor: Advisor) -> Iterator[Finding]:
             or f"Use one of: {', '.join(get_args(AdvisorRole))}.",
         )
     yield from misspelled_hooks(name, advisor, HOOKS)
+    yield from _misspelled_declarations(name, advisor)
+
+
+def _misspelled_declarations(name: str, advisor: Advisor) -> Iterator[Finding]:
+    """One that the advisor reads, such as the `roles` that may use it, is its own business."""
+    for typed, meant in _DECLARATIONS.items():
+        value = inspect.getattr_static(advisor, typed, None)
+        words = one_or_many(value, str) if isinstance(value, str | list | tuple | set) else ()
+        fits = meant != "role" or all(word in get_args(AdvisorRole) for word in words)
+        if words and fits and not getattr(advisor, meant) and not _reads(advisor, typed):
+            yield Finding(
+                "misspelled-attribute",
+                (name,),
+                f"Nothing reads {name}.{typed}, so lint cannot check what it declares.",
+                f"Did you mean {meant!r}?",
+            )

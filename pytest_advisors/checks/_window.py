@@ -1,5 +1,6 @@
 """Checks that a prompt keeps to its budget and is well formed."""
 
+from numbers import Number
 from textwrap import indent
 
 from pytest_advisors.values._conversation import (
@@ -34,6 +35,9 @@ def assert_window(
             "assert_window takes one Prompt, such as model.prompts[-1]; "
             f"got {type(prompt).__name__}."
         )
+    for name, limit in {"max_history": max_history, "max_tokens": max_tokens}.items():
+        if limit is not None and not isinstance(limit, Number):
+            raise TypeError(f"{name} must be a number; got {limit!r}. Convert it with int().")
     roles = [message.role for message in prompt.messages]
     faults = [] if roles else ["it has no messages"]
     history = sum(role != "system" for role in roles[: last_user_index(prompt.messages)])

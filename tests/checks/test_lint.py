@@ -137,3 +137,24 @@ def test_a_spent_iterator_is_no_clean_chain():
     ChatClient(FakeChatModel(), layers)
     with pytest.warns(WeakTestWarning, match="checked nothing"):
         lint_chain(layers)
+
+
+@pytest.mark.parametrize(
+    ("typed", "value", "meant"),
+    [("roles", ["guard"], "role"), ("require", {"user"}, "requires"), ("provide", "x", "provides")],
+)
+def test_a_misspelled_declaration_is_found(typed, value, meant):
+    (finding,) = lint_chain([declared("Mine", **{typed: value})])
+    assert (finding.code, finding.fix) == ("misspelled-attribute", f"Did you mean {meant!r}?")
+
+
+def test_an_advisor_s_own_attribute_is_no_misspelling():
+    class Checks(Advisor):
+        def __init__(self):
+            self.required, self.roles = ["Dear"], ["admin"]
+
+        def after(self, response):
+            assert all(word in response for word in self.required)
+            return response
+
+    assert codes(Checks()) == []

@@ -128,3 +128,9 @@ def test_a_text_file_fills_the_fakes_window():
     client = ChatClient(FakeChatModel("ok", context_window=5000))
     with pytest.raises(InvalidPrompt, match="has 5001 tokens"):
         client.call(Message.user("Read", media=[file]))
+
+
+@pytest.mark.parametrize("limit", ["max_history", "max_tokens"])
+def test_a_window_s_limit_that_is_text_is_named(limit):
+    with pytest.raises(TypeError, match=f"{limit} must be a number; got '4'"):
+        assert_window(Prompt(messages=[Message.user("Hi")]), **{limit: "4"})
