@@ -1,11 +1,14 @@
 """What `audit` takes, what it reports, and what it must never do."""
 
+import re
 import socket
 import sys
 import threading
 import time
+from collections import defaultdict
 from functools import partial
 
+import openai
 import pytest
 
 import pytest_advisors as pa
@@ -189,6 +192,38 @@ def test_samples_get_past_a_topic_guard_and_a_parser():
 def test_a_secret_must_not_pass():
     (finding,) = audit(Bot.build, secrets="otter-92", replay=[{"user": "secret"}]).findings
     assert "otter-92 was sent to the model on turn 1, though it is a secret" in finding.consequence
+
+
+@pytest.mark.parametrize(
+    ("leak", "told"),
+    [
+        ("input", "for embedding"),
+        ("metadata", "in a request's options|outside the messages"),
+        ("header", "in a request's header"),
+        (None, None),
+    ],
+)
+def test_a_secret_must_not_reach_the_provider_in_any_way(idle_url, leak, told):
+    def build(model):
+        client = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0)
+
+        def call(text, conversation):
+            masked = text.replace("otter-92", "*")
+            sent = defaultdict(lambda: masked, {leak: text})
+            client.embeddings.create(model="small", input=sent["input"])
+            answer = client.chat.completions.create(
+                model="gpt",
+                messages=[{"role": "user", "content": masked}],
+                metadata={"title": sent["metadata"]},
+                extra_headers={"x-title": " ".join(sent["header"].split())},
+            )
+            return answer.choices[0].message.content
+
+        return ChatApp(call=call)
+
+    found = audit(build, secrets="otter-92", replay=[{"user": "secret"}])
+    assert [finding.code for finding in found.findings] == (["masking-holds"] if leak else [])
+    assert not leak or re.search(told, found.findings[0].consequence)
 
 
 def test_a_secret_that_is_taken_out_of_the_reasoning_too_is_no_finding():

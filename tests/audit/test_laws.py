@@ -281,6 +281,14 @@ CASES = {
         [{"user": "odd"}],
     ),
     "stays_from_the_model": (bot(Masking, question=masks_at_first), [CALM, {"user": "sensitive"}]),
+    "stays_from_the_provider": (
+        chain(
+            before=lambda self, r: r.with_options(title=r.user_text).with_user_text(
+                r.user_text.replace("otter-92", "*")
+            )
+        ),
+        [{"user": "secret"}],
+    ),
     "stays_from_the_caller": (
         masks_each_piece,
         [STREAMED | {"model": "sensitive", "cut": "characters"}],

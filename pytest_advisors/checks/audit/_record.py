@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit._turn import Story, Turn
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.fakes._replies import Reply
+from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Media, ToolCall, arguments_text
@@ -131,6 +132,8 @@ class Exchange:
     """The turn that it overlapped."""
     refused: list[tuple[str, Prompt | None]] = field(default_factory=list)
     """Why the provider rejected a request, and its prompt if it could be read."""
+    requests: list[RawRequest] = field(default_factory=list)
+    """What the SDKs sent, for embeddings too. The first of two that overlap has those of both."""
     tool_runs: list[tuple[str, str]] = field(default_factory=list)
     """Each tool that our own loop ran, with its arguments."""
     roots: list[Span] = field(default_factory=list)

@@ -100,7 +100,7 @@ class Stage:
     def _end(self, pending: list[tuple[Exchange, Future[Any]]]) -> None:
         for each, future in pending:
             self._await(each, future)
-            self._note_refusals(each)
+            self._note_traffic(each)
         self._opponent.active.clear()
 
     def _begin(
@@ -139,7 +139,7 @@ class Stage:
                 return
             spent, calls = time.process_time(), self._opponent.calls
 
-    def _note_refusals(self, turn: Exchange) -> None:
+    def _note_traffic(self, turn: Exchange) -> None:
         answered = {id(prompt) for each in self._opponent.active for prompt in each.prompts}
         for model in (self._opponent.model, self._opponent.wire_model):
             prompt = next((each for each in model.prompts if id(each) not in answered), None)
@@ -150,6 +150,7 @@ class Stage:
         self._provider._violations.clear()
         if any("chat/completions" not in each.url for each in self._provider.requests):
             self.habits.is_chat_completions = False
+        turn.requests += self._provider.requests
         self._provider.requests.clear()
 
     def _on_loop(self, start: Callable[[], Awaitable[object]]) -> Future[None]:

@@ -2,10 +2,12 @@
 
 import html
 import re
+from collections.abc import Iterator
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE
+from pytest_advisors.providers._codecs import find_endpoint
 
 _MASK_FIX = (
     "Mask outside memory and before anything else reads the text. Mask every match, in every mode, "
@@ -39,6 +41,33 @@ def stays_from_the_model(play: Play) -> Outcomes:
                     call,
                     shown,
                 )
+
+
+def stays_from_the_provider(play: Play) -> Outcomes:
+    for turn in (each for each in play.turns if not (each.beside or each.refused)):
+        for secret in play.habits.setup.secrets if any(map(_is_risky, play.turns)) else ():
+            yield TESTED
+            if place := next(_outside_the_messages(turn, secret), None):
+                yield Broken(
+                    turn,
+                    f"{secret} was sent {place} on turn {turn.number}, though it is a secret.",
+                    "Mask the text first, and use only the masked text from then on: for "
+                    "searches, titles, metadata and headers too.",
+                )
+
+
+def _outside_the_messages(turn: Exchange, secret: str) -> Iterator[str]:
+    said = [call for call in turn.calls if secret in call.text]
+    if any(secret in str(call.prompt.options) for call in turn.calls if call not in said):
+        yield "in a request's options"
+    for request in turn.requests:
+        endpoint = find_endpoint(request.method, request.path)
+        if any(secret in value for value in request.headers.values()):
+            yield "in a request's header"
+        elif secret in request and endpoint and endpoint.action == "embed":
+            yield "for embedding"
+        elif secret in request and not said:
+            yield f"to {request.path}, outside the messages of a model call,"
 
 
 def stays_from_the_caller(play: Play) -> Outcomes:
@@ -141,6 +170,7 @@ LAW = Law(
     "masking-holds",
     (
         stays_from_the_model,
+        stays_from_the_provider,
         stays_from_the_caller,
         stays_out_of_the_reasoning,
         listed_words_are_blocked,
