@@ -13,10 +13,10 @@ from pytest_advisors.checks._bridges import bridge_of, layers_in
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
 from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
-from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import InvalidAdvisor, did_you_mean
 from pytest_advisors.values._requests import CONVERSATION_ID
 from pytest_advisors.values._value import one_or_many
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 

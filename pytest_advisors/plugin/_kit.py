@@ -12,7 +12,6 @@ from pytest_advisors.fakes._clock import FakeClock
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._own_code import caught_text
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
-from pytest_advisors.tracing._weak_tests import warn_of_weak_test
 from pytest_advisors.values._encodable import encodable
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
@@ -22,6 +21,7 @@ from pytest_advisors.values._errors import (
     did_you_mean,
 )
 from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._weak_tests import warn_of_weak_test
 from pytest_advisors.wire._guard import NetworkGuard
 
 __tracebackhide__ = True

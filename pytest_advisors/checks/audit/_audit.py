@@ -21,9 +21,9 @@ from pytest_advisors.checks.audit._trial import Case, Trial
 from pytest_advisors.checks.audit._turn import read_story
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.tracing._listeners import audit_readers
-from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._value import one_or_many
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 from pytest_advisors.wire._guard import NetworkGuard
 from pytest_advisors.wire._interception import FakeLlmApi
 from pytest_advisors.wire._provider import FakeProvider

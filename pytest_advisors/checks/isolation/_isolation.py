@@ -17,9 +17,9 @@ from pytest_advisors.client import ChatClient
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import observing
-from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 

@@ -30,9 +30,9 @@ from pytest_advisors.tracing._evidence import collecting_evidence, swallowed, wa
 from pytest_advisors.tracing._listeners import Progress, observing
 from pytest_advisors.tracing._logs import Rounds
 from pytest_advisors.tracing._trace import Trace
-from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import AdvisorsError
 from pytest_advisors.values._transcript import brief, clip
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 

@@ -14,7 +14,6 @@ from pytest_advisors.checks.parity._play import Play, Player
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._prepared_reply import Cutter
 from pytest_advisors.fakes._script import describe
-from pytest_advisors.tracing._weak_tests import warn_the_checks_caller
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
     ModelError,
@@ -22,6 +21,7 @@ from pytest_advisors.values._errors import (
 )
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._transcript import brief, clip
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 
