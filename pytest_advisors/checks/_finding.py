@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pytest_advisors.values._vain_comparisons import refuse_its_own_text
+from pytest_advisors.values._vain_comparisons import warn_if_vain
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Finding:
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True
-        refuse_its_own_text(self, other)
+        warn_if_vain(self, other)
         return vars(self) == vars(other) if type(other) is type(self) else NotImplemented
 
     def __repr__(self) -> str:

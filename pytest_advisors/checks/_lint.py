@@ -15,6 +15,7 @@ from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwra
 from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
 from pytest_advisors.values._errors import InvalidAdvisor, did_you_mean
 from pytest_advisors.values._requests import CONVERSATION_ID
+from pytest_advisors.values._vain_comparisons import CheckedList
 from pytest_advisors.values._value import one_or_many
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
@@ -73,7 +74,7 @@ def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) ->
     if bridge := bridge_of(advisors):
         chains = bridge.assemblies_of(advisors)
         found = (each for one, keys in chains for each in lint_chain(one, context=given | keys))
-        return list(dict.fromkeys(found))
+        return CheckedList(dict.fromkeys(found))
     layers = layers_in(advisors, "lint_chain takes")
     if not layers and isinstance(advisors, Iterator):
         warn_the_checks_caller(
@@ -82,15 +83,16 @@ def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) ->
         )
     if layers and (bridge := bridge_of(layers[0])):
         names = unique_names(map(bridge.name_of, layers))
-        return list(bridge.lint(list(zip(names, layers, strict=True)), given))
+        return CheckedList(bridge.lint(list(zip(names, layers, strict=True)), given))
     chain = arranged(layers)
-    return [
+    findings = [
         *_overriding_orders(listed(layers)),
         *_misplaced(chain),
         *_undeclared_roles(chain),
         *_missing_context(chain, given),
         *(finding for name, advisor in chain for finding in _faults_of(name, advisor)),
     ]
+    return CheckedList(findings)
 
 
 def misspelled_hooks(name: str, layer: object, hooks: Iterable[str]) -> Iterator[Finding]:

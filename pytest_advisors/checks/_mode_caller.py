@@ -14,6 +14,7 @@ from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Response
+from pytest_advisors.values._vain_comparisons import CheckedList
 
 __tracebackhide__ = True
 
@@ -30,7 +31,7 @@ class ModeCaller:
         if mode not in MODES:
             raise ValueError(f"mode must be one of {', '.join(MODES)}; got {mode!r}.")
         self._mode, self._used = mode, False
-        self.chunks: list[Chunk] = []
+        self.chunks: list[Chunk] = CheckedList()
         """What the last request streamed, even if it then failed."""
         self._answer = _NO_ANSWER
         self._has_sent = self._was_read_too_soon = False
@@ -83,7 +84,7 @@ class ModeCaller:
         return response
 
     def _forget(self) -> None:
-        self.chunks, self._answer = [], _NO_ANSWER
+        self.chunks, self._answer = CheckedList(), _NO_ANSWER
 
     def _weaknesses(self) -> list[str]:
         empty = (

@@ -39,6 +39,7 @@ from pytest_advisors.values._messages import Message, Usage
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import excerpt
+from pytest_advisors.values._vain_comparisons import CheckedList
 
 __tracebackhide__ = True
 
@@ -72,7 +73,7 @@ class FakeChatModel(ChatModel):
     def __init__(
         self, *replies: object, default: object = None, context_window: int | None = None
     ) -> None:
-        self.prompts: list[Prompt] = []
+        self.prompts: list[Prompt] = CheckedList()
         """Every prompt received, those of failed calls too."""
         self._script = Script()
         self._violations: list[AssertionError] = []

@@ -18,6 +18,7 @@ from pytest_advisors.values._tool import (
     checked_tool_name,
 )
 from pytest_advisors.values._transcript import clip
+from pytest_advisors.values._vain_comparisons import CheckedList
 from pytest_advisors.values._value import FrozenDict
 
 __tracebackhide__ = True
@@ -32,7 +33,7 @@ class FakeTools(ChangingTools):
     """
 
     def __init__(self) -> None:
-        self.calls: list[ToolCall] = []
+        self.calls: list[ToolCall] = CheckedList()
         self._tools: dict[str, Tool] = {}
 
     def __iter__(self) -> Iterator[Tool]:

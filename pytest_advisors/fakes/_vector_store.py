@@ -18,6 +18,7 @@ from pytest_advisors.tracing._logs import log
 from pytest_advisors.tracing._span import step
 from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._errors import did_you_mean
+from pytest_advisors.values._vain_comparisons import CheckedList
 
 __tracebackhide__ = True
 
@@ -31,7 +32,7 @@ class FakeVectorStore(VectorStore):
     """
 
     def __init__(self, texts_or_documents: Iterable[Document | str] = ()) -> None:
-        self.searches: list[Search] = []
+        self.searches: list[Search] = CheckedList()
         """Each search's `query`, `top_k`, `threshold` and `filter`."""
         self._entries: dict[str, tuple[Document, frozenset[str]]] = {}
         self._pinned: dict[str, list[Document]] = {}
@@ -90,7 +91,7 @@ class FakeVectorStore(VectorStore):
         with step("search", type(self).__name__, search) as span:
             pinned = self._pinned.get(query)
             span.output = hits = self._ranked(search, top_k) if pinned is None else list(pinned)
-        return hits
+        return CheckedList(hits)
 
     def _ranked(self, search: Search, top_k: int) -> list[Document]:
         wanted = terms(search.query)

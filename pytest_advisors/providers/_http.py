@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pydantic_core import from_json
 
 from pytest_advisors.values._searching import is_found
-from pytest_advisors.values._vain_comparisons import refuse_its_own_text
+from pytest_advisors.values._vain_comparisons import warn_if_vain
 
 Json: TypeAlias = dict[str, Any]
 
@@ -35,6 +35,8 @@ class RawRequest:
 
     def __contains__(self, text: object) -> bool:
         """Whether its address or body holds `text`, as it is or as JSON escapes it."""
+        if isinstance(text, bytes):
+            text = text.decode(errors="replace")
         escaped = (json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False))
         forms = [text, *escaped] if isinstance(text, str) else [text]
         sent = f"{self.url} {self.content.decode(errors='replace')}"
@@ -42,7 +44,7 @@ class RawRequest:
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True
-        refuse_its_own_text(self, other)
+        warn_if_vain(self, other)
         return vars(self) == vars(other) if type(other) is type(self) else NotImplemented
 
 

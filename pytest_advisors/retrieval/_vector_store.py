@@ -9,7 +9,7 @@ from pytest_advisors.values._documents import Document
 from pytest_advisors.values._errors import require_at_least, require_fraction
 from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._transcript import brief
-from pytest_advisors.values._vain_comparisons import refuse_its_own_text
+from pytest_advisors.values._vain_comparisons import warn_if_vain
 from pytest_advisors.values._value import one_or_many
 
 __tracebackhide__ = True
@@ -28,8 +28,11 @@ class Search(NamedTuple):
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True
-        refuse_its_own_text(self, other)
+        warn_if_vain(self, other)
         return tuple.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     def __hash__(self) -> int:
         return tuple.__hash__(self)

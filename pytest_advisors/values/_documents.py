@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from pytest_advisors.values._searching import is_found
-from pytest_advisors.values._vain_comparisons import is_a_tests_comparison
 from pytest_advisors.values._value import EMPTY, ReadOnly, Record
 
 
@@ -29,22 +28,16 @@ class Document(Record, kw_only=False):
     def __contains__(self, text: object) -> bool:
         return is_found(text, self.text)
 
-    def __eq__(self, other: object) -> bool:
-        __tracebackhide__ = True
-        if (
-            isinstance(other, Document)
-            and (self.score is None) != (other.score is None)
-            and (self.id, self.text) == (other.id, other.text)
-            and is_a_tests_comparison()
+    def _near_miss(self, other: "Document") -> str:
+        if (self.score is None) == (other.score is None) or (self.id, self.text) != (
+            other.id,
+            other.text,
         ):
-            raise TypeError(
-                f"The document {self.id!r} is compared with its own hit, which has a score. So "
-                "`!=` and `not in` would always pass. Compare their ids."
-            )
-        return super().__eq__(other)
-
-    def __hash__(self) -> int:
-        return super().__hash__()
+            return ""
+        return (
+            f"The document {self.id!r} is compared with its own hit, which has a score. So `!=` "
+            "and `not in` would always pass. Compare their ids."
+        )
 
 
 def as_documents(given: Iterable[Document | str] | Document | str) -> list[Document]:

@@ -9,7 +9,6 @@ from typing import Any, Self, TypeAlias
 from pydantic import model_validator
 
 from pytest_advisors.values._searching import is_found
-from pytest_advisors.values._vain_comparisons import is_a_tests_comparison
 from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 
 
@@ -61,23 +60,15 @@ class ToolCall(Record, kw_only=False):
     arguments: Copied = EMPTY
     unparsed: str | None = None
 
-    def __eq__(self, other: object) -> bool:
-        __tracebackhide__ = True
-        if (
-            isinstance(other, ToolCall)
-            and bool(self.id) != bool(other.id)
-            and (self.name, self.arguments) == (other.name, other.arguments)
-            and is_a_tests_comparison()
-        ):
-            raise TypeError(
-                f"These calls to {self.name} differ only in that tool_call(...) has no id until a "
-                "model gives it. So `!=` and `not in` would always pass. Compare "
-                "(call.name, call.arguments)."
-            )
-        return super().__eq__(other)
-
-    def __hash__(self) -> int:
-        return super().__hash__()
+    def _near_miss(self, other: "ToolCall") -> str:
+        is_alike = (self.name, self.arguments) == (other.name, other.arguments)
+        if bool(self.id) == bool(other.id) or not is_alike:
+            return ""
+        return (
+            f"These calls to {self.name} differ only in that tool_call(...) has no id until a "
+            "model gives it. So `!=` and `not in` would always pass. Compare "
+            "(call.name, call.arguments)."
+        )
 
     def __contains__(self, text: object) -> bool:
         return is_found(text, *argument_texts(self))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 from pydantic import Field
 from typing_extensions import TypeVar
 
-from pytest_advisors.values._messages import Message, Usage, as_messages
+from pytest_advisors.values._messages import Message, Usage, as_messages, said_in
 from pytest_advisors.values._parts import ToolCall
+from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._tool import Tool, Tools, as_tools
 from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, ReadOnly, Value, frozen_copy
 
@@ -56,9 +57,9 @@ class Prompt(Value):
         return next((each.text for each in self.messages if each.role == "system"), "")
 
     def __contains__(self, text: object) -> bool:
-        return any(
-            text in each or (isinstance(text, Message) and text == each) for each in self.messages
-        )
+        if isinstance(text, Message):
+            return text in self.messages
+        return is_found(text, *(said for each in self.messages for said in said_in(each)))
 
 
 def last_user_index(messages: Sequence[Message]) -> int | None:

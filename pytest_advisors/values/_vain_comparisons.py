@@ -1,38 +1,63 @@
-"""Refuses a test's comparison that could never be true, such as of a value with its own text.
+"""Tells of a test's comparison that could never be true, such as of a value with its own text.
 
 Every pytest run loads this, so it imports little.
 """
 
 import sys
 from collections.abc import Container
+from typing import TypeVar
 
 __tracebackhide__ = True
 
+T = TypeVar("T")
 _FIELDS = ("text", "name", "id", "code", "query")
 
 # The last one is that of the running test.
 test_files: list[str] = []
 
 
-def refuse_its_own_text(value: object, other: object) -> None:
-    """Call it from `__eq__`."""
-    if isinstance(other, str) and is_a_tests_comparison() and (fix := _fix(value, other)):
-        kind = type(value).__name__
-        raise TypeError(
-            f"This {kind} holds {other!r}, but no {kind} equals a string. So `!=`, and `not in` "
-            f"on a list of them, would pass whatever it holds. {fix}"
-        )
+class CheckedList(list[T]):
+    """A list of our values alone. So `in` can tell that it would be false whatever they hold."""
+
+    def __contains__(self, wanted: object) -> bool:
+        if super().__contains__(wanted):
+            return True
+        for why in filter(None, (_why_vain(each, wanted) for each in self)):
+            raise TypeError(why)
+        return False
 
 
-def is_a_tests_comparison() -> bool:
-    """Other code may compare what it likes, as with a queue's end mark."""
+CheckedList.__name__ = "list"  # syrupy writes this name into users' own snapshots.
+
+
+def warn_if_vain(value: object, other: object) -> None:
+    """Call it from `__eq__`. The test may mean it, as with a queue's end mark."""
+    if test_files and (why := _why_vain(value, other)):
+        warn_a_test(why, through=("warn_if_vain", "__eq__", "__ne__"))
+
+
+def warn_a_test(message: str, through: Container[str]) -> None:
+    """Only if the test's own file is the caller, by way of functions with the names `through`."""
     frame = sys._getframe(1)
     while frame.f_back and (
-        frame.f_globals.get("__name__") in (__name__, "unittest.case")
-        or frame.f_code.co_name == "__eq__"
+        frame.f_code.co_name in through or frame.f_globals.get("__name__") == "unittest.case"
     ):
         frame = frame.f_back
-    return frame.f_globals.get("__file__") in test_files[-1:]
+    if frame.f_globals.get("__file__") in test_files[-1:]:
+        from pytest_advisors.values._weak_tests import warn_of_weak_test
+
+        warn_of_weak_test(message, frame.f_code.co_filename, frame.f_lineno)
+
+
+def _why_vain(value: object, other: object) -> str:
+    if not isinstance(other, str):
+        explain = getattr(type(value), "_near_miss", None) if type(other) is type(value) else None
+        return explain(value, other) if explain else ""
+    kind, fix = type(value).__name__, _fix(value, other)
+    return fix and (
+        f"This {kind} holds {other!r}, but no {kind} equals a string. So `!=`, and `not in` "
+        f"on a list of them, would pass whatever it holds. {fix}"
+    )
 
 
 def _fix(value: object, text: str) -> str:

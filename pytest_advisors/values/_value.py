@@ -6,7 +6,7 @@ from typing import Annotated, Any, NoReturn, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from pytest_advisors.values._vain_comparisons import refuse_its_own_text
+from pytest_advisors.values._vain_comparisons import warn_if_vain
 
 T = TypeVar("T")
 _new = object.__new__
@@ -85,9 +85,9 @@ class Value(BaseModel):
         return tuple(self.__dict__.values())
 
     def __eq__(self, other: object) -> bool:
+        __tracebackhide__ = True
+        warn_if_vain(self, other)
         if not isinstance(other, Value) or type(other) is not type(self):
-            __tracebackhide__ = True
-            refuse_its_own_text(self, other)
             return NotImplemented
         return self._compared() == other._compared()
 

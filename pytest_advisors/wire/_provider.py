@@ -26,6 +26,7 @@ from pytest_advisors.values._errors import OVERFLOW, InvalidPrompt, ModelError
 from pytest_advisors.values._output import problems
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import brief, clip
+from pytest_advisors.values._vain_comparisons import CheckedList
 from pytest_advisors.wire._embeddings import EmbeddingFailures, embedded
 
 __tracebackhide__ = True
@@ -41,7 +42,7 @@ class Dropped(Exception):
 
 class FakeProvider:
     def __init__(self, model: FakeChatModel) -> None:
-        self.requests: list[RawRequest] = []
+        self.requests: list[RawRequest] = CheckedList()
         """Every request, as it was sent: its `method`, `url`, `headers` and `json()`."""
         self._model = model
         self._routes: dict[str, FakeChatModel] = {}

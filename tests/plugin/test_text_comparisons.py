@@ -1,9 +1,12 @@
 """No value equals a string, so a test that says it does not could never fail."""
 
+import json
+import pickle
 import re
 import unittest
 
 import pytest
+from syrupy.extensions.amber import AmberDataSerializer
 
 from pytest_advisors import (
     ChatClient,
@@ -12,13 +15,20 @@ from pytest_advisors import (
     FakeChatModel,
     Finding,
     Message,
+    ModeCaller,
     Prompt,
     Tool,
     ToolCall,
+    WeakTestWarning,
+    audit,
+    lint_chain,
     tool_call,
 )
 from pytest_advisors.providers._http import raw_request
 from pytest_advisors.retrieval._vector_store import Search
+from pytest_advisors.values._vain_comparisons import CheckedList
+
+pytestmark = pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 
 PROMPT = Prompt(messages=[Message.user("My secret is x")])
 HOLDERS = [
@@ -39,20 +49,57 @@ HOLDERS = [
 
 @pytest.mark.parametrize(("value", "fix"), HOLDERS)
 def test_a_list_cannot_be_said_to_lack_what_an_item_holds(value, fix):
-    assert "other" not in [value]
-    with pytest.raises(TypeError, match=f"This {type(value).__name__} holds 'secret'.*{fix}"):
+    told = f"This {type(value).__name__} holds 'secret'.*{fix}"
+    assert "other" not in CheckedList([value])
+    with pytest.raises(TypeError, match=told):
+        assert "secret" not in CheckedList([value])
+    with pytest.warns(WeakTestWarning, match=told):
         assert "secret" not in [value]
+    with pytest.warns(WeakTestWarning, match=told):
+        assert value != "secret"
+
+
+def test_each_of_our_lists_is_checked(fake_llm_api, fake_model, fake_tools, fake_vector_store):
+    caller, model = ModeCaller("stream", None), FakeChatModel()
+    caller(ChatClient(model.script("ok")), "Hi")
+    lists = [
+        *(fake_llm_api.requests, fake_model.prompts, fake_tools.calls, caller.chunks),
+        *(fake_vector_store.searches, fake_vector_store.search("x"), lint_chain([])),
+        audit(ChatClient, replay=[{}]).findings,
+    ]
+    assert set(map(type, lists)) == {CheckedList}
+
+
+def test_a_checked_list_is_stored_as_a_plain_one(fake_tools):
+    assert AmberDataSerializer.serialize(fake_tools.calls) == AmberDataSerializer.serialize([])
+    assert pickle.loads(pickle.dumps(CheckedList([PROMPT]))) == [PROMPT]
+
+
+def test_a_test_s_own_list_may_mix_values_and_text():
+    with pytest.warns(WeakTestWarning):
+        assert "secret" in [PROMPT, "secret"]
+
+
+def test_text_that_json_escaped_is_not_found_in_silence():
+    prompt = Prompt(messages=[Message.user(json.dumps({"name": "Müller"}))])
+    assert "Möller" not in prompt
+    with pytest.warns(WeakTestWarning, match="as JSON escapes it"):
+        assert "Müller" not in prompt
+
+
+def test_a_request_is_searched_for_bytes_too():
+    assert b"secret" in raw_request("POST", "/", "/", {}, b'{"input": "a secret"}')
 
 
 @pytest.mark.parametrize("text", ["Sorry", ""])
 def test_a_response_cannot_be_said_to_differ_from_its_text(text):
     assert ChatClient(FakeChatModel("Fine")).call("Hi") != text
-    with pytest.raises(TypeError, match=r"Use its \.text"):
+    with pytest.warns(WeakTestWarning, match=r"Use its \.text"):
         assert ChatClient(FakeChatModel(text)).call("Hi") != text
 
 
 def test_so_with_unittest():
-    with pytest.raises(TypeError, match="holds 'secret'"):
+    with pytest.warns(WeakTestWarning, match="holds 'secret'"):
         unittest.TestCase().assertNotIn("secret", [PROMPT])  # noqa: PT009
 
 

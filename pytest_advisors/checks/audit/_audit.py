@@ -22,6 +22,7 @@ from pytest_advisors.checks.audit._turn import read_story
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.tracing._listeners import audit_readers
 from pytest_advisors.values._errors import did_you_mean
+from pytest_advisors.values._vain_comparisons import CheckedList
 from pytest_advisors.values._value import one_or_many
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
 from pytest_advisors.wire._guard import NetworkGuard
@@ -88,7 +89,7 @@ def audit_through(
     unchecked |= dict.fromkeys(waived, "it is allowed")
     unheld = {*trial.broken, *trial.cases, *unchecked}
     result = Audit(
-        findings,
+        CheckedList(findings),
         {law.code: trial.tested[law.code] for law in laws if law.code not in unheld},
         {code: why for code, why in unchecked.items() if code not in trial.cases},
         (*_notes(habits, trial, unseen), *doubted),
