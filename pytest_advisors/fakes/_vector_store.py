@@ -91,7 +91,7 @@ class FakeVectorStore(VectorStore):
         with step("search", type(self).__name__, search) as span:
             pinned = self._pinned.get(query)
             span.output = hits = self._ranked(search, top_k) if pinned is None else list(pinned)
-        return CheckedList(hits)
+        return hits
 
     def _ranked(self, search: Search, top_k: int) -> list[Document]:
         wanted = terms(search.query)

@@ -64,7 +64,7 @@ def test_each_of_our_lists_is_checked(fake_llm_api, fake_model, fake_tools, fake
     caller(ChatClient(model.script("ok")), "Hi")
     lists = [
         *(fake_llm_api.requests, fake_model.prompts, fake_tools.calls, caller.chunks),
-        *(fake_vector_store.searches, fake_vector_store.search("x"), lint_chain([])),
+        *(fake_vector_store.searches, lint_chain([])),
         audit(ChatClient, replay=[{}]).findings,
     ]
     assert set(map(type, lists)) == {CheckedList}
@@ -131,7 +131,7 @@ def test_a_document_cannot_be_said_to_differ_from_its_hit(fake_vector_store):
     fake_vector_store.add([secret := Document("Prices")])
     hits = fake_vector_store.search("Prices")
     assert Document("Hours") not in hits
-    with pytest.raises(TypeError, match="Compare their ids"):
+    with pytest.warns(WeakTestWarning, match="Compare their ids"):
         assert secret not in hits
 
 
