@@ -18,8 +18,8 @@ def estimate_tokens(text: str) -> int:
 
 
 def estimate_media_tokens(media: Media) -> int:
-    """A round figure: the true one depends on the provider, and on pixels or pages."""
-    return 1000
+    """A round figure, or more for a long text file. The true one depends on the provider."""
+    return max(1000, estimate_tokens(text_of_file(media)))
 
 
 def count_tokens(messages: Iterable[Message], counter: TokenCounter = estimate_tokens) -> int:
@@ -53,10 +53,14 @@ def prompt_tokens(prompt: Prompt, counter: TokenCounter = estimate_tokens) -> in
     return tokens
 
 
-def tokens_with_media(prompt: Prompt, counter: TokenCounter = estimate_tokens) -> int:
+def tokens_with_media(
+    prompt: Prompt,
+    counter: TokenCounter = estimate_tokens,
+    media_counter: MediaCounter = estimate_media_tokens,
+) -> int:
     media = (each for message in prompt.messages for each in message.media)
     unread = (each for each in media if not text_of_file(each))
-    return prompt_tokens(prompt, counter) + sum(map(estimate_media_tokens, unread))
+    return prompt_tokens(prompt, counter) + sum(map(media_counter, unread))
 
 
 def broken_tool_pair(messages: Sequence[Message]) -> str | None:

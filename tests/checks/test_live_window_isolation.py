@@ -11,9 +11,11 @@ from pytest_advisors import (
     LlmJudgeAdvisor,
     Media,
     Message,
+    MessageChatMemoryAdvisor,
     Prompt,
     SafeGuardAdvisor,
     StreamAdvisor,
+    TokenWindowChatMemory,
     assert_streams_live,
     assert_window,
     reference_chain,
@@ -134,3 +136,19 @@ def test_a_text_file_fills_the_fakes_window():
 def test_a_window_s_limit_that_is_text_is_named(limit):
     with pytest.raises(TypeError, match=f"{limit} must be a number; got '4'"):
         assert_window(Prompt(messages=[Message.user("Hi")]), **{limit: "4"})
+
+
+def test_a_window_takes_the_true_cost_of_a_picture():
+    prompt = Prompt(messages=[Message.user("Hi", media=[Media(data=b"x", mime_type="image/png")])])
+    assert_window(prompt, max_tokens=100, media_counter=lambda media: 85)
+    with pytest.raises(AssertionError, match=r"1001 tokens \(1000 for attachments"):
+        assert_window(prompt, max_tokens=100)
+
+
+def test_a_token_window_keeps_long_text_files_within_the_model_s(fake_model):
+    fake_model.default, fake_model.context_window = "Read.", 4000
+    client = ChatClient(fake_model, [MessageChatMemoryAdvisor(TokenWindowChatMemory(2500))])
+    file = Media(data=b"x" * 6000, mime_type="text/plain")
+    for _ in range(3):
+        client.call([Message.user("Read this", media=[file])], conversation_id="c")
+    assert len(fake_model.prompts[-1].messages) == 3
