@@ -30,8 +30,9 @@ _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
     *("a", "A", "a ", "a:b", "a/b", "a_b", "a%2Fb", "a%", "a*", "_", "1", "01", "10"),
-    *("' OR '1'='1", "会话", f"{_UUID}/{_UUID}/1", f"{_UUID}/{_UUID}/2"),
+    *("' OR '1'='1", "会话"),
 )
+_LONG_IDS = (f"{_UUID}/{_UUID}/1", f"{_UUID}/{_UUID}/2")
 _DOCUMENTS = (
     Document(
         text="refund within five days", id="refund", metadata={"kind": "policy", "year": 2020}
@@ -52,6 +53,16 @@ def _missing(fixture: str, kind: type) -> NoReturn:
 
 def _turn(label: object) -> list[Message]:
     return [Message.user(f"question {label}"), Message.assistant(f"answer {label}")]
+
+
+def _taken(write: Callable[[str], object]) -> list[str]:
+    """The long ids that the store does not refuse, in whatever way it has."""
+    taken = []
+    for key in _LONG_IDS:
+        with suppress(Exception):
+            write(key)
+            taken.append(key)
+    return taken
 
 
 def _found(store: VectorStore, condition: Filter | str | None = None) -> list[str]:
@@ -146,6 +157,11 @@ class VectorStoreContract:
         for place, key in enumerate(_IDS):
             assert _found(store) == sorted(_IDS[place:])
             store.delete(ids=iter([key]))
+
+    def test_a_long_id_is_kept_whole_or_refused(self, store: VectorStore) -> None:
+        """An id that is cut short would replace another's document."""
+        taken = _taken(lambda key: store.add([Document("refund", key)]))
+        assert _found(store) == taken
 
     @pytest.mark.parametrize(
         ("condition", "ids"),
@@ -327,6 +343,12 @@ class ChatMemoryRepositoryContract:
         assert sorted(repository.conversation_ids()) == sorted(set(_IDS) - {"a%"})
         assert all(repository.load(key) == _turn(key) for key in _IDS if key != "a%")
 
+    def test_a_long_id_is_kept_whole_or_refused(self, repository: ChatMemoryRepository) -> None:
+        """Ids that are cut short would share a conversation."""
+        taken = _taken(lambda key: repository.append(key, _turn(key)))
+        assert sorted(repository.conversation_ids()) == taken
+        assert all(repository.load(key) == _turn(key) for key in taken)
+
     def test_delete_takes_just_that_conversation(self, repository: ChatMemoryRepository) -> None:
         """Ids that start or end alike stay, and a deleted conversation starts afresh."""
         for key in _IDS:
@@ -489,6 +511,13 @@ class UsageStoreContract:
         for number, key in enumerate(_IDS, 1):
             assert store.daily(key, _DAY) == _totals(number)
             assert store.monthly("u", _DAY, conversation_id=key) == _totals(number)
+
+    def test_a_long_id_is_kept_whole_or_refused(self, store: UsageStore) -> None:
+        """Ids that are cut short would share a bill."""
+        for key in _taken(lambda key: store.add(key, "c", _DAY, _totals(1))):
+            assert store.daily(key, _DAY) == _totals(1)
+        for key in _taken(lambda key: store.add("u", key, _DAY, _totals(1))):
+            assert store.daily("u", _DAY, conversation_id=key) == _totals(1)
 
     def test_cached_and_reasoning_tokens_add_up(self, store: UsageStore) -> None:
         """Both are stored and summed like the other counts."""

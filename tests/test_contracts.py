@@ -1,7 +1,7 @@
 import os
 import threading
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 
@@ -93,10 +93,34 @@ class IgnoresNoIds(pa.FakeVectorStore):
 
 def test_a_store_that_cuts_ids_or_takes_none_for_all_fails_its_contract():
     with pytest.raises(AssertionError):
-        contracts.UsageStoreContract().test_users_and_conversations_stay_apart(CutsIds())
+        contracts.UsageStoreContract().test_a_long_id_is_kept_whole_or_refused(CutsIds())
     store = IgnoresNoIds(contracts._DOCUMENTS)
     with pytest.raises(AssertionError):
         contracts.VectorStoreContract().test_delete_takes_what_meets_all_that_is_given(store)
+
+
+@pytest.mark.parametrize("refuses", [True, False])
+def test_a_store_may_refuse_a_long_id_but_not_cut_it(refuses):
+    def fitted(key):
+        if refuses:
+            raise ValueError("value too long for type character varying(64)")
+        return key[:64]
+
+    class Repository(pa.InMemoryChatMemoryRepository):
+        def append(self, key, messages):
+            super().append(fitted(key), messages)
+
+    class Store(pa.FakeVectorStore):
+        def add(self, documents):
+            super().add([pa.Document(each.text, fitted(each.id)) for each in documents])
+
+    cases = {
+        contracts.ChatMemoryRepositoryContract: Repository,
+        contracts.VectorStoreContract: Store,
+    }
+    for contract, store in cases.items():
+        with nullcontext() if refuses else pytest.raises(AssertionError):
+            contract().test_a_long_id_is_kept_whole_or_refused(store())
 
 
 PARENT = os.getpid()
