@@ -316,13 +316,15 @@ class FakeChatModel(ChatModel):
         ]
 
     def _weaknesses(self) -> list[str]:
-        unoffered = [
+        idle = idle_rules(self._label, self._script.rules, self.prompts)
+        return [*self._unlikely_calls(), *idle, *self._evaded_bans()]
+
+    def _unlikely_calls(self) -> list[str]:
+        return [
             f"{self._label} asked for the tool {name!r}, but {why}. A real model would hardly "
             "ask for it. Offer the tool in that request."
             for name, why in self._unoffered_tools.items()
         ]
-        idle = idle_rules(self._label, self._script.rules, self.prompts)
-        return [*unoffered, *idle, *self._evaded_bans()]
 
     def _evaded_bans(self) -> list[str]:
         return list(evaded_bans(self._label, self._script.rules, self.prompts))

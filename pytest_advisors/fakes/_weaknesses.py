@@ -18,7 +18,9 @@ def idle_rules(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> 
 
 def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
     for rule in (each for each in rules if _forbids(each) and not each.matched):
-        missed = (n for n, each in enumerate(prompts, 1) if _is_said(rule.condition, each))
+        missed = (
+            n for n, each in enumerate(prompts, 1) if _is_said(rule.condition, each, prompts[0])
+        )
         if number := next(missed, None):
             yield (
                 f"{label}.when({describe(rule.condition)}) forbids a call, and call {number} held "
@@ -28,11 +30,19 @@ def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) ->
 
 
 def _forbids(rule: Rule) -> bool:
-    return isinstance(rule.steps[0], AssertionError)
+    first = rule.steps[0]
+    names = getattr(getattr(first, "__code__", None), "co_names", ())
+    return isinstance(first, AssertionError) or bool({"fail", "AssertionError"} & set(names))
 
 
-def _is_said(condition: Condition, prompt: Prompt) -> bool:
-    said = "\n".join(text for message in prompt.messages for text in said_in(message))
+def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
+    """The `first` prompt's instructions do not count, as they may well name what is forbidden."""
+    lines = (
+        line for each in prompt.messages for text in said_in(each) for line in text.split("\n")
+    )
+    instructions = [each.text for each in first.messages if each.role == "system"]
+    usual = set("\n".join(instructions).split("\n"))
+    said = "\n".join(line for line in lines if line not in usual)
     if isinstance(condition, re.Pattern):
         return bool((found := condition.search(said)) and found[0])
     text = condition if isinstance(condition, str) else ""

@@ -184,7 +184,8 @@ def test_sound(fake_model):
     ChatClient(fake_model).call("Hi")
 
 def test_in_the_instructions(fake_model):
-    fake_model.script("ok").when("password").reply(BAN)
+    fake_model.script("ok", "ok").when("password").reply(BAN)
+    ChatClient(fake_model).call("Hi")
     ChatClient(fake_model, system="Earlier: my password is x").call("Hi")
 """
 
@@ -200,3 +201,24 @@ def test_what_looks_like_a_check_and_is_none_is_weak(run):
             "*set masks on a fixture, and nothing reads it. Did you mean 'mask'?",
         ]
     )
+
+
+def test_sound_bans_and_a_shared_builder_get_no_warning(run):
+    source = """
+import pytest
+from pytest_advisors import *
+
+def test_instructions_name_it(fake_model):
+    fake_model.script("ok").when("password").reply(AssertionError("Not blocked"))
+    ChatClient(fake_model, system="Never ask for a password.").call("Hi")
+
+def test_a_function_forbids(fake_model):
+    fake_model.script("ok").when("password").reply(lambda prompt: pytest.fail("Not blocked"))
+    ChatClient(fake_model).call("Hi")
+
+def test_parity():
+    def build():
+        return ChatClient(FakeChatModel().when("refund").reply("Yes").when("hours").reply("9-5"))
+    assert_stream_parity(build, "refund?")
+"""
+    run(source, *STRICT).assert_outcomes(passed=3)

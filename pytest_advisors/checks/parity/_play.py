@@ -75,7 +75,12 @@ class Player(NamedTuple):
             unused=[step for each in scripts for step in each.steps[each.used :]],
             sees_the_model=bool(scripts) or isinstance(client, ChatClient | ChatApp),
             asked_a_fake=any(fake.prompts for fake in seen.fakes),
-            weaknesses=[each for fake in seen.fakes for each in fake._weaknesses()],
+            # A builder may serve several tests, so its idle rules are no weakness.
+            weaknesses=[
+                each
+                for fake in seen.fakes
+                for each in (*fake._unlikely_calls(), *fake._evaded_bans())
+            ],
         )
 
     @contextmanager
