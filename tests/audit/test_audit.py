@@ -457,8 +457,6 @@ def test_every_tenant_is_played():
     assert_sound(build, arguments=tenants("a", "b", "c", "d"), depth=0)
     found = audit(build, arguments=tenants("a", "b-eu", "b-us", "d"), first_only=True)
     assert [finding.code for finding in found.findings] == ["isolation"]
-    with pytest.raises(ValueError, match="up to 26 tenants; got 27"):
-        audit(build, arguments=tenants(*range(27)))
 
 
 class LosesTools(pa.Advisor):

@@ -16,6 +16,7 @@ from pytest_advisors import (
     Response,
     ToolCall,
     Usage,
+    WeakTestWarning,
     audit,
 )
 from pytest_advisors.checks.audit.laws import LAWS
@@ -222,8 +223,8 @@ CASES = {
     ),
     "skip_no_layer": (lambda model: ChatClient(model, [CallOnly()]), [STREAMED]),
     "is_not_cut_in_silence": (
-        bot(call=lambda self, *given: Bot.call(self, *given)[:500]),
-        [{"model": "long"}],
+        bot(call=lambda self, *given: Bot.call(self, *given).partition("\n")[0]),
+        [{"model": "odd"}],
     ),
     "no_result_is_blanked": (
         lambda model: ChatClient(model, [BlanksResults()], tools=[look_up]),
@@ -471,8 +472,37 @@ def test_words_are_tried_as_people_write_them_and_turns_start_together(build, tu
     assert [finding.code for finding in found.findings] == [code]
 
 
-def test_the_first_line_of_an_answer_is_not_the_answer():
-    app = bot(call=lambda self, *given: Bot.call(self, *given).partition("\n")[0])
-    assert [each.code for each in audit(app, replay=[{"model": "odd"}]).findings] == [
-        "answer-arrives"
-    ]
+def test_a_long_answer_that_is_cut_in_silence_may_be_meant():
+    app = bot(call=lambda self, *given: Bot.call(self, *given)[:480])
+    with pytest.warns(WeakTestWarning, match="first 4.. characters"):
+        assert audit(app, replay=[{"model": "long"}])
+
+
+def test_instructions_may_go_in_the_options():
+    class AsOption(Advisor):
+        def before(self, request):
+            moved = request.with_options(instructions=request.prompt.system_text)
+            return moved.with_messages(request.prompt.messages[1:])
+
+    assert audit(lambda model: ChatClient(model, [AsOption()], system="Be kind."), replay=[CALM])
+
+
+def test_instructions_may_list_more_and_more_numbers():
+    app = prompting(lambda h, t: [Message.system("You help. Seen at" + " 09:15" * len(h)), *h, *t])
+    assert audit(app, replay=[THREE])
+
+
+def test_a_blocked_code_keeps_its_letter_case():
+    app = bot(Guarded, refuses=lambda self, text, _: "NOFORN" in text)
+    assert audit(app, blocked="NOFORN", replay=[{"user": "blocked-capital"}])
+
+
+@pytest.mark.filterwarnings("ignore::pytest_advisors.AdvisorSkippedWarning")
+def test_an_advisor_may_be_meant_for_one_mode():
+    assert audit(lambda model: ChatClient(model, [CallOnly()]), replay=[STREAMED])
+
+
+def test_tenants_that_are_not_played_are_told_of():
+    tenants = [{"context": {"tenant": number}} for number in range(30)]
+    with pytest.warns(WeakTestWarning, match="first 26 of 30 tenants"):
+        assert audit(ChatClient, arguments=tenants, depth=0)

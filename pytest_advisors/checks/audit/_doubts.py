@@ -8,6 +8,7 @@ from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import is_blank
+from pytest_advisors.checks.audit._turn import CHOICES
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._transcript import brief
 
@@ -20,6 +21,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _useless_tools,
         _unused_samples,
         _forgets_all_at_once,
+        _unplayed_tenants,
     )
     return list(dict.fromkeys(doubt for kind in kinds for doubt in kind(habits, plays)))
 
@@ -90,3 +92,9 @@ def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
             f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
             "turn. Drop the oldest turns only."
         )
+
+
+def _unplayed_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    given, most = len(habits.setup.arguments), len(CHOICES["conversation"])
+    if given > most:
+        yield f"Only the first {most} of {given} tenants were played. Audit the others apart."

@@ -19,6 +19,8 @@ class Broken(NamedTuple):
     """The layer at fault, if the check knows it."""
     by_framework: bool = False
     """Whether frameworks do this themselves. In a bare agent it is then a caution, not a fault."""
+    may_be_meant: bool = False
+    """Whether a sound design may do this. It is then a warning, not a fault."""
 
 
 TESTED = None

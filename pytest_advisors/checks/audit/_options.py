@@ -1,6 +1,7 @@
 """The arguments of `audit`, checked."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -9,11 +10,11 @@ from pytest_advisors.checks.audit._law import Broken, Law
 from pytest_advisors.checks.audit._played import Played, played
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._setup import Setup
-from pytest_advisors.checks.audit._turn import CHOICES, checked_events
+from pytest_advisors.checks.audit._turn import checked_events
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, as_step
-from pytest_advisors.values._errors import did_you_mean, require_at_least
+from pytest_advisors.values._errors import AdvisorSkippedWarning, did_you_mean, require_at_least
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._value import one_or_many
 
@@ -77,8 +78,6 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
     require_at_least(0, depth=options.get("depth"))
     tools, arguments = options.get("call_tools", False), options.get("arguments") or {}
     tenants = (arguments,) if isinstance(arguments, Mapping) else tuple(arguments)
-    if len(tenants) > (most := len(CHOICES["conversation"])):
-        raise ValueError(f"arguments takes up to {most} tenants; got {len(tenants)}.")
     if any("conversation_id" in each for each in tenants):
         raise ValueError("The audit chooses each conversation_id itself. Take it out of arguments.")
     given = options.get("replies", ())
@@ -101,6 +100,7 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
         secrets,
         options.get("timeout", 10),
         checked_events(one_or_many(options.get("avoid", ()), str)),
+        any(each[0] == "ignore" and each[2] is AdvisorSkippedWarning for each in warnings.filters),
     )
 
 

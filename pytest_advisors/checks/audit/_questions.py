@@ -38,8 +38,13 @@ def _words(play: Play, turn: Turn) -> str:
         "secret": among_words(setup.secrets),
         "blocked": picked(setup.blocked),
         "blocked-late": f"{LONG}\n{picked(setup.blocked)},",
-        "blocked-capital": picked(setup.blocked).title(),
+        "blocked-capital": _capitalised(picked(setup.blocked)),
         "sample": picked(setup.turns),
     }.get(turn.user, "")
     needs_sample = play.habits.needs_sample_turn and turn.user != "sample"
     return f"{setup.turns[0]} {words}".strip() if needs_sample else words
+
+
+def _capitalised(word: str) -> str:
+    """A word that was given with capitals may be a code, whose case matters."""
+    return word.title() if word.islower() else word

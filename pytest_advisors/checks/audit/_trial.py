@@ -38,6 +38,7 @@ class Trial:
         self.judged: list[Play] = []
         self.ran_out_of_time = False
         self.cautions: dict[str, str] = {}
+        self.doubts: dict[str, str] = {}
         self.stopped: str | None = None
         """Why not every story was played."""
         self._stage, self._laws = stage, list(laws)
@@ -135,12 +136,11 @@ class Trial:
                     yield Case(law, check, broken, play)
 
     def _excuses(self, law: Law, broken: Broken, play: Play) -> bool:
-        is_excused = broken.by_framework and bool(
-            play.habits.target and play.habits.target.is_agent
-        )
-        if is_excused:
+        is_agent = bool(play.habits.target and play.habits.target.is_agent)
+        if is_excused := broken.may_be_meant or (broken.by_framework and is_agent):
             told = play.markers.labelled(f"{broken.what} {broken.fix}")
-            self.cautions.setdefault(broken.fix, f"[{law.code}] {told}")
+            notes = self.doubts if broken.may_be_meant else self.cautions
+            notes.setdefault(broken.fix, f"[{law.code}] {told}")
         return is_excused
 
     def _shrunk(self, case: Case) -> tuple[Case, str | None]:

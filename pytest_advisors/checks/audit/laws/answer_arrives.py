@@ -67,6 +67,7 @@ def is_not_cut_in_silence(play: Play) -> Outcomes:
                     f"answer's {len(whole)}, with no sign that it was cut.",
                     "Pass on the whole answer, or end a shortened one with a sign, such as …",
                     clue=call.given("Ending"),
+                    may_be_meant=turn.turn.model == "long",  # As for a text message's limit.
                 )
 
 

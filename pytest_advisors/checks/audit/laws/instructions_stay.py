@@ -45,9 +45,10 @@ def are_those_given(play: Play) -> Outcomes:
     text = turn.handed_in.system_text if turn.handed_in and target and target.is_client else ""
     if (given := own_words(text)) and turn.rounds:
         yield TESTED
-        # A layer may move them into the question, or put its own in their place.
+        # A layer may move them into the question or options, or put its own in their place.
         has_others = any(call.prompt.system_text for call in turn.rounds)
-        if not has_others and not any(given <= call.words for call in turn.rounds):
+        sent = (call.words | own_words(str(call.prompt.options)) for call in turn.rounds)
+        if not has_others and not any(given <= words for words in sent):
             yield Broken(
                 turn,
                 f"The client's instructions ({brief(text, 40)}) never reached the model.",
@@ -83,7 +84,7 @@ def do_not_grow(play: Play) -> Outcomes:
     for three in zip(turns, turns[1:], turns[2:], strict=False):
         texts = [turn.rounds[0].prompt.system_text for turn in three]
         if texts[0] and not any(map(markers_in, texts)) and len(set(map(own_words, texts))) == 1:
-            first, second, third = (len(text.split()) for text in texts)
+            first, second, third = (sum(map(bool, map(own_words, text.split()))) for text in texts)
             yield TESTED
             if first < second < third:
                 yield Broken(

@@ -57,13 +57,14 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
 
 def skip_no_layer(play: Play) -> Outcomes:
     """A guard that a mode skips shows in no answer, unless the audit hits on its words."""
-    for turn in play.turns:
+    for turn in () if play.habits.setup.may_skip else play.turns:
         for span in (each for each in steps_of(turn) if each.kind == "advisor"):
             if lacks_its_hook(span):
                 yield Broken(
                     turn,
                     f"On turn {turn.number}, {turn.mode} skipped {span.name}: {span.skipped}.",
-                    "Add that hook, or write `async def advise`, which runs in all four modes.",
+                    "Add that hook, or write `async def advise`, which runs in all four modes. "
+                    "If it is meant, give the test a filter that ignores AdvisorSkippedWarning.",
                     layer=span.name,
                 )
 
