@@ -304,6 +304,18 @@ def test_a_law_that_returns_any_false_value_is_broken():
     assert finding.consequence == "It returned 0."
 
 
+@pytest.mark.parametrize(
+    ("law", "told"),
+    [
+        (lambda play: "Too long." if play.turns[1:] else None, "text, which is a pass"),
+        (lambda play: re.search("xxxx", "x" * len(play.turns)), "None for no match"),
+    ],
+)
+def test_a_law_whose_complaint_counts_as_a_pass_is_weak(law, told):
+    with pytest.warns(pa.WeakTestWarning, match=told):
+        assert audit(Bot.build, laws=[law], depth=0)
+
+
 def test_a_law_of_one_s_own():
     def short_prompts(play):
         """Keep less history."""

@@ -1,8 +1,10 @@
 """The arguments of `audit`, checked."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import NoneType
 from typing import Any, TypedDict
 
 from pytest_advisors.checks._own_function import says_no, worked_out
@@ -122,14 +124,25 @@ def _own_law(function: Callable[[Played], object]) -> Law:
             f"got {brief(function)}."
         )
     name = getattr(function, "__name__", "own-law")
+    returned: set[type] = set()
 
     def check(play: Play) -> Iterator[Broken | None]:
         try:
             result = worked_out(function(played(play)))
+            returned.add(type(result))
             what = f"It returned {brief(result)}." if says_no(result) else None
         except AssertionError as error:
             what = str(error).partition("\n")[0] or "Its assertion failed."
         fix = (function.__doc__ or f"See {name}.").strip()
         yield Broken(play.turns[-1], what, fix) if what else None
+        if not what and (str in returned or {re.Match, NoneType} <= returned):
+            gave = "text, which is a pass whatever it says"
+            gave = gave if str in returned else "None for no match, which is a pass"
+            yield Broken(
+                play.turns[-1],
+                f"It returned {gave}.",
+                f"Use `assert` in {name}.",
+                may_be_meant=True,
+            )
 
     return Law(name.strip("_<>").replace("_", "-"), (check,))
