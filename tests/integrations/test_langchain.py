@@ -110,6 +110,7 @@ def send(request):
     return send
 
 
+@pytest.mark.usefixtures("fake_clock")  # A trace shows the time of a step that happens to be slow.
 def test_a_tool_round_with_usage_and_a_trace(fake_model, send, advisor_traces):
     fake_model.script(
         reply("Wait.", tool_calls=tool_call("weather", city="Oslo"), usage=(10, 2)),

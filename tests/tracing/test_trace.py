@@ -166,7 +166,7 @@ def test_mermaid_keeps_users_text_as_text(busy_trace):
     assert lines[-1] == "p1-->>p0: 'A #42;#42;#42; delay.'"
 
 
-def test_an_error_is_drawn_where_it_began(fake_model, advisor_traces):
+def test_an_error_is_drawn_where_it_began(fake_model, fake_clock, advisor_traces):
     with pytest.raises(ModelError):
         ChatClient(fake_model.script(failure(503, "Busy")), [Pass()]).call("hi")
     assert str(advisor_traces[0]).splitlines()[2:] == [
