@@ -39,7 +39,7 @@ from pytest_advisors.values._messages import Message, Usage
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import excerpt
-from pytest_advisors.values._vain_comparisons import CheckedList
+from pytest_advisors.values._vain_comparisons import CheckedList, calling_test
 
 __tracebackhide__ = True
 
@@ -99,6 +99,10 @@ class FakeChatModel(ChatModel):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
 
         def __contains__(self, text):
+            if calling_test(["__contains__"]):
+                raise TypeError(
+                    f"Search the prompts: any({text!r} in each for each in {self._label}.prompts)."
+                )
             raise TypeError(f"A FakeChatModel is not a model's name{_needs_bridge('pydantic_ai')}")
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -37,10 +37,11 @@ class RawRequest:
         """Whether its address or body holds `text`, as it is or as JSON escapes it."""
         if isinstance(text, bytes):
             text = text.decode(errors="replace")
-        escaped = (json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False))
-        forms = [text, *escaped] if isinstance(text, str) else [text]
         sent = f"{self.url} {self.content.decode(errors='replace')}"
-        return any(is_found(form, sent) for form in forms)
+        escaped = (json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False))
+        return (isinstance(text, str) and any(each in sent for each in escaped)) or is_found(
+            text, sent
+        )
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from re import Pattern
 from typing import NamedTuple
 
 from pytest_advisors.retrieval._filter import Filter, as_filter
@@ -24,7 +25,8 @@ class Search(NamedTuple):
     filter: Filter | None = None
 
     def __contains__(self, item: object) -> bool:
-        return is_found(item, self.query) or item in tuple(self)
+        is_text = isinstance(item, str | Pattern)
+        return (is_text and is_found(item, self.query)) or item in tuple(self)
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True

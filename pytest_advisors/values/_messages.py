@@ -12,6 +12,7 @@ from pytest_advisors.values._parts import (
     ToolCall,
     argument_texts,
     is_usual,
+    labels_in,
     merged,
     reasoning_of,
     replaced,
@@ -125,7 +126,7 @@ class Message(Value):
         return self.model_copy(update={"text": text})
 
     def __contains__(self, text: object) -> bool:
-        return is_found(text, *said_in(self))
+        return is_found(text, *said_in(self), beside=labels_in(self.parts))
 
 
 def said_in(message: Message) -> list[str]:

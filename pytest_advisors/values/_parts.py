@@ -30,7 +30,7 @@ class Media(Value):
         return self
 
     def __contains__(self, text: object) -> bool:
-        return is_found(text, text_of_file(self))
+        return is_found(text, text_of_file(self), beside=labels_in([self]))
 
 
 def text_of_file(media: Media) -> str:
@@ -61,17 +61,18 @@ class ToolCall(Record, kw_only=False):
     unparsed: str | None = None
 
     def _near_miss(self, other: "ToolCall") -> str:
-        is_alike = (self.name, self.arguments) == (other.name, other.arguments)
+        scripted, given = sorted((self, other), key=lambda each: bool(each.id))
+        is_alike = self.name == other.name and scripted.arguments.items() <= given.arguments.items()
         if bool(self.id) == bool(other.id) or not is_alike:
             return ""
         return (
-            f"These calls to {self.name} differ only in that tool_call(...) has no id until a "
-            "model gives it. So `!=` and `not in` would always pass. Compare "
+            f"There is such a call to {self.name}, but tool_call(...) has no id until a "
+            "model gives it one. So `!=` and `not in` would always pass. Compare "
             "(call.name, call.arguments)."
         )
 
     def __contains__(self, text: object) -> bool:
-        return is_found(text, *argument_texts(self))
+        return is_found(text, self.name, *argument_texts(self))
 
 
 def argument_texts(call: ToolCall) -> list[str]:
@@ -115,6 +116,15 @@ class Opaque(Record, kw_only=False):
 
 
 Part: TypeAlias = str | Media | Reasoning | ToolCall | Opaque
+
+
+def labels_in(parts: Iterable[Part]) -> Iterator[str]:
+    """The text that attachments and a provider's own blocks carry."""
+    for part in parts:
+        if isinstance(part, Media):
+            yield from (part.name, part.url or "")
+        elif isinstance(part, Opaque):
+            yield from _strings_in(part.block)
 
 
 def merged(parts: Iterable[Part]) -> tuple[Part, ...]:

@@ -1,13 +1,14 @@
 """What travels through a chain: a prompt in a request, and a response."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 from pydantic import Field
 from typing_extensions import TypeVar
 
 from pytest_advisors.values._messages import Message, Usage, as_messages, said_in
-from pytest_advisors.values._parts import ToolCall
+from pytest_advisors.values._parts import ToolCall, labels_in
 from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._tool import Tool, Tools, as_tools
 from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, ReadOnly, Value, frozen_copy
@@ -59,7 +60,8 @@ class Prompt(Value):
     def __contains__(self, text: object) -> bool:
         if isinstance(text, Message):
             return text in self.messages
-        return is_found(text, *(said for each in self.messages for said in said_in(each)))
+        labels = labels_in(part for each in self.messages for part in each.parts)
+        return is_found(text, *chain.from_iterable(map(said_in, self.messages)), beside=labels)
 
 
 def last_user_index(messages: Sequence[Message]) -> int | None:

@@ -3,8 +3,10 @@
 Every pytest run loads this, so it imports little.
 """
 
+import re
 import sys
 from collections.abc import Container
+from types import FrameType
 from typing import TypeVar
 
 __tracebackhide__ = True
@@ -36,21 +38,27 @@ def warn_if_vain(value: object, other: object) -> None:
         warn_a_test(why, through=("warn_if_vain", "__eq__", "__ne__"))
 
 
-def warn_a_test(message: str, through: Container[str]) -> None:
-    """Only if the test's own file is the caller, by way of functions with the names `through`."""
-    frame = sys._getframe(1)
-    while frame.f_back and (
-        frame.f_code.co_name in through or frame.f_globals.get("__name__") == "unittest.case"
-    ):
-        frame = frame.f_back
-    if frame.f_globals.get("__file__") in test_files[-1:]:
+def warn_a_test(message: str, through: tuple[str, ...]) -> None:
+    if frame := calling_test(("warn_a_test", *through)):
         from pytest_advisors.values._weak_tests import warn_of_weak_test
 
         warn_of_weak_test(message, frame.f_code.co_filename, frame.f_lineno)
 
 
+def calling_test(through: Container[str]) -> FrameType | None:
+    """The caller, by way of functions with the names `through`, if it is in the test's file."""
+    frame = sys._getframe(1)
+    while frame.f_back and (
+        frame.f_code.co_name in through or frame.f_globals.get("__name__") == "unittest.case"
+    ):
+        frame = frame.f_back
+    return frame if frame.f_globals.get("__file__") in test_files[-1:] else None
+
+
 def _why_vain(value: object, other: object) -> str:
-    if not isinstance(other, str):
+    if type(other).__name__ in ("int", "UUID"):  # An id, whose text the test looks for.
+        other = str(other)
+    if not isinstance(other, str | re.Pattern):
         explain = getattr(type(value), "_near_miss", None) if type(other) is type(value) else None
         return explain(value, other) if explain else ""
     kind, fix = type(value).__name__, _fix(value, other)
@@ -60,7 +68,7 @@ def _why_vain(value: object, other: object) -> str:
     )
 
 
-def _fix(value: object, text: str) -> str:
+def _fix(value: object, text: str | re.Pattern[str]) -> str:
     for field in _FIELDS:
         if getattr(value, field, None) == text:
             return f"Use its .{field}, as in [each.{field} for each in ...]."

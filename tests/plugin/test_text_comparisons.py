@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import unittest
+from uuid import UUID
 
 import pytest
 from syrupy.extensions.amber import AmberDataSerializer
@@ -14,8 +15,10 @@ from pytest_advisors import (
     Document,
     FakeChatModel,
     Finding,
+    Media,
     Message,
     ModeCaller,
+    Opaque,
     Prompt,
     Tool,
     ToolCall,
@@ -123,6 +126,9 @@ def test_a_scripted_call_cannot_be_said_to_differ_from_the_one_that_ran(fake_mod
     ChatClient(fake_model.script(call, "ok"), tools=fake_tools).call("Refund it")
     with pytest.raises(TypeError, match="has no id"):
         assert call not in fake_tools.calls
+    with pytest.raises(TypeError, match="has no id"):
+        assert tool_call("refund") not in fake_tools.calls
+    assert "refund" in fake_tools.calls[0]
     assert tool_call("refund", order="B-2") not in fake_tools.calls
     assert ToolCall("call_2", "refund", {"order": "A-17"}) not in fake_tools.calls
 
@@ -155,3 +161,32 @@ def test_a_tool_cannot_change_the_record_of_its_call(fake_model, fake_tools):
     ChatClient(fake_model.script(tool_call("mail", to=["eve"]), "ok"), tools=fake_tools).call("Hi")
     assert "eve" in fake_tools.calls[0]
     assert "eve" in fake_model.prompts[-1].messages[1]
+
+
+@pytest.mark.parametrize("wanted", [41, UUID(int=1), ["secret"], b"secret", Document("secret")])
+def test_in_refuses_what_is_not_text(wanted):
+    with pytest.raises(TypeError, match=f"never find this {type(wanted).__name__}"):
+        assert wanted not in PROMPT
+
+
+@pytest.mark.parametrize("wanted", [41, UUID(int=1), re.compile("4.")])
+def test_our_lists_refuse_an_id_or_a_pattern_that_a_value_holds(wanted):
+    prompts = CheckedList([Prompt(messages=[Message.user(f"41 {UUID(int=1)}")])])
+    with pytest.raises(TypeError, match="Search inside each"):
+        assert wanted not in prompts
+
+
+@pytest.mark.parametrize(
+    "part", [Media(url="https://example.com/?key=otter"), Opaque("openai", {"name": "otter"})]
+)
+def test_text_beside_what_was_said_is_not_missed_in_silence(part):
+    message = Message(role="user", parts=["Hi", part])
+    for value in (message, Prompt(messages=[message])):
+        assert "beaver" not in value
+        with pytest.warns(WeakTestWarning, match="but it is there in an attachment's name"):
+            assert "otter" not in value
+
+
+def test_a_fake_model_is_not_searched(fake_model):
+    with pytest.raises(TypeError, match=r"for each in fake_model\.prompts"):
+        assert "secret" not in fake_model
