@@ -268,6 +268,10 @@ CASES = {
         prompting(lambda h, t: [Message.system("Use English. " * (len(h) + 1)), *h, *t]),
         [THREE],
     ),
+    "repeats_stay": (
+        prompting(lambda h, t: [SYSTEM, *dict.fromkeys(h), *t]),
+        [CALM, AGAIN, CALM],
+    ),
     "no_half_turn": (StoresFirst.build, [{"model": "down"}, CALM]),
     "within_its_budget": (
         bot(Budgeted, size=lambda self, message: len(message.text) // 4),

@@ -87,6 +87,23 @@ def whole_turns(play: Play) -> Outcomes:
                     )
 
 
+def repeats_stay(play: Play) -> Outcomes:
+    """A question that is asked twice has one marker, so only a count shows that one copy went."""
+    for recall in remembered_in(play) if play.habits.in_dialogue else ():
+        asked = Counter(each.question for each in [*recall.kept, recall.turn])
+        for question in (each for each in asked if asked[each] > 1):
+            if not (play.habits.by_relevance or question in recall.summarised):
+                yield TESTED
+                if recall.call.counts[question] < asked[question]:
+                    yield Broken(
+                        recall.turn,
+                        f"{question} was asked {asked[question]} times. On turn "
+                        f"{recall.turn.number}, the prompt had each answer but not each question.",
+                        "Keep a message even if it equals an earlier one: users say 'yes' twice.",
+                        recall.call,
+                    )
+
+
 def in_their_roles(play: Play) -> Outcomes:
     for recall in remembered_in(play) if play.habits.in_dialogue else ():
         for each in recall.kept:
@@ -201,6 +218,7 @@ LAW = Law(
         in_order,
         summaries_lose_none,
         whole_turns,
+        repeats_stay,
         newest_stay,
         stays_through_tool_rounds,
         no_half_turn,
