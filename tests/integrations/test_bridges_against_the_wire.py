@@ -20,6 +20,7 @@ from langchain_core.messages import (
     SystemMessage,
     ToolMessage,
 )
+from langchain_core.runnables import ConfigurableField
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 from pydantic_ai.capabilities import RetryOnModelErrors
@@ -396,3 +397,18 @@ def test_a_timeout_may_be_an_object(fake_model):
     agent = pydantic_ai.Agent(model, model_settings={"timeout": openai.Timeout(5)})
     with pytest.raises(pydantic_ai.exceptions.ModelTimeoutError):
         asyncio.run(agent.run("Hi"))
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda model: model.model_copy(update={"temperature": 1.5}),
+        lambda model: model.configurable_fields(temperature=ConfigurableField("heat")).with_config(
+            configurable={"heat": 1.5}
+        ),
+    ],
+)
+def test_a_setting_that_is_changed_on_the_model_is_sent(chat_openai, changed):
+    for on in (chat_openai, langchain_bridge.chat_model):
+        changed(on(fake := FakeChatModel("ok"))).invoke("Hi")
+        assert fake.prompts[0].options["temperature"] == 1.5

@@ -551,3 +551,12 @@ def test_the_audit_sees_a_layer_run_a_tool_twice():
 
     (finding,) = audit(build, call_tools="order", replay=[{"model": "tool"}]).findings
     assert "one request for order ran 2 times" in finding.consequence
+
+
+def test_a_keyword_that_the_agent_would_drop_is_refused():
+    def build(model):
+        return create_agent(chat_model(model))
+
+    assert_stream_parity(build, "Hi", conversation_id="c", config={"tags": ["x"]})
+    with pytest.raises(TypeError, match=r"would ignore raise_=\. Did you mean 'raises'"):
+        assert_stream_parity(build, "Hi", raise_=PermissionError)

@@ -2,15 +2,25 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
+from inspect import signature
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.pregel import Pregel
 
+from pytest_advisors.checks._app_caller import Misuse
 from pytest_advisors.checks._chat_app import ChatApp
+from pytest_advisors.values._errors import did_you_mean
 
 __tracebackhide__ = True
 
 STREAM_MODES = ["messages", "values"]
+# LangGraph takes any other keyword too, and drops it.
+_KEYWORDS = {
+    *signature(Pregel.invoke).parameters,
+    *signature(Pregel.stream).parameters,
+    *("conversation_id", "checkpoint_during"),
+} - {"self", "kwargs"}
 
 
 def chat_app(agent: Any) -> ChatApp:
@@ -64,6 +74,12 @@ class Chat:
         yield _structured(state)
 
     def _arguments(self, turn: Any, conversation_id: str, given: dict[str, Any]) -> dict[str, Any]:
+        for name in sorted(given.keys() - _KEYWORDS):
+            hint = did_you_mean(name, [*_KEYWORDS, "raises", "modes"])
+            raise Misuse(
+                f"The agent would ignore {name}=.{hint or ' Take it out.'} Its own arguments, "
+                "such as context= and config=, are passed on."
+            )
         history = self._histories.get(conversation_id, [])
         state = {"messages": [*history, HumanMessage(turn)]} if isinstance(turn, str) else turn
         config = given.get("config", {})

@@ -74,6 +74,14 @@ class _ScriptedModel(BaseChatModel):
     fake: FakeChatModel
     check: Callable[[AIMessage], Exception | None] | None = None
     """Gives the error that a reply is to raise."""
+    # ChatOpenAI's settings, which an application may change with model_copy or configurable_fields.
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    seed: int | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    reasoning_effort: str | None = None
 
     @property
     def _llm_type(self) -> str:
@@ -154,7 +162,8 @@ class _ScriptedModel(BaseChatModel):
     async def _start(
         self, messages: list[BaseMessage], stop: Any, settings: dict[str, Any]
     ) -> PreparedReply:
-        prompt = prompt_of(messages, settings | {"stop": stop})
+        own = {name: getattr(self, name) for name in _SETTINGS}
+        prompt = prompt_of(messages, own | settings | {"stop": stop})
         for fault in message_faults(messages):
             self.fake._reject(prompt, fault)
         answer = await prepared(self.fake, prompt, forced_tools(prompt))
@@ -162,6 +171,9 @@ class _ScriptedModel(BaseChatModel):
         if self.check and arrives and (error := self.check(whole(answer.response))):
             raise error
         return answer
+
+
+_SETTINGS = [name for name in _ScriptedModel.__annotations__ if name not in ("fake", "check")]
 
 
 def _result(answer: PreparedReply) -> ChatResult:
