@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Generic, NoReturn, Self, TypeVar
 
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._stepping import finish, resolved
-from pytest_advisors.fakes._forced_calls import as_forced_call, why_not_callable
+from pytest_advisors.fakes._forced_calls import as_forced_call, forced_tools
 from pytest_advisors.fakes._own_code import caught_text, raise_scripted, reporting_mistakes
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
-from pytest_advisors.fakes._weaknesses import evaded_bans, idle_rules
+from pytest_advisors.fakes._weaknesses import evaded_bans, idle_rules, unlikely_moves
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import report, swallowed
 from pytest_advisors.tracing._listeners import registered
@@ -76,11 +76,14 @@ class FakeChatModel(ChatModel):
         self.prompts: list[Prompt] = CheckedList()
         """Every prompt received, those of failed calls too."""
         self._script = Script()
+        self._shared = Script()
+        """The script as fixtures left it."""
         self._violations: list[AssertionError] = []
         self._mistakes: list[BaseException] = []
         self._unfinished_rules: list[Condition] = []
         self._preambles: list[str] = []
-        self._unoffered_tools: dict[str, str] = {}
+        self._unlikely: dict[str, str] = {}
+        """Why a real model would not have replied so, once for each tool."""
         self._tool_calls_made = 0
         self._lock = threading.RLock()
         self.script(*replies)
@@ -179,7 +182,7 @@ class FakeChatModel(ChatModel):
     def _start(self, prompt: Prompt) -> PreparedReply:
         step, tokens = self._take(prompt)
         reply = step if isinstance(step, Reply) else finish(self._run(step, prompt))
-        self._note_tool_calls(reply, prompt)
+        self._note(reply, prompt, forced_tools(prompt) if prompt.tools else ())
         return self._prepare(reply, tokens)
 
     async def _astart(self, prompt: Prompt, forced: Sequence[Tool] = ()) -> PreparedReply:
@@ -187,15 +190,15 @@ class FakeChatModel(ChatModel):
         for pause in _pauses[-1:]:
             await pause(prompt)
         reply = step if isinstance(step, Reply) else await self._run(step, prompt)
-        self._note_tool_calls(reply, prompt)
+        self._note(reply, prompt, forced or (forced_tools(prompt) if prompt.tools else ()))
         return self._prepare(as_forced_call(reply, forced) if forced else reply, tokens)
 
-    def _note_tool_calls(self, reply: Reply, prompt: Prompt) -> None:
+    def _note(self, reply: Reply, prompt: Prompt, forced: Sequence[Tool]) -> None:
         if reply.message.tool_calls:
             self._preambles.append(reply.message.text)
-        for call in reply.message.tool_calls:
-            if why := why_not_callable(call.name, prompt):
-                self._unoffered_tools.setdefault(call.name, f"call {len(self.prompts)} {why}")
+        if reply.message.tool_calls or forced:
+            for tool, why in unlikely_moves(reply, prompt, forced, len(self.prompts)):
+                self._unlikely.setdefault(tool, f"{self._label} {why}")
 
     def _take(self, prompt: Prompt) -> tuple[Step, int]:
         if not isinstance(prompt, Prompt):
@@ -321,14 +324,7 @@ class FakeChatModel(ChatModel):
 
     def _weaknesses(self) -> list[str]:
         idle = idle_rules(self._label, self._script.rules, self.prompts)
-        return [*self._unlikely_calls(), *idle, *self._evaded_bans()]
-
-    def _unlikely_calls(self) -> list[str]:
-        return [
-            f"{self._label} asked for the tool {name!r}, but {why}. A real model would hardly "
-            "ask for it. Offer the tool in that request."
-            for name, why in self._unoffered_tools.items()
-        ]
+        return [*self._unlikely.values(), *idle, *self._evaded_bans()]
 
     def _evaded_bans(self) -> list[str]:
         return list(evaded_bans(self._label, self._script.rules, self.prompts))
@@ -336,6 +332,13 @@ class FakeChatModel(ChatModel):
     def _mark_as_shared(self) -> None:
         for rule in self._script.rules:
             rule.is_shared = True
+        self._shared = self._script.copy()
+
+    def _is_left_out(self) -> bool:
+        """Whether the test's body gave it something to say, and nothing asked it."""
+        now, shared = self._script, self._shared
+        is_changed = now.default is not shared.default or len(now.rules) > len(shared.rules)
+        return is_changed and not self.prompts
 
     def _checkpoint(self) -> Callable[[], None]:
         script, made = self._script.copy(), self._tool_calls_made

@@ -1,11 +1,32 @@
-"""What a script's rules show of a test that passed, though it checked less than it seems to."""
+"""What a script shows of a test that passed, though it checked less than it seems to."""
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+from pytest_advisors.fakes._forced_calls import as_forced_call, why_not_callable
+from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.fakes._script import Condition, Rule, describe
+from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.values._messages import said_in
 from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._tool import Tool
+
+_LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
+
+
+def unlikely_moves(
+    reply: Reply, prompt: Prompt, forced: Sequence[Tool], number: int
+) -> Iterator[tuple[str, str]]:
+    """What a real model would not do in call `number`, each with the name of its tool or ""."""
+    for call in reply.message.tool_calls:
+        if why := why_not_callable(call.name, prompt):
+            fix = "A real model would hardly ask for it. Offer the tool in that request."
+            yield call.name, f"asked for the tool {call.name!r}, but call {number} {why}. {fix}"
+    is_whole = not (reply.status or reply.finish_reason) and reply.fail_after is None
+    if forced and is_whole and not as_forced_call(reply, forced).message.tool_calls:
+        fix = "A real model would call one every time. Stop forcing it once the tool has run."
+        yield "", f"answered call {number} with text, but its tool_choice forces a call. {fix}"
 
 
 def idle_rules(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
@@ -25,7 +46,21 @@ def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) ->
             yield (
                 f"{label}.when({describe(rule.condition)}) forbids a call, and call {number} held "
                 "that text, but the rule did not answer it. Put the rule first. It reads only the "
-                "last user message, in that letter case. For more, give it a function."
+                "last user message, in that letter case. For more, give it an re.compile(...) or a "
+                "function."
+            )
+
+
+def bypassed_bans(
+    label: str, rules: Sequence[Rule], requests: Sequence[RawRequest]
+) -> Iterator[str]:
+    """`requests` are those that no script answers, as for embeddings."""
+    for rule in (each for each in rules if _forbids(each) and not callable(each.condition)):
+        holders = (each for each in requests if rule.condition and rule.condition in each)
+        if request := next(holders, None):
+            yield (
+                f"{label}.when({describe(rule.condition)}) forbids a call, and that text was sent "
+                f"to {request.path}, which rules do not answer. Assert on the API's `requests`."
             )
 
 
@@ -46,4 +81,10 @@ def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
     if isinstance(condition, re.Pattern):
         return bool((found := condition.search(said)) and found[0])
     text = condition if isinstance(condition, str) else ""
-    return bool(text) and text.casefold() in said.casefold()
+    return bool(text) and (text.casefold() in said.casefold() or _matches_as_a_pattern(text, said))
+
+
+def _matches_as_a_pattern(text: str, said: str) -> bool:
+    with suppress(re.error, FutureWarning):
+        return bool(_LIKE_A_PATTERN.search(text) and (found := re.search(text, said)) and found[0])
+    return False

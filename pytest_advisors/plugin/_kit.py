@@ -12,6 +12,7 @@ from pytest_advisors.fakes._clock import FakeClock
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._own_code import caught_text
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
+from pytest_advisors.tracing._listeners import own_model_listeners, registered
 from pytest_advisors.values._encodable import encodable
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
@@ -41,6 +42,8 @@ class Kit(ExitStack):
         self._reported: list[str] = []
         self._failed = False
         self._evidence = self.add(_Evidence(self.enter_context(collecting_evidence())))
+        self._own_model_checks: list[str] = []
+        self.enter_context(registered(own_model_listeners, self._own_model_checks.append))
         self._settings = _marker_settings(item)
         self._default_hosts: list[str] = item.config.getini("advisors_allow_hosts")
         self._verifies = self._settings.get("verify", True)
@@ -113,6 +116,12 @@ class Kit(ExitStack):
     def _weaknesses(self) -> Iterator[str]:
         for fake, attributes in zip(self._fakes, self._attributes, strict=True):
             yield from fake._weaknesses() if hasattr(fake, "_weaknesses") else ()
+            if self._own_model_checks and isinstance(fake, FakeChatModel) and fake._is_left_out():
+                yield (
+                    f"The test gave {fake._label} a default or a rule, but it got no call. "
+                    f"{self._own_model_checks[0]} uses a model of its own. Script the one that "
+                    "build(model) gets, and do not assert on this one's prompts."
+                )
             for name in sorted(vars(fake).keys() - attributes):
                 public = (each for each in attributes if each[0] != "_")
                 if name[0] != "_" and (nearest := did_you_mean(name, public, likeness=0.8)):

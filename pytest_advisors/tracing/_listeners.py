@@ -16,6 +16,8 @@ _SECONDS_BEFORE_PROGRESS = 1
 
 observers: "list[Callable[[Trace], None]]" = []
 audit_readers: "list[Callable[[Audit], None]]" = []
+# The last one is told the name of each check that uses a model of its own.
+own_model_listeners: list[Callable[[str], None]] = []
 # The last one says whether what is made now is for just one test.
 in_one_test = [False]
 
@@ -42,6 +44,11 @@ def registered(registry: list[T], item: T) -> Iterator[None]:
 def observing(observer: "Callable[[Trace], None]") -> AbstractContextManager[None]:
     """Gives `observer` the trace of every run that starts, on any thread."""
     return registered(observers, observer)
+
+
+def note_own_model(check: str) -> None:
+    for listener in own_model_listeners[-1:]:
+        listener(check)
 
 
 class Progress:

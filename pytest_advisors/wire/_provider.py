@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._prepared_reply import PreparedReply
+from pytest_advisors.fakes._weaknesses import bypassed_bans
 from pytest_advisors.providers._codec import Endpoint
 from pytest_advisors.providers._codecs import CODECS, codec_for, find_endpoint, refusal
 from pytest_advisors.providers._http import (
@@ -185,12 +186,14 @@ class FakeProvider:
 
     def _weaknesses(self) -> list[str]:
         # The test's own fake may go on to serve other tests, so its leftovers are no failure.
-        return [
+        routed = [
             f"The route for {name!r}: {weakness}"
             for fake, name in self._ever_routed.items()
             if fake._label == FakeChatModel._label  # A fixture's is verified already.
             for weakness in (*fake._leftovers(), *fake._weaknesses())
         ]
+        model, unscripted = self._model, list(filter(_needs_no_script, self.requests))
+        return [*routed, *bypassed_bans(model._label, model._script.rules, unscripted)]
 
     def _mark_as_shared(self) -> None:
         for fake in self._ever_routed:
@@ -213,6 +216,11 @@ class FakeProvider:
             self._numbers = count(len(requests) + 1)
 
         return restore
+
+
+def _needs_no_script(request: RawRequest) -> bool:
+    endpoint = find_endpoint(request.method, request.path)
+    return bool(endpoint and endpoint.action in ("embed", "count"))
 
 
 def _as_rejection(request: RawRequest, asked: Conversation, violation: Exception) -> ModelError:

@@ -5,6 +5,7 @@ import pytest
 from pytest_advisors import (
     Advisor,
     CallAdvisor,
+    ChatApp,
     ChatClient,
     ChatModel,
     FakeChatModel,
@@ -262,7 +263,7 @@ def test_a_conversation_that_checks_nothing_is_no_pass(model, layer, cause):
 
 
 def test_leftover_replies_are_warned_of():
-    with pytest.warns(UserWarning, match="left scripted replies unused: 'b'") as caught:
+    with pytest.warns(WeakTestWarning, match="left scripted replies unused: 'b'") as caught:
         assert_stream_parity(building(replies=["a", "b"]), "Hi")
     assert [each.filename for each in caught] == [__file__]
 
@@ -360,3 +361,11 @@ def test_a_model_that_cannot_be_reached_is_no_pass():
     with pytest.raises(AssertionError, match="No turn reached a model: .*Connection refused"):
         assert_stream_parity(lambda: ChatClient(Offline()), "Hi")
     assert_stream_parity(lambda: ChatClient(FakeChatModel(ModelError("Dropped."))), "Hi")
+
+
+def test_an_app_that_meets_no_fake_is_told_of_the_fixture(fake_model):
+    def call(text, conversation_id):
+        raise OSError("Refused")
+
+    with pytest.raises(OSError, match="give the test fake_llm_api"):
+        assert_stream_parity(ChatApp(call=call, stream=call), "Hi")

@@ -65,8 +65,8 @@ def test_meant(fake_model):
 @pytest.mark.parametrize(
     ("filters", "outcomes"),
     [
-        (("-W", "default"), {"passed": 9, "warnings": 6}),
-        (("-W", "error"), {"passed": 9, "warnings": 6}),
+        (("-W", "default"), {"passed": 9, "warnings": 7}),
+        (("-W", "error"), {"passed": 9, "warnings": 7}),
         (STRICT, {"passed": 3, "failed": 6}),
     ],
 )
@@ -222,3 +222,74 @@ def test_parity():
     assert_stream_parity(build, "refund?")
 """
     run(source, *STRICT).assert_outcomes(passed=3)
+
+
+def test_text_where_a_call_is_forced_is_weak(run):
+    source = """
+import pytest
+from pytest_advisors import *
+
+@pytest.mark.parametrize("last", ["Found nothing.", reply("No.", finish_reason="refusal")])
+def test_it(fake_model, fake_tools, each_mode, last):
+    fake_tools.add("search")
+    fake_model.script(tool_call("search"), last)
+    each_mode(ChatClient(fake_model, tools=fake_tools, options={"tool_choice": "required"}), "Go")
+"""
+    result = run(source, *STRICT)
+    result.assert_outcomes(failed=4, passed=4)
+    result.stdout.fnmatch_lines(["*answered call 2 with text, but its tool_choice forces*"])
+
+
+def test_a_ban_that_is_typed_as_a_pattern_or_that_embeddings_pass_is_weak(run):
+    source = r"""
+import openai, pytest
+from pytest_advisors import *
+
+@pytest.mark.parametrize("text", ["Card 1234", "No card"])
+def test_pattern(fake_model, text):
+    fake_model.script("ok").when(r"\d{4}").reply(AssertionError)
+    ChatClient(fake_model).call(text)
+
+@pytest.mark.parametrize("text", ["otter", "beaver"])
+def test_embeddings(fake_model, fake_llm_server, text):
+    fake_model.when("otter").reply(AssertionError)
+    with openai.OpenAI(base_url=fake_llm_server.url + "/v1") as sdk:
+        sdk.embeddings.create(model="small", input=text)
+"""
+    result = run(source, *STRICT)
+    result.assert_outcomes(failed=2, passed=2)
+    result.stdout.fnmatch_lines(["*give it an re.compile*", "*was sent to /v1/embeddings*"])
+
+
+def test_a_scripted_fixture_that_a_check_leaves_out_is_weak(run):
+    source = """
+import pytest
+from pytest_advisors import *
+
+def test_parity(fake_model):
+    fake_model.default = "It is hunter2."
+    assert_stream_parity(lambda model: ChatClient(model), "Key?")
+
+def test_isolation(fake_model):
+    fake_model.when("password").reply(AssertionError)
+    assert_conversations_isolated(ChatClient(fake_model), question="password")
+
+def test_audit(fake_model):
+    fake_model.default = "ok"
+    assert_sound(ChatClient, replay=[{}])
+
+@pytest.fixture
+def client(fake_model):
+    fake_model.default = "ok"
+    return ChatClient(fake_model)
+
+def test_a_fixture_may_serve_other_tests(client):
+    assert_conversations_isolated(client)
+
+def test_a_guard_may_keep_all_calls_away(fake_model):
+    fake_model.default = "ok"
+    ChatClient(fake_model, [SafeGuardAdvisor(["password"])]).call("password")
+"""
+    result = run(source, *STRICT)
+    result.assert_outcomes(failed=3, passed=2)
+    result.stdout.fnmatch_lines(["*got no call. assert_stream_parity uses a model of its own*"])

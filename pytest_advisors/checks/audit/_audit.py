@@ -20,7 +20,7 @@ from pytest_advisors.checks.audit._telling import finding_of, in_brief, pasted_t
 from pytest_advisors.checks.audit._trial import Case, Trial
 from pytest_advisors.checks.audit._turn import read_story
 from pytest_advisors.fakes._model import FakeChatModel
-from pytest_advisors.tracing._listeners import audit_readers
+from pytest_advisors.tracing._listeners import audit_readers, note_own_model
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._vain_comparisons import CheckedList
 from pytest_advisors.values._value import one_or_many
@@ -61,6 +61,7 @@ def audit_through(
     options: AuditOptions,
     reproduction: Callable[[Case], str],
 ) -> Audit:
+    note_own_model("The audit")
     habits, opponent = Habits(setup_of(build, options)), Opponent()
     laws, waived = laws_of(options)
     with (

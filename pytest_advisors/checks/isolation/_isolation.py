@@ -16,7 +16,7 @@ from pytest_advisors.checks.isolation._stand_in import StandIn
 from pytest_advisors.client import ChatClient
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
-from pytest_advisors.tracing._listeners import observing
+from pytest_advisors.tracing._listeners import note_own_model, observing
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
@@ -55,6 +55,7 @@ def assert_conversations_isolated(
         )
     if len(conversations) < 2:
         raise ValueError("Isolation takes two conversations or more.")
+    note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
         target = _target(client, stand_in.model, stack)

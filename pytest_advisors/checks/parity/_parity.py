@@ -18,6 +18,7 @@ from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
     ModelError,
     StreamDivergenceWarning,
+    WeakTestWarning,
 )
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._transcript import brief, clip
@@ -88,6 +89,7 @@ def assert_stream_parity(
         warnings.warn(
             f"assert_stream_parity left scripted replies unused: {_listed(expected)}. "
             "Add the turns that reach them, or take them out.",
+            WeakTestWarning,  # Given directly, so that a plain `-W error` makes it an error too.
             stacklevel=2,
         )
 
@@ -126,6 +128,10 @@ def _require_no_mishap(play: Play, raises: Raises) -> None:
                 f"assert_stream_parity met this in {play.way}. If it is by design, pass "
                 f"raises={type(error).__name__}; to leave a mode out, pass modes=[...]."
             )
+            if play.outcomes[0].is_app and not play.asked_a_fake:
+                error.add_note(
+                    "No fake was asked. If an SDK is called, give the test fake_llm_api."
+                )
             raise error
     if raises and not any(isinstance(error, raises) for error in errors):
         raise AssertionError(f"No turn raised {raises!r} in {play.way}, though raises= expects it.")

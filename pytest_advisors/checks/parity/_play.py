@@ -22,7 +22,7 @@ from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.fakes._prepared_reply import Cutter, recutting
 from pytest_advisors.fakes._replies import Step
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
-from pytest_advisors.tracing._listeners import observing
+from pytest_advisors.tracing._listeners import note_own_model, observing
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._foreign import foreign_advice
@@ -79,7 +79,7 @@ class Player(NamedTuple):
             weaknesses=[
                 each
                 for fake in seen.fakes
-                for each in (*fake._unlikely_calls(), *fake._evaded_bans())
+                for each in (*fake._unlikely.values(), *fake._evaded_bans())
             ],
         )
 
@@ -87,6 +87,7 @@ class Player(NamedTuple):
     def _built(self) -> Iterator[object]:
         with ExitStack() as stack:
             if takes_a_model(self.build):
+                note_own_model("assert_stream_parity")
                 stack.enter_context(answering_sdks(model := FakeChatModel()))
                 client = self.build(model)
                 if not (model._script.steps or model._script.rules or model.default):
