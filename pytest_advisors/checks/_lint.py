@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, get_args
 
 from pytest_advisors.advisors._order import arranged, listed
 from pytest_advisors.checks._bridges import bridge_of, layers_in
+from pytest_advisors.checks._dropped_result import warn_if_dropped
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
 from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
@@ -70,11 +71,16 @@ def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) ->
 
     Returns the findings about the `advisors`.
     """
-    given = set(one_or_many(context, str))
+    if findings := CheckedList(_findings(advisors, set(one_or_many(context, str)))):
+        warn_if_dropped("lint_chain", findings, "assert lint_chain(...) == []")
+    return findings
+
+
+def _findings(advisors: Any, given: set[str]) -> Iterable[Finding]:
     if bridge := bridge_of(advisors):
         chains = bridge.assemblies_of(advisors)
-        found = (each for one, keys in chains for each in lint_chain(one, context=given | keys))
-        return CheckedList(dict.fromkeys(found))
+        found = (each for one, keys in chains for each in _findings(one, given | keys))
+        return dict.fromkeys(found)
     layers = layers_in(advisors, "lint_chain takes")
     if not layers and isinstance(advisors, Iterator):
         warn_the_checks_caller(
@@ -83,16 +89,15 @@ def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) ->
         )
     if layers and (bridge := bridge_of(layers[0])):
         names = unique_names(map(bridge.name_of, layers))
-        return CheckedList(bridge.lint(list(zip(names, layers, strict=True)), given))
+        return bridge.lint(list(zip(names, layers, strict=True)), given)
     chain = arranged(layers)
-    findings = [
+    return [
         *_overriding_orders(listed(layers)),
         *_misplaced(chain),
         *_undeclared_roles(chain),
         *_missing_context(chain, given),
         *(finding for name, advisor in chain for finding in _faults_of(name, advisor)),
     ]
-    return CheckedList(findings)
 
 
 def misspelled_hooks(name: str, layer: object, hooks: Iterable[str]) -> Iterator[Finding]:

@@ -324,10 +324,12 @@ class FakeChatModel(ChatModel):
 
     def _weaknesses(self) -> list[str]:
         idle = idle_rules(self._label, self._script.rules, self.prompts)
-        return [*self._unlikely.values(), *idle, *self._evaded_bans()]
+        return [*self._slips(), *idle]
 
-    def _evaded_bans(self) -> list[str]:
-        return list(evaded_bans(self._label, self._script.rules, self.prompts))
+    def _slips(self) -> list[str]:
+        """The weaknesses that count even if the script serves other tests too."""
+        evaded = evaded_bans(self._label, self._script.rules, self.prompts)
+        return [*self._unlikely.values(), *evaded]
 
     def _mark_as_shared(self) -> None:
         for rule in self._script.rules:

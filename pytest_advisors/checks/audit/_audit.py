@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Unpack
 
+from pytest_advisors.checks._dropped_result import warn_if_dropped
 from pytest_advisors.checks.audit._blame import blamed
 from pytest_advisors.checks.audit._doubts import doubts
 from pytest_advisors.checks.audit._habits import Habits
@@ -52,7 +53,9 @@ def audit(build: Build, **options: Unpack[AuditOptions]) -> Audit:
         build: Takes the model. Returns a new ChatClient, ChatApp or framework's agent.
         **options: Any of `AuditOptions`, such as `call_tools` or `allow`.
     """
-    return audit_through(FakeLlmApi, build, options, partial(pasted_test, options))
+    if not (result := audit_through(FakeLlmApi, build, options, partial(pasted_test, options))):
+        warn_if_dropped("audit", result, "assert_sound(...)")
+    return result
 
 
 def audit_through(

@@ -9,6 +9,7 @@ from random import Random
 from textwrap import indent
 from typing import Any, TypeAlias
 
+from pytest_advisors.checks._dropped_result import warn_if_dropped
 from pytest_advisors.checks._own_function import (
     ignores_its_argument,
     is_accident,
@@ -128,7 +129,9 @@ def explore_orders(
         trials.require_substance()
     for weakness in trials.weaknesses[:1]:
         warn_the_checks_caller(weakness)
-    return _conclusion(trials, space, exhaustive)
+    if not (result := _conclusion(trials, space, exhaustive)):
+        warn_if_dropped("explore_orders", result, "assert explore_orders(...)")
+    return result
 
 
 class _Trials:
@@ -202,7 +205,7 @@ class _Trials:
         self._chains.add(frozenset(trace.advisors for trace in traces))
         error = error or next(iter(swallowed(evidence)), None)
         if not (error or self.weaknesses):
-            self.weaknesses = [ban for fake in list(self._fakes) for ban in fake._evaded_bans()]
+            self.weaknesses = [each for fake in list(self._fakes) for each in fake._slips()]
         return error
 
     def _note_crash(self, trace: Trace) -> None:

@@ -75,12 +75,7 @@ class Player(NamedTuple):
             unused=[step for each in scripts for step in each.steps[each.used :]],
             sees_the_model=bool(scripts) or isinstance(client, ChatClient | ChatApp),
             asked_a_fake=any(fake.prompts for fake in seen.fakes),
-            # A builder may serve several tests, so its idle rules are no weakness.
-            weaknesses=[
-                each
-                for fake in seen.fakes
-                for each in (*fake._unlikely.values(), *fake._evaded_bans())
-            ],
+            weaknesses=[each for fake in seen.fakes for each in _weaknesses_of(fake)],
         )
 
     @contextmanager
@@ -199,3 +194,9 @@ def _without(conversation_id: str, prompt: Prompt) -> Prompt:
 
     messages = tuple(each.with_text(cleaned(each.text)) for each in prompt.messages)
     return prompt._with(messages=messages, options=cleaned(prompt.options))
+
+
+def _weaknesses_of(fake: FakeChatModel) -> list[str]:
+    """A builder may serve several tests, so idle rules count only if all are idle."""
+    is_used = any(rule.matched for rule in fake._script.rules)
+    return fake._slips() if is_used else fake._weaknesses()
