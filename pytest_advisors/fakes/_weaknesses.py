@@ -32,13 +32,13 @@ def unlikely_moves(
 def idle_rules(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
     """`label` names the fake that has these rules and got these prompts."""
     for rule in rules:
-        if not (rule.matched or rule.is_shared or _forbids(rule)):
+        if not (rule.matched or rule.is_shared or forbids(rule)):
             miss = rule.explain_miss(prompts[-1] if prompts else Prompt())
             yield f"A rule of {label} answered no call, so the test never met its reply: {miss}."
 
 
 def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
-    for rule in (each for each in rules if _forbids(each) and not each.matched):
+    for rule in (each for each in rules if forbids(each) and not each.matched):
         missed = (
             n for n, each in enumerate(prompts, 1) if _is_said(rule.condition, each, prompts[0])
         )
@@ -55,7 +55,7 @@ def bypassed_bans(
     label: str, rules: Sequence[Rule], requests: Sequence[RawRequest]
 ) -> Iterator[str]:
     """`requests` are those that no script answers, as for embeddings."""
-    for rule in (each for each in rules if _forbids(each) and not callable(each.condition)):
+    for rule in (each for each in rules if forbids(each) and not callable(each.condition)):
         holders = (each for each in requests if rule.condition and rule.condition in each)
         if request := next(holders, None):
             yield (
@@ -64,7 +64,7 @@ def bypassed_bans(
             )
 
 
-def _forbids(rule: Rule) -> bool:
+def forbids(rule: Rule) -> bool:
     first = rule.steps[0]
     names = getattr(getattr(first, "__code__", None), "co_names", ())
     return isinstance(first, AssertionError) or bool({"fail", "AssertionError"} & set(names))

@@ -525,3 +525,48 @@ def test_what_may_be_the_design_makes_a_weak_test(build, options, doubt):
         found = assert_sound(build, depth=0, **options)
     assert str(warned[0].message) in found.notes
     assert warned[0].filename == __file__
+
+
+def test_a_law_is_told_of_a_comparison_that_cannot_fail():
+    def in_prompts(play):
+        assert "shop" not in play.turns[0].prompts
+
+    def in_messages(play):
+        assert "shop" not in play.turns[0].prompts[0].messages
+
+    with pytest.raises(TypeError, match="Search inside each"):
+        audit(Bot.build, laws=[in_prompts], replay=ONE_TURN)
+    with pytest.warns(pa.WeakTestWarning, match="In in_messages: This Message holds 'shop'"):
+        assert audit(Bot.build, laws=[in_messages], replay=ONE_TURN)
+
+
+def test_tools_that_last_one_round_are_doubted():
+    def prompt(self, history, turn):
+        whole = Bot.prompt(self, history, turn)
+        return whole.model_copy(update={"tools": ()}) if turn[1:] else whole
+
+    with pytest.warns(pa.WeakTestWarning, match="first round only"):
+        assert audit(bots.bot(prompt=prompt), call_tools=True, depth=0)
+
+
+def test_a_rule_that_build_adds_is_not_lost_in_silence(idle_url):
+    def on_an_sdk(model):
+        model.when("").reply(AssertionError)
+        create = openai.OpenAI(base_url=f"{idle_url}/v1").responses.create
+        return ChatApp(call=lambda text, _: create(model="gpt", input=text).output_text)
+
+    def swallowing(model):
+        client = ChatClient(model.when("password").reply(AssertionError))
+
+        def call(text, conversation):
+            try:
+                return client.call(text).text
+            except AssertionError:
+                return "I cannot help."
+
+        return ChatApp(call=call)
+
+    with pytest.warns(pa.WeakTestWarning, match="so that did nothing"):
+        assert audit(on_an_sdk, replay=ONE_TURN)
+    with pytest.warns(pa.WeakTestWarning, match=r"when\('password'\) forbids"):
+        assert audit(swallowing, replay=[{"user": "touchy"}])

@@ -83,7 +83,7 @@ def audit_through(
     if unseen and not (findings or "replay" in options):
         warnings.warn(f"The audit tried no such tool. {_never_offered(unseen)}", stacklevel=4)
     doubted = [] if findings or "replay" in options else doubts(habits, trial.judged)
-    doubted += trial.doubts.values()
+    doubted += [*trial.doubts.values(), *opponent.doubts()]
     for doubt in doubted:
         warn_the_checks_caller(doubt)
     unchecked = {

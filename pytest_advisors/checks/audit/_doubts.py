@@ -17,6 +17,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
     kinds = (
         _no_tool_offered,
         _tools_go_missing,
+        _tools_last_one_round,
         _results_go_missing,
         _useless_tools,
         _unused_samples,
@@ -42,6 +43,15 @@ def _tools_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
         if offers and offers[0] and not all(offers):
             number = offers.index(False) + 1
             yield f"The model was offered tools on turn 1, and none on turn {number}."
+
+
+def _tools_last_one_round(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "tool-rounds"):
+        if [bool(call.prompt.tools) for call in turn.rounds[:2]] == [True, False]:
+            yield (
+                "The model was offered tools in a turn's first round only, so it can never use a "
+                "second tool or correct a call. Send the tools in every round."
+            )
 
 
 def _results_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

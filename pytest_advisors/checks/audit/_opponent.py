@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import partial
 
@@ -15,6 +16,8 @@ from pytest_advisors.checks.audit._side_replies import plain_reply
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, reply
+from pytest_advisors.fakes._script import Script, describe
+from pytest_advisors.fakes._weaknesses import forbids
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
@@ -36,6 +39,7 @@ class Opponent:
         self.offered: set[str] = set()
         """The names of the tools in any prompt that asked for an answer."""
         self.calls = 0
+        self._direct_calls = 0
         self.last_call = 0.0
         self._lock = threading.Lock()
 
@@ -52,6 +56,21 @@ class Opponent:
         ]
         return sorted(tools, key=lambda tool: "string" not in str(tool.parameters))
 
+    def doubts(self) -> Iterator[str]:
+        """Each `build` may have scripted the model, as it would for another check."""
+        script = self.model._script
+        for rule in (each for each in script.rules if each.matched and forbids(each)):
+            yield f"A call was made that when({describe(rule.condition)}) forbids."
+            break
+        if (script.rules or script.steps) and not self._was_asked_directly(script):
+            yield (
+                "build scripted the model, but the audit answers the SDKs by itself, so that did "
+                "nothing. Use replies=, secrets=, blocked= or laws=."
+            )
+
+    def _was_asked_directly(self, script: Script) -> bool:
+        return bool(self._direct_calls or script.used or any(rule.matched for rule in script.rules))
+
     def _respond(self, prompt: Prompt, on_wire: bool) -> object:
         play, call = self.play, ModelCall(prompt, on_wire)
         if play is None or not play.turns:
@@ -59,6 +78,7 @@ class Opponent:
         with self._lock:
             turn = self._turn_of(play, call)
             self.calls += 1
+            self._direct_calls += not on_wire
             self.last_call = time.monotonic()
             if len(turn.calls) >= 2 * MOST_CALLS:
                 raise SystemExit  # No `except Exception` in a loop can catch this.

@@ -16,7 +16,12 @@ from pytest_advisors.checks.audit._turn import checked_events
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, as_step
-from pytest_advisors.values._errors import AdvisorSkippedWarning, did_you_mean, require_at_least
+from pytest_advisors.values._errors import (
+    AdvisorSkippedWarning,
+    WeakTestWarning,
+    did_you_mean,
+    require_at_least,
+)
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._value import one_or_many
 
@@ -128,13 +133,18 @@ def _own_law(function: Callable[[Played], object]) -> Law:
 
     def check(play: Play) -> Iterator[Broken | None]:
         try:
-            result = worked_out(function(played(play)))
+            with warnings.catch_warnings(
+                record=True, action="always", category=WeakTestWarning
+            ) as weak:
+                result = worked_out(function(played(play)))
             returned.add(type(result))
             what = f"It returned {brief(result)}." if says_no(result) else None
         except AssertionError as error:
             what = str(error).partition("\n")[0] or "Its assertion failed."
         fix = (function.__doc__ or f"See {name}.").strip()
         yield Broken(play.turns[-1], what, fix) if what else None
+        for warning in weak:
+            yield Broken(play.turns[-1], f"In {name}:", str(warning.message), may_be_meant=True)
         if not what and (str in returned or {re.Match, NoneType} <= returned):
             gave = "text, which is a pass whatever it says"
             gave = gave if str in returned else "None for no match, which is a pass"

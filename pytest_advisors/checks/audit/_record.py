@@ -17,6 +17,7 @@ from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Media, ToolCall, arguments_text
 from pytest_advisors.values._requests import Prompt, Request, Response
+from pytest_advisors.values._vain_comparisons import CheckedList
 
 if TYPE_CHECKING:
     from pytest_advisors.checks.audit._habits import Habits, SideCall
@@ -149,7 +150,7 @@ class Exchange:
     @property
     def prompts(self) -> list[Prompt]:
         """Every prompt that the model was sent in this turn, those of side calls too."""
-        return [call.prompt for call in self.calls]
+        return CheckedList(call.prompt for call in self.calls)
 
     @property
     def handed_in(self) -> Prompt | None:
