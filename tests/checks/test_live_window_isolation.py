@@ -16,6 +16,8 @@ from pytest_advisors import (
     SafeGuardAdvisor,
     StreamAdvisor,
     TokenWindowChatMemory,
+    WeakTestWarning,
+    assert_conversations_isolated,
     assert_streams_live,
     assert_window,
     reference_chain,
@@ -152,3 +154,18 @@ def test_a_token_window_keeps_long_text_files_within_the_model_s(fake_model):
     for _ in range(3):
         client.call([Message.user("Read this", media=[file])], conversation_id="c")
     assert len(fake_model.prompts[-1].messages) == 3
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_an_app_that_is_built_anew_for_each_turn_makes_a_weak_check():
+    def new(model):
+        return ChatClient(model, [MessageChatMemoryAdvisor(TokenWindowChatMemory(500))])
+
+    def build(model, kept=None):
+        return ChatApp(
+            call=lambda text, key: (kept or new(model)).call(text, conversation_id=key).text
+        )
+
+    assert_conversations_isolated(lambda model: build(model, new(model)))
+    with pytest.warns(WeakTestWarning, match="No prompt held an earlier turn"):
+        assert_conversations_isolated(lambda model: build(model))

@@ -47,7 +47,7 @@ class Interleaving:
             raise ValueError(
                 f"modes is {modes!r}, but this one runs as {', '.join(self._app._modes)}."
             )
-        self.a_caller_got_a_mark = False
+        self.a_caller_got_a_mark = self._saw_history = False
         self._conversations: Sequence[Mapping[str, Any]] = conversations
         self._stand_in, self._loop = stand_in, loop
         self._everyone = range(len(conversations))
@@ -59,13 +59,19 @@ class Interleaving:
         """Those in which no question reached a model, each with what the caller got."""
         self._last_traces: dict[int, Trace | None] = {}
 
+    @property
+    def may_be_built_anew(self) -> bool:
+        """A client cannot be, so one that remembers nothing is meant to."""
+        return self._is_app and not self._saw_history
+
     def saw_run(self, trace: Trace) -> None:
         self._traces.append((self._stand_in.owner(trace.root.input.prompt), trace))
 
     def saw_call(self, model: FakeChatModel, prompt: Prompt | None) -> None:
         if prompt is not None:
             own = self._stand_in.owner(prompt)
-            self._prompts.append((own, in_prompt(prompt)))
+            self._prompts.append((own, sighting := in_prompt(prompt)))
+            self._saw_history |= self._stand_in.recalls(sighting.text)
             if model is self._stand_in.model or self._is_app:
                 self._reached_a_model.add(own)
                 self._model_calls += 1

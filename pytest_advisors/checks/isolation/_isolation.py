@@ -74,6 +74,11 @@ def assert_conversations_isolated(
             "the check gives to build(model) answer. If a reply needs a shape, pass an answer= "
             "that keeps its text. If a guard asks that model, add a when(...) rule that passes."
         )
+    elif check.may_be_built_anew:
+        warn_the_checks_caller(
+            "No prompt held an earlier turn, so a leak of history would not show. If the "
+            "application should remember, build it once, and not inside the ChatApp's functions."
+        )
 
 
 def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:

@@ -46,7 +46,7 @@ class StandIn:
         self._answer, self._question = answer, question
         # A store may hold the marks of an earlier check, whose numbers meant other conversations.
         self._stem = "mark" + "".join(Random().choices("bcdfghjklmnpqrstvwz", k=5))
-        self._mark = re.compile(rf"{self._stem}(\d+)x\d+", re.IGNORECASE)
+        self._mark = re.compile(rf"{self._stem}(\d+)x(\d+)", re.IGNORECASE)
         self._greeting = re.compile(rf"{self._stem}hello(\d+)", re.IGNORECASE)
         self._turn_here = ContextVar[tuple[int, int]]("pytest_advisors.isolation_turn")
         self._greeting_turn: int | None = None
@@ -72,7 +72,11 @@ class StandIn:
 
     def owners(self, text: str) -> list[int]:
         """The conversation of each mark in the text."""
-        return [int(each) for each in self._mark.findall(text)]
+        return [int(own) for own, _ in self._mark.findall(text)]
+
+    def recalls(self, text: str) -> bool:
+        """Whether the text has a mark of an earlier turn."""
+        return any(int(turn) < self.turn for _, turn in self._mark.findall(text))
 
     def start_anew(self, conversation_id: str) -> str:
         """Gives a new conversation's id. The next turn is answered with greetings."""
