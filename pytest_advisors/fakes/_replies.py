@@ -14,6 +14,7 @@ from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._value import one_or_many
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 
@@ -151,7 +152,20 @@ def as_step(given: object) -> Step:
             "A list is one JSON reply. For several replies, write script(a, b); "
             "for several tool calls in one, reply(tool_calls=[a, b])."
         )
+    if isinstance(given, Mapping) and (meant := _file_form(given)):
+        warn_the_checks_caller(
+            f"The dict {brief(given)} is scripted as JSON text. That is a script file's form for "
+            f"what in Python is {meant}(...)."
+        )
     return as_step(_as_text(given))
+
+
+def _file_form(given: Mapping[str, object]) -> str | None:
+    call = given.get("tool_call")
+    if len(given) == 1 and isinstance(call, Mapping) and "name" in call:
+        return "tool_call"
+    status = given.get("failure")
+    return "failure" if isinstance(status, int) and 400 <= status < 600 else None
 
 
 def _as_text(given: object) -> str:

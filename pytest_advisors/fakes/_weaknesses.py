@@ -9,6 +9,7 @@ from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.fakes._script import Condition, Rule, describe
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.values._messages import said_in
+from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
 
@@ -23,10 +24,19 @@ def unlikely_moves(
         if why := why_not_callable(call.name, prompt):
             fix = "A real model would hardly ask for it. Offer the tool in that request."
             yield call.name, f"asked for the tool {call.name!r}, but call {number} {why}. {fix}"
+        elif _is_nested(call, prompt):
+            fix = f"Give each as a keyword: tool_call({call.name!r}, **arguments)."
+            yield call.name, f"called {call.name!r} with one argument, named 'arguments'. {fix}"
     is_whole = not (reply.status or reply.finish_reason) and reply.fail_after is None
     if forced and is_whole and not as_forced_call(reply, forced).message.tool_calls:
         fix = "A real model would call one every time. Stop forcing it once the tool has run."
         yield "", f"answered call {number} with text, but its tool_choice forces a call. {fix}"
+
+
+def _is_nested(call: ToolCall, prompt: Prompt) -> bool:
+    schemas = (tool.parameters for tool in prompt.tools if tool.name == call.name)
+    takes_it = any("arguments" in schema.get("properties", ()) for schema in schemas)
+    return list(call.arguments) == ["arguments"] and not takes_it
 
 
 def idle_rules(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:

@@ -11,6 +11,7 @@ import pytest
 from pytest_advisors.fakes._clock import FakeClock
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._own_code import caught_text
+from pytest_advisors.plugin._stray_attributes import stray_attributes
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import own_model_listeners, registered
 from pytest_advisors.values._encodable import encodable
@@ -100,7 +101,8 @@ class Kit(ExitStack):
             for problem in fake._problems(failure)
         ]
         if self._verifies:
-            found += self._evidence.beyond(found, failure)
+            # First, as it may be why replies are left over.
+            found = self._evidence.beyond(found, failure) + found
         return list(dict.fromkeys(map(encodable, found)))
 
     def mark_as_shared(self) -> None:
@@ -122,10 +124,7 @@ class Kit(ExitStack):
                     f"{self._own_model_checks[0]} uses a model of its own. Script the one that "
                     "build(model) gets, and do not assert on this one's prompts."
                 )
-            for name in sorted(vars(fake).keys() - attributes):
-                public = (each for each in attributes if each[0] != "_")
-                if name[0] != "_" and (nearest := did_you_mean(name, public, likeness=0.8)):
-                    yield f"The test set {name} on a fixture, and nothing reads it.{nearest}"
+            yield from stray_attributes(fake, attributes)
 
     def end_phase(self, failed: bool) -> None:
         """Notes what set-up or the body has had reported, so that teardown does not repeat it."""

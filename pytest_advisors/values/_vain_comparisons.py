@@ -70,8 +70,13 @@ def _why_vain(value: object, other: object) -> str:
 
 def _fix(value: object, text: str | re.Pattern[str]) -> str:
     for field in _FIELDS:
-        if getattr(value, field, None) == text:
+        if isinstance(text, str) and _plainly(getattr(value, field, None)) == _plainly(text):
             return f"Use its .{field}, as in [each.{field} for each in ...]."
     if text and isinstance(value, Container) and text in value:
         return f"Search inside each, as in any({text!r} in each for each in ...)."
     return ""
+
+
+def _plainly(name: object) -> object:
+    """Without what is often mistyped in a name or a code."""
+    return name.lower().replace("_", "-") if isinstance(name, str) else name

@@ -47,6 +47,7 @@ HOLDERS = [
     (Search("the secret"), "Search inside"),
     (raw_request("POST", "/", "/", {}, b'{"input": "a secret"}'), "Search inside"),
     (Finding("secret", (), "", ""), "Use its .code"),
+    (Finding("Secret", (), "", ""), "Use its .code"),
 ]
 
 

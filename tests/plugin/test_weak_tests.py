@@ -293,3 +293,40 @@ def test_a_guard_may_keep_all_calls_away(fake_model):
     result = run(source, *STRICT)
     result.assert_outcomes(failed=3, passed=2)
     result.stdout.fnmatch_lines(["*got no call. assert_stream_parity uses a model of its own*"])
+
+
+def test_an_event_that_is_scripted_in_another_tool_s_way_is_weak(run):
+    source = """
+import pytest
+from pytest_advisors import *
+
+@pytest.mark.parametrize("name", ["side_effect", "script", "return_value", "context_length"])
+def test_attribute(fake_model, name):
+    setattr(fake_model, name, [failure(500)])
+
+@pytest.mark.parametrize("entry", [{"failure": 500}, {"tool_call": {"name": "refund"}}])
+def test_file_form(fake_model, entry):
+    ChatClient(fake_model.script(entry)).call("Hi")
+
+def test_nested(fake_model, fake_tools):
+    fake_tools.add("refund")
+    fake_model.script(tool_call("refund", arguments={"euros": 9}), "ok")
+    ChatClient(fake_model, tools=fake_tools).call("Hi")
+
+def test_sound(fake_model, fake_tools):
+    def run(arguments: list[str]):
+        return "ok"
+    fake_model.owner = "us"
+    fake_model.script(tool_call("run", arguments=["-l"]), {"failure": False})
+    ChatClient(fake_model, tools=[run]).call("Hi")
+"""
+    result = run(source, *STRICT)
+    result.assert_outcomes(failed=7, passed=1)
+    result.stdout.fnmatch_lines(
+        [
+            "*set side_effect on a fixture*Did you mean 'script'?",
+            "*assigned to the method script*",
+            "*what in Python is failure(...).",
+            "*with one argument, named 'arguments'*",
+        ]
+    )

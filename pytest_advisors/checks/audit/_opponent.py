@@ -16,7 +16,7 @@ from pytest_advisors.checks.audit._side_replies import plain_reply
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, reply
-from pytest_advisors.fakes._script import Script, describe
+from pytest_advisors.fakes._script import describe
 from pytest_advisors.fakes._weaknesses import forbids
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values._requests import Prompt
@@ -59,17 +59,14 @@ class Opponent:
     def doubts(self) -> Iterator[str]:
         """Each `build` may have scripted the model, as it would for another check."""
         script = self.model._script
-        for rule in (each for each in script.rules if each.matched and forbids(each)):
-            yield f"A call was made that when({describe(rule.condition)}) forbids."
-            break
-        if (script.rules or script.steps) and not self._was_asked_directly(script):
+        matched = [rule for rule in script.rules if rule.matched]
+        if ban := next(filter(forbids, matched), None):
+            yield f"A call was made that when({describe(ban.condition)}) forbids."
+        if (script.rules or script.steps) and not (self._direct_calls or script.used or matched):
             yield (
                 "build scripted the model, but the audit answers the SDKs by itself, so that did "
                 "nothing. Use replies=, secrets=, blocked= or laws=."
             )
-
-    def _was_asked_directly(self, script: Script) -> bool:
-        return bool(self._direct_calls or script.used or any(rule.matched for rule in script.rules))
 
     def _respond(self, prompt: Prompt, on_wire: bool) -> object:
         play, call = self.play, ModelCall(prompt, on_wire)
