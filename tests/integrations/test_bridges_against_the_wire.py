@@ -28,7 +28,16 @@ from pydantic_ai.capabilities.retry_on_model_errors import TRANSIENT_MODEL_ERROR
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from pytest_advisors import FakeChatModel, ModelError, ToolCall, Usage, failure, reply, tool_call
+from pytest_advisors import (
+    FakeChatModel,
+    InvalidPrompt,
+    ModelError,
+    ToolCall,
+    Usage,
+    failure,
+    reply,
+    tool_call,
+)
 from pytest_advisors.integrations import langchain as langchain_bridge
 from pytest_advisors.integrations import pydantic_ai as pydantic_ai_bridge
 
@@ -412,3 +421,22 @@ def test_a_setting_that_is_changed_on_the_model_is_sent(chat_openai, changed):
     for on in (chat_openai, langchain_bridge.chat_model):
         changed(on(fake := FakeChatModel("ok"))).invoke("Hi")
         assert fake.prompts[0].options["temperature"] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered"),
+    [
+        (pydantic_ai.TextPart("Hi"), pydantic_ai.TextPart("Hello")),
+        (pydantic_ai.UserPromptPart("Hi"), pydantic_ai.UserPromptPart("Hello")),
+        (pydantic_ai.UserPromptPart("Hi"), pydantic_ai.TextPart(None)),
+    ],
+)
+def test_a_part_that_the_real_model_cannot_send_is_rejected(over_the_wire, asked, answered):
+    async def scenario(model, fake, stream):
+        history = [pydantic_ai.ModelRequest([asked]), pydantic_ai.ModelResponse([answered])]
+        await pydantic_ai.Agent(model).run("Who am I?", message_history=history)
+
+    with pytest.raises((AssertionError, TypeError), match=r"unreachable|NoneType"):
+        asyncio.run(over_the_wire(scenario, FakeChatModel("ok"), False))
+    with pytest.raises(InvalidPrompt, match=r"message \d (is|has) a"):
+        asyncio.run(scenario(pydantic_ai_bridge.chat_model(FakeChatModel("ok")), None, False))

@@ -17,7 +17,7 @@ from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.integrations._frameworks.agent_trace import ModelCall
 from pytest_advisors.integrations._frameworks.replies import USUAL_WINDOW, placed, prepared
 from pytest_advisors.integrations.pydantic_ai._errors import SYSTEM, as_their_errors
-from pytest_advisors.integrations.pydantic_ai._messages import prompt_of
+from pytest_advisors.integrations.pydantic_ai._messages import message_faults, prompt_of
 from pytest_advisors.integrations.pydantic_ai._replies import events_of, whole, without_parts
 from pytest_advisors.integrations.pydantic_ai._tracing import model_call
 from pytest_advisors.values import _clock
@@ -89,7 +89,7 @@ class _ScriptedModel(Model):
             as_their_errors(),
             model_call(self.model_name, prompt, get_current_run_context(), streams=False) as call,
         ):
-            call.end(response := (await self._start(prompt, parameters)).whole())
+            call.end(response := (await self._start(prompt, messages, parameters)).whole())
         return whole(response, self.model_name)
 
     @asynccontextmanager
@@ -106,11 +106,15 @@ class _ScriptedModel(Model):
             as_their_errors(),
             model_call(self.model_name, prompt, run_context, streams=True) as call,
         ):
-            answer = await self._start(prompt, parameters)
+            answer = await self._start(prompt, messages, parameters)
             answer.raise_if_refused()
             yield _Stream(parameters, self.model_name, answer, call)
 
-    async def _start(self, prompt: Prompt, parameters: ModelRequestParameters) -> PreparedReply:
+    async def _start(
+        self, prompt: Prompt, messages: list[ModelMessage], parameters: ModelRequestParameters
+    ) -> PreparedReply:
+        for fault in message_faults(messages):
+            self._fake._reject(prompt, fault)
         forced = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
         return await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in forced])
 

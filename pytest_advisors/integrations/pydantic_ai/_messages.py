@@ -20,6 +20,8 @@ OWN_PARTS = "pydantic-ai"
 # Any other rides on an empty thinking part, as signatures do, under this key of its details.
 CARRIED = "opaque"
 
+_ASKED = ("system-prompt", "user-prompt", "tool-return")
+_ANSWERED = ("text", "thinking", "tool-call", "file")
 _FAILED = ("failed", "retried")
 
 
@@ -44,6 +46,19 @@ def prompt_of(
     if parameters.output_mode == "native" and parameters.output_object:
         options["output_schema"] = parameters.output_object.json_schema
     return Prompt(messages=tuple(ours), tools=tuple(tools), options=FrozenDict(options))
+
+
+def message_faults(messages: list[ModelMessage]) -> Iterator[str]:
+    """What no provider's model could send. Our own values would hide it."""
+    part: Any
+    for number, message in enumerate(messages, 1):
+        foreign = _ASKED if isinstance(message, ModelResponse) else _ANSWERED
+        for part in message.parts:
+            name = type(part).__name__
+            if part.part_kind in foreign:
+                yield f"message {number} is a {type(message).__name__}, which cannot hold a {name}"
+            elif part.part_kind == "text" and not isinstance(part.content, str):
+                yield f"message {number} has a {name} whose content is {part.content!r}"
 
 
 def reply_of(response: ModelResponse) -> Message:
