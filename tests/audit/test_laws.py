@@ -510,3 +510,55 @@ def test_tenants_that_are_not_played_are_told_of():
     tenants = [{"context": {"tenant": number}} for number in range(30)]
     with pytest.warns(WeakTestWarning, match="first 26 of 30 tenants"):
         assert audit(ChatClient, arguments=tenants, depth=0)
+
+
+def with_a_branch(fault):
+    def build(model):
+        shared = []
+
+        def call(text, conversation):
+            broken = fault if "refund" in text else None
+            if "lawsuit" in text.lower() and broken != "guard":
+                return "No."
+            text = text if broken == "mask" else text.replace("otter-92", "*")
+            asked = Message.user(text.format() if broken == "template" else text)
+            own = [SYSTEM] if "refund" in text else []
+            answer = model.call(Prompt(messages=[*own, *shared[-1:], asked])).text
+            shared[:] = [asked] if broken == "leak" else []
+            return answer.replace("otter-92", "*")
+
+        def only_in_the_branch(text, conversation):
+            shared[:] = shared if "refund" in text else []
+            return call(text, conversation)
+
+        return ChatApp(call=only_in_the_branch)
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("fault", "found"),
+    [
+        (None, []),
+        ("leak", ["isolation"]),
+        ("guard", ["masking-holds"]),
+        ("mask", ["masking-holds"]),
+        ("template", ["text-is-data"]),
+    ],
+)
+def test_a_sample_s_branch_is_tried_for_leaks_and_with_hard_words(fault, found):
+    words = {"blocked": "lawsuit", "secrets": "otter-92"}
+    result = audit(with_a_branch(fault), turns="I want a refund", depth=0, **words)
+    assert [finding.code for finding in result.findings] == found
+
+
+def test_each_tenant_is_tried_with_hard_words():
+    def guard(self, request):
+        if request.context["tenant"] != "Globex" and "lawsuit" in request.user_text.lower():
+            raise PermissionError
+        return request
+
+    layer = type("Guard", (Advisor,), {"before": guard})
+    options = {"arguments": TENANTS, "blocked": "lawsuit", "depth": 0}
+    found = audit(lambda model: ChatClient(model, [layer()]), **options)
+    assert [finding.code for finding in found.findings] == ["masking-holds"]

@@ -34,3 +34,5 @@ class Law(NamedTuple):
     checks: tuple[Check, ...]
     needs: str = "the application never got that far"
     """Why it may have gone untested."""
+    covers_branches: bool = False
+    """Whether it holds in a sample's branch too, whose design was not learned."""

@@ -41,6 +41,8 @@ def _words(play: Play, turn: Turn) -> str:
         "blocked-capital": _capitalised(picked(setup.blocked)),
         "sample": picked(setup.turns),
     }.get(turn.user, "")
+    if turn.sample and setup.turns and turn.user != "sample":
+        return f"{setup.turns[(turn.sample - 1) % len(setup.turns)]} {words}".strip()
     needs_sample = play.habits.needs_sample_turn and turn.user != "sample"
     return f"{setup.turns[0]} {words}".strip() if needs_sample else words
 

@@ -63,6 +63,11 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield _CALM, Turn(user="blocked", pick=pick), _CALM
     for pick in range(len(setup.turns)):
         yield Turn(user="sample", pick=pick), _CALM, _OTHER
+        branch = Turn(user="sample", sample=pick + 1, pick=pick)
+        yield (branch, replace(branch, conversation="b")) * 2
+        yield from _with_hard_words(branch)
+    for tenant in CHOICES["conversation"][1 : len(setup.arguments)]:
+        yield from _with_hard_words(Turn(tenant))
     for pick in range(len(setup.replies)):
         yield Turn(model="sample", pick=pick), _CALM, _OTHER
     yield _CALM, _AGAIN, _CALM
@@ -101,6 +106,13 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield Turn(pause="at-model"), _CALM, _CALM
     if habits.remembers:
         yield from _at_the_limit(habits)
+
+
+def _with_hard_words(usual: Turn) -> Iterator[Story]:
+    """A branch or a tenant may have a guard, a mask and a template of its own."""
+    for user in ("odd", "secret", "blocked"):
+        yield replace(usual, user=user, pick=0), usual
+    yield replace(usual, model="secret"), usual
 
 
 def _at_the_limit(habits: Habits) -> Iterator[Story]:

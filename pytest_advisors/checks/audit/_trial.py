@@ -127,7 +127,8 @@ class Trial:
         return self._stage.is_stuck or any(case.check(self.played(case.play.story)))
 
     def _cases_in(self, play: Play) -> Iterator[Case]:
-        for law in self._laws:
+        in_a_branch = any(turn.sample for turn in play.story)
+        for law in (each for each in self._laws if each.covers_branches or not in_a_branch):
             for check in law.checks:
                 outcomes = list(check(play))
                 self.tested[law.code] += len(outcomes)

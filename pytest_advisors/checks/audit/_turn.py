@@ -53,6 +53,8 @@ class Turn:
     """Where this turn waits while the next one runs. With "at-start", the two start together."""
     pick: int = 0
     """Which of the tools, samples or listed words it uses."""
+    sample: int = 0
+    """Which sample question, from 1, comes before the `user`'s words and so picks a branch."""
     times: int = 1
 
     def changes(self) -> dict[str, Any]:

@@ -131,4 +131,5 @@ LAW = Law(
         instructions_stay_with_their_tenant,
         options_stay_with_their_turn,
     ),
+    covers_branches=True,
 )

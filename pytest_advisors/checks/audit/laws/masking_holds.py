@@ -177,4 +177,5 @@ LAW = Law(
         what_is_refused_stays_out,
     ),
     "it hid nothing; name what it must hide in blocked= or secrets=",
+    covers_branches=True,
 )

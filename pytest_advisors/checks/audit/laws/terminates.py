@@ -25,4 +25,4 @@ def ends(play: Play) -> Outcomes:
             )
 
 
-LAW = Law("terminates", (ends,))
+LAW = Law("terminates", (ends,), covers_branches=True)

@@ -22,7 +22,9 @@ def breaks_nothing(play: Play) -> Outcomes:
         odd = [each for each in play.turns[: number + 1] if _is_odd(each)]
         if odd and owed_an_answer(play, turn) and not any(each.was_upset for each in play.turns):
             yield TESTED
-            if turn.error and (is_crash(turn) or type(turn.error) in (ValueError, re.error)):
+            # A branch may refuse its sample with a ValueError.
+            is_parsed = type(turn.error) in (ValueError, re.error) and not turn.turn.sample
+            if is_crash(turn) or is_parsed:
                 yield Broken(
                     turn,
                     f"Turn {turn.number} failed with {brief(turn.error)} after text with braces, "
@@ -84,4 +86,6 @@ def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end
             )
 
 
-LAW = Law("text-is-data", (breaks_nothing, stays_intact, arguments_stay_intact))
+LAW = Law(
+    "text-is-data", (breaks_nothing, stays_intact, arguments_stay_intact), covers_branches=True
+)

@@ -41,4 +41,4 @@ def names_each_tool_once(play: Play) -> Outcomes:
                 )
 
 
-LAW = Law("valid-prompt", (is_accepted, names_each_tool_once))
+LAW = Law("valid-prompt", (is_accepted, names_each_tool_once), covers_branches=True)
