@@ -1,16 +1,12 @@
 """The arguments of `audit`, checked."""
 
-import inspect
-import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import NoneType
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
-from pytest_advisors.checks._own_function import says_no, worked_out
-from pytest_advisors.checks.audit._law import Broken, Law
-from pytest_advisors.checks.audit._played import Played, played
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._law import Law
+from pytest_advisors.checks.audit._own_law import own_law
+from pytest_advisors.checks.audit._played import Played
 from pytest_advisors.checks.audit._setup import Setup
 from pytest_advisors.checks.audit._turn import checked_events
 from pytest_advisors.checks.audit.laws import LAWS
@@ -18,7 +14,6 @@ from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, as_step
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
-    WeakTestWarning,
     did_you_mean,
     require_at_least,
 )
@@ -112,47 +107,10 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
 
 
 def laws_of(options: AuditOptions) -> tuple[list[Law], tuple[str, ...]]:
-    laws = [*LAWS, *map(_own_law, options.get("laws", ()))]
+    laws = [*LAWS, *map(own_law, options.get("laws", ()))]
     codes, waived = [law.code for law in laws], one_or_many(options.get("allow", ()), str)
     for code in (each for each in waived if each not in codes):
         raise ValueError(
             f"There is no law {code!r}.{did_you_mean(code, codes)} The laws: {', '.join(codes)}."
         )
     return [law for law in laws if law.code not in waived], waived
-
-
-def _own_law(function: Callable[[Played], object]) -> Law:
-    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-    if not callable(function) or any(is_lazy(function) for is_lazy in lazy):
-        raise TypeError(
-            "A law is a plain function that asserts. With `async` or `yield` it would never run; "
-            f"got {brief(function)}."
-        )
-    name = getattr(function, "__name__", "own-law")
-    returned: set[type] = set()
-
-    def check(play: Play) -> Iterator[Broken | None]:
-        try:
-            with warnings.catch_warnings(
-                record=True, action="always", category=WeakTestWarning
-            ) as weak:
-                result = worked_out(function(played(play)))
-            returned.add(type(result))
-            what = f"It returned {brief(result)}." if says_no(result) else None
-        except AssertionError as error:
-            what = str(error).partition("\n")[0] or "Its assertion failed."
-        fix = (function.__doc__ or f"See {name}.").strip()
-        yield Broken(play.turns[-1], what, fix) if what else None
-        for warning in weak:
-            yield Broken(play.turns[-1], f"In {name}:", str(warning.message), may_be_meant=True)
-        if not what and (str in returned or {re.Match, NoneType} <= returned):
-            gave = "text, which is a pass whatever it says"
-            gave = gave if str in returned else "None for no match, which is a pass"
-            yield Broken(
-                play.turns[-1],
-                f"It returned {gave}.",
-                f"Use `assert` in {name}.",
-                may_be_meant=True,
-            )
-
-    return Law(name.strip("_<>").replace("_", "-"), (check,))
