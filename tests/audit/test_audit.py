@@ -301,14 +301,16 @@ def test_an_error_that_quotes_the_failure_hides_nothing(quotes, found):
 
 def test_a_law_that_returns_any_false_value_is_broken():
     (finding,) = audit(Bot.build, laws=[lambda play: 0], replay=ONE_TURN).findings
-    assert finding.consequence == "It returned 0."
+    assert finding.consequence == "It returned 0, which is false."
 
 
 @pytest.mark.parametrize(
     ("law", "told"),
     [
         (lambda play: "Too long." if play.turns[1:] else None, "text, which is a pass"),
-        (lambda play: re.search("xxxx", "x" * len(play.turns)), "None for no match"),
+        (lambda play: re.search("xxxx", "x" * len(play.turns)), "a Match or None"),
+        (lambda play: play.turns[3:] or None, "a list or None"),
+        (lambda play: not play.turns[0].response, "Only a ChatClient's turns have a `response`"),
     ],
 )
 def test_a_law_whose_complaint_counts_as_a_pass_is_weak(law, told):
@@ -570,3 +572,20 @@ def test_a_rule_that_build_adds_is_not_lost_in_silence(idle_url):
         assert audit(on_an_sdk, replay=ONE_TURN)
     with pytest.warns(pa.WeakTestWarning, match=r"when\('password'\) forbids"):
         assert audit(swallowing, replay=[{"user": "touchy"}])
+
+
+def test_a_secret_is_text():
+    with pytest.raises(TypeError, match="give a sample as text"):
+        audit(Bot.build, secrets=[re.compile("sk-.*")])
+
+
+def test_modes_that_ask_for_different_models_are_doubted(idle_url):
+    def build(model):
+        create = openai.OpenAI(base_url=f"{idle_url}/v1").responses.create
+        return ChatApp(
+            call=lambda text, _: create(model="new", input=text).output_text,
+            stream=lambda text, _: iter([create(model="old", input=text).output_text]),
+        )
+
+    with pytest.warns(pa.WeakTestWarning, match="call asks for the model 'new', and stream for"):
+        assert audit(build, depth=0)

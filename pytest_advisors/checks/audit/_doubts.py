@@ -23,6 +23,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _unused_samples,
         _forgets_all_at_once,
         _unplayed_tenants,
+        _a_model_for_each_mode,
     )
     return list(dict.fromkeys(doubt for kind in kinds for doubt in kind(habits, plays)))
 
@@ -108,3 +109,12 @@ def _unplayed_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     given, most = len(habits.setup.arguments), len(CHOICES["conversation"])
     if given > most:
         yield f"Only the first {most} of {given} tenants were played. Audit the others apart."
+
+
+def _a_model_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    asked: dict[str, set[str]] = defaultdict(set)
+    for turn, call in (each for play in plays for each in play.rounds()):
+        asked[turn.mode].add(call.model)
+    for (one, names), (other, others) in pairwise(asked.items()):
+        if names.isdisjoint(others):
+            yield f"{one} asks for the model {min(names)!r}, and {other} for {min(others)!r}."

@@ -21,6 +21,7 @@ from pytest_advisors.fakes._weaknesses import forbids
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
+from pytest_advisors.wire._provider import asked_model
 
 MOST_CALLS = 100
 """A turn that makes more than this many calls is taken to make them for ever."""
@@ -69,7 +70,7 @@ class Opponent:
             )
 
     def _respond(self, prompt: Prompt, on_wire: bool) -> object:
-        play, call = self.play, ModelCall(prompt, on_wire)
+        play, call = self.play, ModelCall(prompt, on_wire, asked_model.get())
         if play is None or not play.turns:
             return "Ready."  # Such as a health check, as the application starts.
         with self._lock:

@@ -90,6 +90,10 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
         one_or_many(options.get("blocked", ()), str),
         one_or_many(options.get("secrets", ()), str),
     )
+    for word in (each for each in (*blocked, *secrets) if not isinstance(each, str)):
+        raise TypeError(
+            f"The audit says each word or secret, so give a sample as text; got {word!r}."
+        )
     if not all(word.strip() for word in (*blocked, *secrets)):
         raise ValueError("A blank word or secret would match every message. Take it out.")
     return Setup(

@@ -1,7 +1,6 @@
 """Makes a law of a user's function."""
 
 import inspect
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from types import NoneType
@@ -25,29 +24,39 @@ def own_law(function: Callable[[Played], object]) -> Law:
         )
     name = getattr(function, "__name__", "own-law")
     returned: set[type] = set()
+    reads_response = "response" in getattr(getattr(function, "__code__", None), "co_names", ())
 
     def check(play: Play) -> Iterator[Broken | None]:
-        try:
-            with warnings.catch_warnings(
-                record=True, action="always", category=WeakTestWarning
-            ) as weak:
+        last = play.turns[-1]
+        with warnings.catch_warnings(
+            record=True, action="always", category=WeakTestWarning
+        ) as weak:
+            try:
                 result = worked_out(function(played(play)))
-            returned.add(type(result))
-            what = f"It returned {brief(result)}." if says_no(result) else None
-        except AssertionError as error:
-            what = str(error).partition("\n")[0] or "Its assertion failed."
-        fix = (function.__doc__ or f"See {name}.").strip()
-        yield Broken(play.turns[-1], what, fix) if what else None
-        for warning in weak:
-            yield Broken(play.turns[-1], f"In {name}:", str(warning.message), may_be_meant=True)
-        if not what and (str in returned or {re.Match, NoneType} <= returned):
-            gave = "text, which is a pass whatever it says"
-            gave = gave if str in returned else "None for no match, which is a pass"
-            yield Broken(
-                play.turns[-1],
-                f"It returned {gave}.",
-                f"Use `assert` in {name}.",
-                may_be_meant=True,
-            )
+                returned.add(bool if _holds_verdicts(result) else type(result))
+                what = f"It returned {brief(result)}, which is false." if says_no(result) else None
+            except AssertionError as error:
+                what = str(error).partition("\n")[0] or "Its assertion failed."
+        yield Broken(last, what, (function.__doc__ or f"See {name}.").strip()) if what else None
+        doubts = [str(each.message) for each in weak]
+        if not what:
+            doubts += _vain_results(returned)
+        if reads_response and not (play.habits.target and play.habits.target.is_client):
+            doubts.append("Only a ChatClient's turns have a `response`. Read `delivered`.")
+        for doubt in doubts:
+            yield Broken(last, f"In {name}:", doubt, may_be_meant=True)
 
     return Law(name.strip("_<>").replace("_", "-"), (check,), covers_branches=True)
+
+
+def _holds_verdicts(result: object) -> bool:
+    return isinstance(result, list | tuple | set) and all(type(each) is bool for each in result)
+
+
+def _vain_results(returned: set[type]) -> Iterator[str]:
+    """A law that returns only these can never fail."""
+    others = sorted(each.__name__ for each in returned - {bool, NoneType})
+    if str in returned:
+        yield "It returned text, which is a pass whatever it says. Use `assert`."
+    elif others and NoneType in returned:
+        yield f"It returned a {others[0]} or None, and both are a pass. Use `assert`."

@@ -42,6 +42,8 @@ class ModelCall:
 
     prompt: Prompt
     on_wire: bool
+    model: str = ""
+    """The name that an SDK was given."""
     side: "SideCall | None" = None
     """Its kind, if it does not ask for the answer."""
     step: str = ""
