@@ -20,6 +20,7 @@ from pytest_advisors import (
     ModelError,
     ScriptExhausted,
     ToolCall,
+    WeakTestWarning,
     assert_stream_parity,
     audit,
     explore_orders,
@@ -560,3 +561,17 @@ def test_a_keyword_that_the_agent_would_drop_is_refused():
     assert_stream_parity(build, "Hi", conversation_id="c", config={"tags": ["x"]})
     with pytest.raises(TypeError, match=r"would ignore raise_=\. Did you mean 'raises'"):
         assert_stream_parity(build, "Hi", raise_=PermissionError)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_an_order_that_a_shared_hook_reverses_is_weak(fake_model, advisor_traces):
+    class Early(Wrap):
+        def before_agent(self, state, runtime):
+            return None
+
+    for layers in ([Early(), Wrap()], [Wrap(), Early()]):
+        agent = create_agent(chat_model(fake_model.script("ok")), middleware=traced(layers))
+        agent.invoke({"messages": "Hi"})
+    advisor_traces[0].assert_order("Early", "Wrap")
+    with pytest.warns(WeakTestWarning, match="inside Wrap in wrap_model_call"):
+        advisor_traces[1].assert_order("Early", "Wrap")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
-from itertools import groupby
+from itertools import combinations, groupby
 from typing import NamedTuple
 
 from pytest_advisors.tracing._listeners import observers
@@ -12,6 +12,7 @@ from pytest_advisors.tracing._trace import Trace, announced
 from pytest_advisors.values import _clock
 from pytest_advisors.values._messages import Message, Usage
 from pytest_advisors.values._requests import Prompt, Request, Response
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 
@@ -60,6 +61,22 @@ class AgentTrace(Trace):
             (hook, list(names)) for hook, names in groupby(first_hooks, first_hooks.__getitem__)
         ]
         return [n for hook, names in runs for n in (names[::-1] if "after_" in hook else names)]
+
+    def assert_order(self, *names: str) -> None:
+        """An earlier hook that only the inner layer has puts that one first in `order`."""
+        super().assert_order(*names)
+        by_hook: dict[str, list[str]] = {}
+        for span in (each for each in self._advisors() if not each.skipped):
+            by_hook.setdefault(str(span.hook), []).append(span.name)
+        for outer, inner in combinations(names, 2):
+            for hook, ran in by_hook.items():
+                if {outer, inner} <= set(ran) and (ran.index(inner) < ran.index(outer)) != (
+                    "after_" in hook
+                ):
+                    return warn_the_checks_caller(
+                        f"{outer} was entered first, but it is inside {inner} in {hook}, which "
+                        f"both have. If that matters, list {outer} before {inner}."
+                    )
 
     def _announce(self) -> None:
         untold, self._untold = self._untold, None
