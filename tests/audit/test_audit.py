@@ -310,7 +310,7 @@ def test_a_law_that_returns_any_false_value_is_broken():
         (lambda play: "Too long." if play.turns[1:] else None, "text, which is a pass"),
         (lambda play: re.search("xxxx", "x" * len(play.turns)), "a Match or None"),
         (lambda play: play.turns[3:] or None, "a list or None"),
-        (lambda play: not play.turns[0].response, "Only a ChatClient's turns have a `response`"),
+        (lambda play: not play.turns[0].response, "so `response` is None"),
     ],
 )
 def test_a_law_whose_complaint_counts_as_a_pass_is_weak(law, told):

@@ -41,8 +41,8 @@ def own_law(function: Callable[[Played], object]) -> Law:
         doubts = [str(each.message) for each in weak]
         if not what:
             doubts += _vain_results(returned)
-        if reads_response and not (play.habits.target and play.habits.target.is_client):
-            doubts.append("Only a ChatClient's turns have a `response`. Read `delivered`.")
+        if reads_response and any(each.ended_well and not each.response for each in play.turns):
+            doubts.append("This application gives text, so `response` is None. Read `delivered`.")
         for doubt in doubts:
             yield Broken(last, f"In {name}:", doubt, may_be_meant=True)
 
