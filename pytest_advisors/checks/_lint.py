@@ -1,6 +1,5 @@
 """Finds faults in a chain from what its advisors declare, without running it."""
 
-import dis
 import inspect
 import re
 from collections.abc import Iterable, Iterator
@@ -55,7 +54,6 @@ _DECLARATIONS = {
     **dict.fromkeys(("require", "required", "requirements"), "requires"),
     **dict.fromkeys(("provide", "provided"), "provides"),
 }
-_READING = ("LOAD_ATTR", "LOAD_METHOD")
 _RETRIES = re.compile("retry|retries|fallback", re.IGNORECASE)
 _APPROVES = re.compile("approv|confirm|consent|permi[st]|authori[sz]|human", re.IGNORECASE)
 
@@ -71,8 +69,9 @@ def lint_chain(advisors: Iterable[Any] | Any, *, context: Iterable[str] = ()) ->
 
     Returns the findings about the `advisors`.
     """
-    if findings := CheckedList(_findings(advisors, set(one_or_many(context, str)))):
-        warn_if_dropped("lint_chain", findings, "assert lint_chain(...) == []")
+    if not (findings := CheckedList(_findings(advisors, set(one_or_many(context, str))))):
+        return []
+    warn_if_dropped("lint_chain", findings, "assert lint_chain(...) == []")
     return findings
 
 
@@ -169,8 +168,7 @@ def _reads(advisor: Advisor, *attributes: str) -> bool:
     code = [method.__code__ for _, method in methods]
     for each in code:  # The list grows by the functions that are defined inside others.
         code += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
-    steps = (step for each in code for step in dis.get_instructions(each))
-    return any(step.argval in attributes and step.opname in _READING for step in steps)
+    return any(name in each.co_names for each in code for name in attributes)
 
 
 def _missing_context(chain: Named, provided: set[str]) -> Iterator[Finding]:
@@ -219,19 +217,14 @@ def _faults_of(name: str, advisor: Advisor) -> Iterator[Finding]:
             or f"Use one of: {', '.join(get_args(AdvisorRole))}.",
         )
     yield from misspelled_hooks(name, advisor, HOOKS)
-    yield from _misspelled_declarations(name, advisor)
+    _warn_of_misspelled_declarations(name, advisor)
 
 
-def _misspelled_declarations(name: str, advisor: Advisor) -> Iterator[Finding]:
-    """One that the advisor reads, such as the `roles` that may use it, is its own business."""
+def _warn_of_misspelled_declarations(name: str, advisor: Advisor) -> None:
+    """It is no finding, since other code may read the attribute."""
     for typed, meant in _DECLARATIONS.items():
-        value = inspect.getattr_static(advisor, typed, None)
+        value = getattr(type(advisor), typed, None)
         words = one_or_many(value, str) if isinstance(value, str | list | tuple | set) else ()
         fits = meant != "role" or all(word in get_args(AdvisorRole) for word in words)
         if words and fits and not getattr(advisor, meant) and not _reads(advisor, typed):
-            yield Finding(
-                "misspelled-attribute",
-                (name,),
-                f"Nothing reads {name}.{typed}, so lint cannot check what it declares.",
-                f"Did you mean {meant!r}?",
-            )
+            warn_the_checks_caller(f"Lint does not read {name}.{typed}. Did you mean {meant!r}?")

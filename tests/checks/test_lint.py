@@ -143,15 +143,15 @@ def test_a_spent_iterator_is_no_clean_chain():
     ("typed", "value", "meant"),
     [("roles", ["guard"], "role"), ("require", {"user"}, "requires"), ("provide", "x", "provides")],
 )
-def test_a_misspelled_declaration_is_found(typed, value, meant):
-    (finding,) = lint_chain([declared("Mine", **{typed: value})])
-    assert (finding.code, finding.fix) == ("misspelled-attribute", f"Did you mean {meant!r}?")
+def test_a_misspelled_declaration_is_warned_of(typed, value, meant):
+    with pytest.warns(WeakTestWarning, match=f"read Mine.{typed}. Did you mean {meant!r}"):
+        assert codes(declared("Mine", **{typed: value})) == []
 
 
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_an_advisor_s_own_attribute_is_no_misspelling():
     class Checks(Advisor):
-        def __init__(self):
-            self.required, self.roles = ["Dear"], ["admin"]
+        required, roles = ("Dear",), ("admin",)
 
         def after(self, response):
             assert all(word in response for word in self.required)

@@ -10,6 +10,7 @@ import pytest
 from syrupy.extensions.amber import AmberDataSerializer
 
 from pytest_advisors import (
+    Advisor,
     ChatClient,
     Chunk,
     Document,
@@ -68,7 +69,7 @@ def test_each_of_our_lists_is_checked(fake_llm_api, fake_model, fake_tools, fake
     caller(ChatClient(model.script("ok")), "Hi")
     lists = [
         *(fake_llm_api.requests, fake_model.prompts, fake_tools.calls, caller.chunks),
-        *(fake_vector_store.searches, lint_chain([])),
+        *(fake_vector_store.searches, lint_chain([Advisor()])),
         audit(ChatClient, replay=[{}]).findings,
     ]
     assert set(map(type, lists)) == {CheckedList}
