@@ -1,8 +1,11 @@
 """What a script shows of a test that passed, though it checked less than it seems to."""
 
+import dis
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from inspect import isfunction
+from types import CodeType
 
 from pytest_advisors.fakes._forced_calls import as_forced_call, why_not_callable
 from pytest_advisors.fakes._replies import Reply
@@ -76,8 +79,14 @@ def bypassed_bans(
 
 def forbids(rule: Rule) -> bool:
     first = rule.steps[0]
-    names = getattr(getattr(first, "__code__", None), "co_names", ())
-    return isinstance(first, AssertionError) or bool({"fail", "AssertionError"} & set(names))
+    return isinstance(first, AssertionError) or (
+        isfunction(first) and _always_fails(first.__code__)
+    )
+
+
+def _always_fails(code: CodeType) -> bool:
+    has_branches = any("JUMP" in step.opname for step in dis.get_instructions(code))
+    return bool({"fail", "AssertionError"} & set(code.co_names)) and not has_branches
 
 
 def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Container
 from types import FrameType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 __tracebackhide__ = True
 
@@ -24,6 +24,8 @@ class CheckedList(list[T]):
     def __contains__(self, wanted: object) -> bool:
         if super().__contains__(wanted):
             return True
+        if type(wanted).__name__ in ("int", "UUID"):  # An id, whose text the test looks for.
+            wanted = str(wanted)
         for why in filter(None, (_why_vain(each, wanted) for each in self)):
             raise TypeError(why)
         return False
@@ -55,10 +57,8 @@ def calling_test(through: Container[str]) -> FrameType | None:
     return frame if frame.f_globals.get("__file__") in test_files[-1:] else None
 
 
-def _why_vain(value: object, other: object) -> str:
-    if type(other).__name__ in ("int", "UUID"):  # An id, whose text the test looks for.
-        other = str(other)
-    if not isinstance(other, str | re.Pattern):
+def _why_vain(value: object, other: Any) -> str:
+    if not isinstance(other.pattern if isinstance(other, re.Pattern) else other, str):
         explain = getattr(type(value), "_near_miss", None) if type(other) is type(value) else None
         return explain(value, other) if explain else ""
     kind, fix = type(value).__name__, _fix(value, other)

@@ -192,3 +192,7 @@ def test_text_beside_what_was_said_is_not_missed_in_silence(part):
 def test_a_fake_model_is_not_searched(fake_model):
     with pytest.raises(TypeError, match=r"for each in fake_model\.prompts"):
         assert "secret" not in fake_model
+
+
+def test_a_value_may_be_told_from_a_number_or_a_pattern_of_bytes():
+    assert Message.user("0 left") not in (None, 0, re.compile(b"left"))

@@ -216,12 +216,22 @@ def test_a_function_forbids(fake_model):
     fake_model.script("ok").when("password").reply(lambda prompt: pytest.fail("Not blocked"))
     ChatClient(fake_model).call("Hi")
 
+def test_a_function_that_asserts_is_no_ban(fake_model):
+    def answer(prompt):
+        assert prompt.messages
+        return "ok"
+    fake_model.when("Hi").reply("Hello").when("refund").reply(answer)
+    ChatClient(fake_model).call("Hi, a REFUND?")
+    ChatClient(fake_model).call("A refund?")
+
 def test_parity():
     def build():
         return ChatClient(FakeChatModel().when("refund").reply("Yes").when("hours").reply("9-5"))
     assert_stream_parity(build, "refund?")
 """
-    run(source, *STRICT).assert_outcomes(passed=3)
+    run(source, *STRICT).assert_outcomes(passed=4)
+    idle = source.replace('.call("A refund?")', "")
+    run(idle, *STRICT).stdout.fnmatch_lines(["E *A rule of fake_model answered no call*"])
 
 
 def test_text_where_a_call_is_forced_is_weak(run):

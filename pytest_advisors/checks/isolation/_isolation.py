@@ -77,7 +77,8 @@ def assert_conversations_isolated(
     elif check.may_be_built_anew:
         warn_the_checks_caller(
             "No prompt held an earlier turn, so a leak of history would not show. If the "
-            "application should remember, build it once, and not inside the ChatApp's functions."
+            "application should remember, build it once, and not inside the ChatApp's functions. "
+            "If it keeps nothing by design, give the test a filter that ignores WeakTestWarning."
         )
 
 
