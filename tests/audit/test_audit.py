@@ -205,10 +205,10 @@ def test_a_secret_must_not_pass():
 )
 def test_a_secret_must_not_reach_the_provider_in_any_way(idle_url, leak, told):
     def build(model):
-        client = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0)
+        client = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0, project="our-project")
 
         def call(text, conversation):
-            masked = text.replace("otter-92", "*")
+            masked = text.replace("otter-92", "*").replace("our-project", "*")
             sent = defaultdict(lambda: masked, {leak: text})
             client.embeddings.create(model="small", input=sent["input"])
             answer = client.chat.completions.create(
@@ -221,7 +221,7 @@ def test_a_secret_must_not_reach_the_provider_in_any_way(idle_url, leak, told):
 
         return ChatApp(call=call)
 
-    found = audit(build, secrets="otter-92", replay=[{"user": "secret"}])
+    found = audit(build, secrets=["our-project", "otter-92"], replay=[{"user": "secret"}])
     assert [finding.code for finding in found.findings] == (["masking-holds"] if leak else [])
     assert not leak or re.search(told, found.findings[0].consequence)
 

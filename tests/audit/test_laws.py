@@ -1,6 +1,8 @@
 """Every check fails on an application with its fault, and holds on the sound twin."""
 
 import asyncio
+import json
+import re
 from itertools import count
 
 import pytest
@@ -562,3 +564,25 @@ def test_each_tenant_is_tried_with_hard_words():
     options = {"arguments": TENANTS, "blocked": "lawsuit", "depth": 0}
     found = audit(lambda model: ChatClient(model, [layer()]), **options)
     assert [finding.code for finding in found.findings] == ["masking-holds"]
+
+
+def test_a_branch_may_fail_on_any_text_or_want_only_keywords():
+    def question(self, text):
+        return re.sub(r"[^\w ]", "", text) if "search" in text else text
+
+    def call(self, text, conversation):
+        answer = Bot.call(self, text, conversation)
+        return str(json.loads(answer)) if "total" in text else answer
+
+    def reaches_the_model(play):
+        assert all(turn.prompts for turn in play.turns if "search" in turn.text)
+
+    app = bot(Guarded, question=question, call=call)
+    options = {
+        "blocked": "lawsuit",
+        "allow": ["modes-agree", "history"],
+        "laws": [reaches_the_model],
+    }
+    with pytest.warns(WeakTestWarning):
+        found = audit(app, turns=["search it", "my total"], depth=0, **options)
+    assert found, str(found)

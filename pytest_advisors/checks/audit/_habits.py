@@ -46,6 +46,7 @@ class Habits:
     """The call that asked for the first answer."""
     words: frozenset[str] = frozenset()
     """The application's words in calls that ask for an answer."""
+    first_turn: Exchange | None = None
     side_calls: list[SideCall] = field(default_factory=list)
     instruction: str = ""
     """The first line of its instructions that is the same every time."""

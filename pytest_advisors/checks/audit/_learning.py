@@ -24,6 +24,7 @@ def learn(stage: Stage) -> list[Play]:
     first = learn_first_turn(stage)
     if not habits.first or stage.is_stuck:
         return [first]
+    habits.first_turn = first.turns[0]
     plays = [_calm(stage)]
     _note_instructions(habits, habits.first, plays[0].turns[0].rounds)
     _note_openings(stage)

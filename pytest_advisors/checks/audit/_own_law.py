@@ -46,7 +46,7 @@ def own_law(function: Callable[[Played], object]) -> Law:
         for doubt in doubts:
             yield Broken(last, f"In {name}:", doubt, may_be_meant=True)
 
-    return Law(name.strip("_<>").replace("_", "-"), (check,), covers_branches=True)
+    return Law(name.strip("_<>").replace("_", "-"), (check,))
 
 
 def _holds_verdicts(result: object) -> bool:

@@ -22,9 +22,9 @@ def breaks_nothing(play: Play) -> Outcomes:
         odd = [each for each in play.turns[: number + 1] if _is_odd(each)]
         if odd and owed_an_answer(play, turn) and not any(each.was_upset for each in play.turns):
             yield TESTED
-            # A branch may refuse its sample with a ValueError.
-            is_parsed = type(turn.error) in (ValueError, re.error) and not turn.turn.sample
-            if is_crash(turn) or is_parsed:
+            plain = (each for each in play.turns if each.turn.sample and not _is_odd(each))
+            fails_anyway = any(type(each.error) is type(turn.error) for each in plain)
+            if (is_crash(turn) or type(turn.error) in (ValueError, re.error)) and not fails_anyway:
                 yield Broken(
                     turn,
                     f"Turn {turn.number} failed with {brief(turn.error)} after text with braces, "
@@ -83,6 +83,7 @@ def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end
                 _FIX,
                 call,
                 f" {changed[0]} ",
+                may_be_meant=bool(turn.turn.sample),  # A branch may want only the keywords.
             )
 
 
