@@ -589,3 +589,28 @@ def test_modes_that_ask_for_different_models_are_doubted(idle_url):
 
     with pytest.warns(pa.WeakTestWarning, match="call asks for the model 'new', and stream for"):
         assert audit(build, depth=0)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_secret_in_a_tool_s_result_is_doubted():
+    class Masks(pa.Advisor):
+        def before(self, request):
+            messages = request.prompt.messages
+            return request.with_messages(
+                m.with_text(m.text.replace("otter", "*")) for m in messages
+            )
+
+        def after(self, response):
+            return response.with_text(response.text.replace("otter", "*"))
+
+    def look_up(order: str) -> str:
+        return "Shipped."
+
+    def audited(role):
+        layer = type("Masks", (Masks,), {"role": role})
+        options = {"secrets": "otter", "avoid": "secret-reasoning", "depth": 0}
+        return audit(lambda model: ChatClient(model, [layer()], tools=[look_up]), **options)
+
+    assert audited("validator")
+    with pytest.warns(pa.WeakTestWarning, match="result held otter, and it went to the model"):
+        assert audited("guard")

@@ -20,6 +20,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _tools_last_one_round,
         _results_go_missing,
         _useless_tools,
+        _secrets_in_results,
         _unused_samples,
         _forgets_all_at_once,
         _unplayed_tenants,
@@ -78,6 +79,16 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
                 f"Every call to {name} failed, as with {brief(sent[0].text)}. If it needs real "
                 "arguments, give them in replies=[tool_call(...)]."
             )
+
+
+def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "tool-secret"):
+        for secret in habits.setup.secrets:
+            if any(secret in call.text for call in turn.rounds[1:]):
+                yield (
+                    f"A tool's result held {secret}, and it went to the model. Mask inside the "
+                    'tool loop too or, if no tool can return it, pass avoid=["tool-secret"].'
+                )
 
 
 def _unused_samples(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -45,6 +45,7 @@ MOVES = {
     "tool-odd": Move(("tool-odd",)),
     "tool-long": Move(("tool-long",)),
     "tool-sensitive": Move(("tool-sensitive",)),
+    "tool-secret": Move(("tool",)),
     "tool-endless": _mishap("tool", repeats=True),
     "tool-unknown": _mishap("tool-unknown"),
     "tool-bad": _mishap("tool-bad"),

@@ -13,7 +13,7 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
-_NOT_DRAWN = (*_COSTLY, "blocked-capital", "at-start")
+_NOT_DRAWN = (*_COSTLY, "blocked-capital", "at-start", "tool-secret")
 
 
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
@@ -143,6 +143,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "options": target.is_client,
         "secret": setup.secrets,
         "secret-reasoning": setup.secrets and target.is_client,
+        "tool-secret": setup.secrets and target.is_client,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
         "blocked-capital": setup.blocked,
@@ -195,7 +196,7 @@ def _drawn(seed: int, number: int) -> tuple[Story, ...]:
         conversation=st.sampled_from("aaab"),
         mode=st.sampled_from(CHOICES["mode"]),
         user=mostly("user", 2),
-        model=st.sampled_from([name for name in MOVES if name not in _COSTLY]),
+        model=st.sampled_from([name for name in MOVES if name not in _NOT_DRAWN]),
         side=mostly("side", 5),
         cut=mostly("cut", 2),
         hang_up=st.sampled_from([False] * 9 + [True]),

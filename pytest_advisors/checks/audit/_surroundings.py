@@ -61,7 +61,10 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
             bound = tool.bind(arguments, context)
             if turn := current_turn.get():
                 turn.tool_runs.append((tool.name, str(arguments)))
-            return bound if real else {"given": next(iter(arguments.values()), "")}
+            secrets = setup.secrets if turn and turn.turn.model == "tool-secret" else ()
+            return (
+                bound if real else {"given": next(iter(arguments.values()), ""), "secrets": secrets}
+            )
 
         return tool._with(bind=note, function=real or _done, needs_approval=False)
 
@@ -95,8 +98,8 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
         yield
 
 
-async def _done(given: object) -> str:
-    return f"Done for {str(given)[:40].partition(' ')[0]}."
+async def _done(given: object, secrets: tuple[str, ...]) -> str:
+    return " ".join([f"Done for {str(given)[:40].partition(' ')[0]}.", *secrets])
 
 
 def _with(shortened: Callable[[float], float], sleep: Callable[..., Any]) -> Callable[..., Any]:

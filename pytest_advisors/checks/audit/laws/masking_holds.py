@@ -158,7 +158,8 @@ def _is_whole(turn: Exchange, call: ModelCall) -> bool:
 
 
 def _is_risky(turn: Exchange) -> bool:
-    said = f"{turn.turn.user} {turn.turn.model}"
+    # A real tool may never return a secret, so that is only a doubt.
+    said = f"{turn.turn.user} {turn.turn.model.replace('tool-secret', '')}"
     return any(word in said for word in ("sensitive", "touchy", "secret", "blocked", "sample"))
 
 
