@@ -11,6 +11,8 @@ from pydantic import model_validator
 from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 
+_TEXT_FORMATS = ("json", "jsonl", "xml", "yaml", "toml", "sql", "script", "x-sh", "x-python")
+
 
 class Media(Value):
     """An image or other attachment: its bytes in `data`, or its address in `url`.
@@ -35,7 +37,8 @@ class Media(Value):
 
 def text_of_file(media: Media) -> str:
     """Empty for a picture or the like, and for a file that is given by its address."""
-    is_text = media.mime_type.startswith("text/") or media.mime_type.endswith(("json", "xml"))
+    kind = media.mime_type.partition(";")[0].strip().lower()
+    is_text = kind.startswith(("text/", "message/")) or kind.endswith(_TEXT_FORMATS)
     return (media.data or b"").decode(errors="replace") if is_text else ""
 
 

@@ -113,3 +113,12 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
     for mime_type, is_found in (("text/plain", True), ("image/png", False)):
         file = Media(mime_type=mime_type, data=address.encode())
         assert (address in Message.user("Read it", media=[file])) is is_found
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["application/x-yaml", "application/javascript", "message/rfc822", "application/json; v=1"],
+)
+def test_code_settings_and_mail_are_text_files(kind):
+    assert "otter" in Media(mime_type=kind, data=b"key: otter")
+    assert "otter" not in Media(mime_type="image/png", data=b"key: otter")
