@@ -169,3 +169,9 @@ def test_an_app_that_is_built_anew_for_each_turn_makes_a_weak_check():
     assert_conversations_isolated(lambda model: build(model, new(model)))
     with pytest.warns(WeakTestWarning, match="No prompt held an earlier turn"):
         assert_conversations_isolated(lambda model: build(model))
+
+
+def test_a_conversation_that_is_listed_twice_is_named(fake_model):
+    client = ChatClient(fake_model, [MessageChatMemoryAdvisor(TokenWindowChatMemory(500))])
+    with pytest.raises(ValueError, match="listed twice"):
+        assert_conversations_isolated(client, [{"conversation_id": "a"}] * 2)

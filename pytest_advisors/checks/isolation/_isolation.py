@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import combinations
 from typing import Any
 
 from pytest_advisors.checks._app_caller import (
@@ -55,6 +56,8 @@ def assert_conversations_isolated(
         )
     if len(conversations) < 2:
         raise ValueError("Isolation takes two conversations or more.")
+    for twice in (one for one, other in combinations(conversations, 2) if one and one == other):
+        raise ValueError(f"The conversation {twice} is listed twice. Give each its own id.")
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:

@@ -100,7 +100,8 @@ def _compare(player: Player, expected: Play) -> None:
     if fault := _first_fault(expected, again, _AGAIN, player.turns, noise):
         raise AssertionError(
             "Two clients from build_client differ in one mode, so modes cannot be compared. "
-            "Make the fakes, their script and any memory inside build_client. "
+            "Make the fakes, their script and any memory inside build_client, and give a "
+            "function that builds a ChatApp, not one that keeps state. "
             f"If a prompt holds a new id or time in each run, fix that for the test.\n{fault}"
         )
     as_scripted = {expected.way: expected}
