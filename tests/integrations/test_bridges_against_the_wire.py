@@ -440,3 +440,15 @@ def test_a_part_that_the_real_model_cannot_send_is_rejected(over_the_wire, asked
         asyncio.run(over_the_wire(scenario, FakeChatModel("ok"), False))
     with pytest.raises(InvalidPrompt, match=r"message \d (is|has) a"):
         asyncio.run(scenario(pydantic_ai_bridge.chat_model(FakeChatModel("ok")), None, False))
+
+
+def test_a_late_reply_is_not_python_s_own_timeout(chat_openai):
+    late = reply("Late.", delay=60)
+    for on in (chat_openai, langchain_bridge.chat_model):
+        with pytest.raises(exceptions.ModelTimeoutError) as caught:
+            on(FakeChatModel(late)).invoke("Hi", timeout=5)
+        assert not isinstance(caught.value, TimeoutError)
+    model = pydantic_ai_bridge.chat_model(FakeChatModel(late))
+    with pytest.raises(pydantic_ai.exceptions.ModelTimeoutError) as caught:
+        asyncio.run(pydantic_ai.Agent(model, model_settings={"timeout": 5}).run("Hi"))
+    assert not isinstance(caught.value, TimeoutError)

@@ -17,6 +17,14 @@ __tracebackhide__ = True
 USUAL_WINDOW = 128_000
 
 
+class ModelTimeoutError(ModelError):
+    """Not Python's TimeoutError, since no real model's is, and a handler of that must miss it."""
+
+
+def is_timeout(error: Exception) -> bool:
+    return isinstance(error, ModelTimeoutError | TimeoutError)
+
+
 async def prepared(fake: FakeChatModel, prompt: Prompt, forced: Sequence[Tool]) -> PreparedReply:
     """The fake's next reply, unless no provider takes the prompt or the request times out."""
     for fault in common_faults(prompt):
@@ -25,7 +33,7 @@ async def prepared(fake: FakeChatModel, prompt: Prompt, forced: Sequence[Tool]) 
     timeout = prompt.options.get("timeout")
     timeout = getattr(timeout, "read", timeout)  # An HTTP library's Timeout has one for each phase.
     if isinstance(timeout, int | float) and answer.reply.delay > timeout:
-        raise TimeoutError("The reply's delay is past the request's timeout.")
+        raise ModelTimeoutError("The reply's delay is past the request's timeout.")
     return answer
 
 

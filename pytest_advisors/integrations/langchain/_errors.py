@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from langchain_core import exceptions
 
-from pytest_advisors.integrations._frameworks.replies import as_both, failure_in
+from pytest_advisors.integrations._frameworks.replies import as_both, failure_in, is_timeout
 from pytest_advisors.values._errors import OVERFLOW, ModelError
 
 __tracebackhide__ = True
@@ -35,7 +35,7 @@ def as_their_errors() -> Iterator[None]:
 
 
 def _kind_of(error: Exception, failure: ModelError) -> type[Exception]:
-    if isinstance(error, TimeoutError):
+    if is_timeout(error):
         return exceptions.ModelTimeoutError
     if failure.code == OVERFLOW:
         return exceptions.ContextOverflowError

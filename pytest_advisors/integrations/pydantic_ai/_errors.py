@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pydantic_ai._model_errors import openai_compatible_category
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, ModelTimeoutError
 
-from pytest_advisors.integrations._frameworks.replies import as_both, failure_in
+from pytest_advisors.integrations._frameworks.replies import as_both, failure_in, is_timeout
 from pytest_advisors.providers.chat import CHAT
 from pytest_advisors.values._errors import ModelError
 
@@ -31,7 +31,7 @@ def as_their_errors() -> Iterator[None]:
 
 def _theirs(error: Exception, failure: ModelError) -> Exception:
     if not failure.status:
-        kind = ModelTimeoutError if isinstance(error, TimeoutError) else ModelConnectionError
+        kind = ModelTimeoutError if is_timeout(error) else ModelConnectionError
         return kind(SYSTEM, str(failure), phase="read")
     wait = failure.retry_after
     return ModelHTTPError.for_category(
