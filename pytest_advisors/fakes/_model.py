@@ -16,7 +16,7 @@ from pytest_advisors.fakes._own_code import caught_text, raise_scripted, reporti
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
-from pytest_advisors.fakes._weaknesses import evaded_bans, idle_rules, unlikely_moves
+from pytest_advisors.fakes._weaknesses import evaded_bans, idle_rules, misfit_calls, unlikely_moves
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import report, swallowed
 from pytest_advisors.tracing._listeners import registered
@@ -332,7 +332,7 @@ class FakeChatModel(ChatModel):
     def _slips(self) -> list[str]:
         """The weaknesses that count even if the script serves other tests too."""
         evaded = evaded_bans(self._label, self._script.rules, self.prompts)
-        return [*self._unlikely.values(), *evaded]
+        return [*self._unlikely.values(), *misfit_calls(self._label, self.prompts), *evaded]
 
     def _mark_as_shared(self) -> None:
         for rule in self._script.rules:

@@ -2,7 +2,7 @@
 
 import dis
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from inspect import isfunction
 from types import CodeType
@@ -16,6 +16,7 @@ from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
 
+_COMPLAINT = re.compile("error|invalid|missing|required|unknown|unexpected|fail", re.IGNORECASE)
 _LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
 
 
@@ -37,9 +38,33 @@ def unlikely_moves(
 
 
 def _is_nested(call: ToolCall, prompt: Prompt) -> bool:
-    schemas = (tool.parameters for tool in prompt.tools if tool.name == call.name)
-    takes_it = any("arguments" in schema.get("properties", ()) for schema in schemas)
+    takes_it = "arguments" in _names_in("properties", call.name, prompt)
     return list(call.arguments) == ["arguments"] and not takes_it
+
+
+def misfit_calls(label: str, prompts: Sequence[Prompt]) -> Iterator[str]:
+    """A call that works, though a model that reads the schema would use other names."""
+    for prompt in (each for each in prompts if each.tools):
+        for call in _calls_that_worked(prompt):
+            missing = _names_in("required", call.name, prompt) - call.arguments.keys()
+            unknown = call.arguments.keys() - _names_in("properties", call.name, prompt)
+            if missing and unknown:
+                yield (
+                    f"{label} called {call.name} with {min(unknown)!r}, and it worked. But the "
+                    f"schema asks for {min(missing)!r}, so a real model would send that."
+                )
+                return
+
+
+def _calls_that_worked(prompt: Prompt) -> list[ToolCall]:
+    results = (each for each in prompt.messages if each.role == "tool" and not each.is_error)
+    worked = {each.tool_call_id for each in results if not _COMPLAINT.search(each.text)}
+    return [call for each in prompt.messages for call in each.tool_calls if call.id in worked]
+
+
+def _names_in(key: str, tool: str, prompt: Prompt) -> set[str]:
+    listed = (each.parameters.get(key) for each in prompt.tools if each.name == tool)
+    return {str(name) for each in listed if isinstance(each, Collection) for name in each}
 
 
 def idle_rules(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:

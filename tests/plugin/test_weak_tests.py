@@ -340,3 +340,28 @@ def test_sound(fake_model, fake_tools):
             "*with one argument, named 'arguments'*",
         ]
     )
+
+
+def test_a_call_that_works_only_against_the_schema_is_weak(run):
+    source = """
+import pytest
+from pytest_advisors import *
+
+@pytest.mark.parametrize("key", ["location", "city"])
+def test_by_hand(fake_model, key):
+    weather = Tool(name="weather", parameters={"properties": {key: {}}, "required": [key]})
+    client = ChatClient(fake_model.script(tool_call("weather", city="Oslo"), "ok"), tools=[weather])
+    asked = client.call("Hi").message
+    client.call([Message.user("Hi"), asked, Message.tool(asked.tool_calls[0].id, "Rain")])
+
+def test_a_call_that_is_meant_to_be_bad(fake_model):
+    def weather(city: str):
+        return "Rain"
+    fake_model.script(tool_call("weather", town="Oslo"), "ok")
+    ChatClient(fake_model, tools=[weather]).call("Hi")
+"""
+    result = run(source, *STRICT)
+    result.assert_outcomes(failed=1, passed=2)
+    result.stdout.fnmatch_lines(
+        ["*with 'city', and it worked. But the schema asks for 'location'*"]
+    )
