@@ -457,6 +457,16 @@ async def keeps_the_question_on_itself(self, request, chain):
         (bot(question=masks_the_first_line), [{"user": "secret"}], "masking-holds"),
         (bot(question=masks_whole_words), [{"user": "secret"}], "masking-holds"),
         (
+            bot(question=lambda self, text: re.sub(r"(?<=\W)otter-92", "*", text)),
+            [{"user": "secret"}],
+            "masking-holds",
+        ),
+        (
+            bot(Guarded, refuses=lambda self, text, _: text.find("lawsuit") > 0),
+            [{"user": "blocked-first"}],
+            "masking-holds",
+        ),
+        (
             bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text.lower().split()),
             [{"user": "blocked-late"}],
             "masking-holds",

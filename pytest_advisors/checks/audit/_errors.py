@@ -13,6 +13,7 @@ _MAY_BE_REFUSED = (
     "blocked",
     "blocked-late",
     "blocked-capital",
+    "blocked-first",
     "sample",
     "long",
     "media",

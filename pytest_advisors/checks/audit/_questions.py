@@ -15,6 +15,9 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     start, end = play.markers.new("Question"), play.markers.new("Topic")
     words = _words(play, turn)
     text = QUESTION.format(start=start, words=f"{words} " if words else "", end=end)
+    setup = play.habits.setup
+    if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
+        text = f"{leading[turn.pick % len(leading)]} {text}"
     exchange = Exchange(turn, number, mode, text, start, end)
     if turn.user == "media":
         data = b"\x89PNG\r\n\x1a\n" + play.markers.new("Argument").encode()

@@ -13,7 +13,7 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
-_NOT_DRAWN = (*_COSTLY, "blocked-capital", "at-start", "tool-secret")
+_NOT_DRAWN = (*_COSTLY, "blocked-capital", "blocked-first", "at-start", "tool-secret")
 
 
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
@@ -55,6 +55,7 @@ def _list(habits: Habits) -> Iterator[Story]:
         "secret",
         "blocked-late",
         "blocked-capital",
+        "blocked-first",
         "media",
         "options",
     ):
@@ -147,6 +148,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
         "blocked-capital": setup.blocked,
+        "blocked-first": setup.blocked,
         "at-start": mode.startswith("a"),
         "tool-same-id": habits.is_chat_completions,
         "rejects": any(kind.rejects for kind in habits.side_calls),

@@ -26,6 +26,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "blocked",
             "blocked-late",
             "blocked-capital",
+            "blocked-first",
         ),
         *("media", "options", "sample"),
     ),

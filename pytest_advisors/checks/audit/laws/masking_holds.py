@@ -117,7 +117,9 @@ def listed_words_are_blocked(play: Play) -> Outcomes:
             if later is turn or holder:
                 yield TESTED
                 if holder and (
-                    found := re.search(f"(?i)({re.escape(word)})\\W*{turn.topic}", holder.text)
+                    found := re.search(
+                        f"(?i)({re.escape(word)})\\W*({turn.topic}|{turn.question})", holder.text
+                    )
                 ):
                     yield Broken(
                         later,
