@@ -61,7 +61,7 @@ def fake_judge(_advisors_kit: Kit, _advisors_guard: None) -> pytest_advisors.Fak
 def fake_llm_api(
     _advisors_kit: Kit, fake_model: pytest_advisors.FakeChatModel
 ) -> pytest_advisors.FakeLlmApi:
-    """Answers the OpenAI and Anthropic SDKs from `fake_model`, in process, at any base URL."""
+    """Answers the providers' SDKs from `fake_model`, in process, at any base URL."""
     api = _advisors_kit.provider(pytest_advisors.FakeLlmApi, fake_model)
     api._spared = _advisors_kit.guard.own_servers
     return api
@@ -71,7 +71,7 @@ def fake_llm_api(
 def fake_llm_server(
     _advisors_kit: Kit, fake_model: pytest_advisors.FakeChatModel
 ) -> pytest_advisors.FakeLlmServer:
-    """Answers the OpenAI and Anthropic APIs from `fake_model`, at a loopback `url`."""
+    """Answers the providers' APIs from `fake_model`, at a loopback `url`."""
     return _advisors_kit.provider(pytest_advisors.FakeLlmServer, fake_model)
 
 

@@ -75,7 +75,7 @@ class NetworkGuard:
         self.attempts.append(
             NetworkBlocked(
                 f"This test uses a fake model, and tried to reach {host}{port}. Fake that service "
-                "(fake_llm_api answers the OpenAI and Anthropic SDKs), or allow it with "
+                "(fake_llm_api answers the providers' SDKs), or allow it with "
                 f"@pytest.mark.advisors(allow_hosts={[*self._allowed, host]}) or the ini option "
                 "advisors_allow_hosts."
             )
