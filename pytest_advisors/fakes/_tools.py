@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from pytest_advisors.fakes._own_code import raise_scripted, reporting_mistakes
+from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.tracing._logs import log
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values._errors import ToolError
@@ -84,6 +85,12 @@ class FakeTools(ChangingTools):
         return self._faked(real, returns, raises)
 
     def _faked(self, real: Tool, returns: object, raises: Raises) -> Tool:
+        if isinstance(returns, Reply) or isinstance(raises, Reply):
+            raise TypeError(
+                "reply(...) and failure(...) are a model's. To make a tool fail, give it "
+                "raises=ConnectionError(...) or another exception."
+            )
+
         def fake(**arguments: Any) -> object:
             given = {k: v for k, v in arguments.items() if not isinstance(v, ToolContext)}
             running = next((span.input for span in enclosing_spans() if span.kind == "tool"), None)

@@ -132,6 +132,16 @@ def advisor_traces(
     request: pytest.FixtureRequest, _advisors_kit: Kit
 ) -> list[pytest_advisors.Trace]:
     """The trace of every run in this test, whoever built the client, on any thread."""
+    from pytest_advisors.plugin._kit import BodyCheck
+
+    def weaknesses() -> list[str]:
+        empty = (
+            "advisor_traces is empty, though a fake model was called. Only a ChatClient has "
+            "traces, or an agent whose layers went through traced(...)."
+        )
+        return [empty] if not traces and _advisors_kit.was_asked() else []
+
+    _advisors_kit.add(BodyCheck(list, weaknesses))
     recorder = request.node.stash[RECORDER]
     recorder.keep_all = True
     traces: list[pytest_advisors.Trace] = recorder.traces

@@ -11,6 +11,7 @@ from pytest_advisors.values._messages import Message, Usage, as_messages, said_i
 from pytest_advisors.values._parts import ToolCall, labels_in
 from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._tool import Tool, Tools, as_tools
+from pytest_advisors.values._vain_comparisons import warn_a_test
 from pytest_advisors.values._value import EMPTY, Copied, FrozenDict, ReadOnly, Value, frozen_copy
 
 if TYPE_CHECKING:
@@ -55,13 +56,24 @@ class Prompt(Value):
     @property
     def system_text(self) -> str:
         """The text of the first system message, or ""."""
-        return next((each.text for each in self.messages if each.role == "system"), "")
+        texts = _system_texts(self)
+        if texts[1:]:
+            warn_a_test(
+                f"system_text is only the first of {len(texts)} system messages. Use `in` on the "
+                "prompt, or read its messages.",
+                through=("system_text",),
+            )
+        return texts[0]
 
     def __contains__(self, text: object) -> bool:
         if isinstance(text, Message):
             return text in self.messages
         labels = labels_in(part for each in self.messages for part in each.parts)
         return is_found(text, *chain.from_iterable(map(said_in, self.messages)), beside=labels)
+
+
+def _system_texts(prompt: Prompt) -> list[str]:
+    return [each.text for each in prompt.messages if each.role == "system"] or [""]
 
 
 def last_user_index(messages: Sequence[Message]) -> int | None:
@@ -85,7 +97,7 @@ class Request(Value):
     @property
     def system_text(self) -> str:
         """The text of the first system message, or ""."""
-        return self.prompt.system_text
+        return _system_texts(self.prompt)[0]
 
     def __contains__(self, text: object) -> bool:
         return text in self.prompt

@@ -196,3 +196,10 @@ def test_a_fake_model_is_not_searched(fake_model):
 
 def test_a_value_may_be_told_from_a_number_or_a_pattern_of_bytes():
     assert Message.user("0 left") not in (None, 0, re.compile(b"left"))
+
+
+def test_system_text_does_not_hide_a_second_message_in_silence():
+    one, two = Message.system("Be brief."), Message.system("We guarantee it.")
+    assert Prompt(messages=[one]).system_text == "Be brief."
+    with pytest.warns(WeakTestWarning, match="only the first of 2 system messages"):
+        assert "guarantee" not in Prompt(messages=[one, two]).system_text

@@ -365,3 +365,21 @@ def test_a_call_that_is_meant_to_be_bad(fake_model):
     result.stdout.fnmatch_lines(
         ["*with 'city', and it worked. But the schema asks for 'location'*"]
     )
+
+
+def test_traces_that_nothing_fills_are_weak_and_a_tool_takes_no_model_s_failure(run):
+    source = """
+from pytest_advisors import *
+
+def test_untraced(fake_model, advisor_traces):
+    fake_model.script("ok").call(Prompt(messages=[Message.user("Hi")]))
+
+def test_traced(fake_model, advisor_traces):
+    ChatClient(fake_model.script("ok")).call("Hi")
+
+def test_tool(fake_tools):
+    fake_tools.add("pay", returns=failure(500))
+"""
+    result = run(source, *STRICT)
+    result.assert_outcomes(failed=2, passed=1)
+    result.stdout.fnmatch_lines(["*advisor_traces is empty*", "*TypeError*To make a tool fail*"])
