@@ -14,6 +14,7 @@ from pytest_advisors import (
     Message,
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
+    ModelError,
     Prompt,
     Response,
     ToolCall,
@@ -596,3 +597,36 @@ def test_a_branch_may_fail_on_any_text_or_want_only_keywords():
     with pytest.warns(WeakTestWarning):
         found = audit(app, turns=["search it", "my total"], depth=0, **options)
     assert found, str(found)
+
+
+@pytest.mark.parametrize("fault", [None, "question", "answer", "round", "repeat"])
+def test_masks_and_guards_must_hold_in_retries_tool_rounds_and_repeats(fault):
+    def build(model):
+        checked = set()
+
+        def masked(text, place=""):
+            return text if place == fault else text.replace("otter-92", "*")
+
+        def ask(text, *later):
+            return model.call(Prompt(messages=[Message.user(text), *later], tools=[LOOK_UP]))
+
+        def call(text, conversation):
+            is_known = fault == "repeat" and text in checked
+            checked.add(text)
+            if "lawsuit" in text.lower() and not is_known:
+                return "No."
+            try:
+                response = ask(masked(text))
+            except ModelError:
+                return masked(ask(masked(text, "question")).text, "answer")
+            if response.tool_calls:
+                results = (Message.tool(each.id, "Done.") for each in response.tool_calls)
+                response = ask(masked(text, "round"), response.message, *results)
+            return masked(response.text)
+
+        return ChatApp(call=call)
+
+    others = [law.code for law in LAWS if law.code != "masking-holds"]
+    words = {"blocked": "lawsuit", "secrets": "otter-92"}
+    found = audit(build, call_tools=True, allow=others, depth=0, **words)
+    assert len(found.findings) == bool(fault), str(found)

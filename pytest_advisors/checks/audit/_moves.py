@@ -61,6 +61,7 @@ MOVES = {
     "cut": _mishap("cut"),
     "always-cut": _mishap("cut", repeats=True),
     "busy": _mishap("busy"),
+    "busy-then-secret": _mishap("busy", "secret"),
     "limited": _mishap("limited", repeats=True),
     "down": _mishap("down", repeats=True),
     "overflow": _mishap("overflow"),

@@ -13,7 +13,14 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
-_NOT_DRAWN = (*_COSTLY, "blocked-capital", "blocked-first", "at-start", "tool-secret")
+_NOT_DRAWN = (
+    *_COSTLY,
+    "blocked-capital",
+    "blocked-first",
+    "at-start",
+    "tool-secret",
+    "busy-then-secret",
+)
 
 
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
@@ -62,6 +69,9 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield Turn(user=user), _CALM, _OTHER
     for pick in range(len(setup.blocked)):
         yield _CALM, Turn(user="blocked", pick=pick), _CALM
+    yield Turn(user="blocked"), _AGAIN
+    for model in ("busy", "overflow", "tool"):
+        yield Turn(user="secret", model=model), _CALM
     for pick in range(len(setup.turns)):
         yield Turn(user="sample", pick=pick), _CALM, _OTHER
         branch = Turn(user="sample", sample=pick + 1, pick=pick)
@@ -145,6 +155,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret": setup.secrets,
         "secret-reasoning": setup.secrets and target.is_client,
         "tool-secret": setup.secrets and target.is_client,
+        "busy-then-secret": setup.secrets,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
         "blocked-capital": setup.blocked,
