@@ -369,3 +369,9 @@ def test_an_app_that_meets_no_fake_is_told_of_the_fixture(fake_model):
 
     with pytest.raises(OSError, match="give the test fake_llm_api"):
         assert_stream_parity(ChatApp(call=call, stream=call), "Hi")
+
+
+def test_turns_given_as_one_list_are_named_as_the_cause():
+    with pytest.raises(TypeError, match="A list of texts was played as one turn"):
+        assert_stream_parity(ChatClient, ["Hi", "More"])
+    assert_stream_parity(ChatClient, [Message.system("Be brief."), Message.user("Hi")])

@@ -78,8 +78,7 @@ def assert_stream_parity(
         warnings.simplefilter("ignore", StreamDivergenceWarning)
         modes = [modes] if isinstance(modes, str) else modes
         player = Player(build, turns, call_arguments, modes, loop)
-        expected = player.play()
-        _require_no_mishap(expected, raises)
+        expected = _first_play(player, raises)
         _compare(player, expected)
     _require_substance(expected, raises)
     _require_no_shared_fault(expected)
@@ -92,6 +91,21 @@ def assert_stream_parity(
             WeakTestWarning,  # Given directly, so that a plain `-W error` makes it an error too.
             stacklevel=2,
         )
+
+
+def _first_play(player: Player, raises: Raises) -> Play:
+    try:
+        play = player.play()
+        _require_no_mishap(play, raises)
+    except Exception as error:
+        lists = (turn for turn in player.turns if isinstance(turn, list | tuple))
+        if any(set(map(type, turn)) == {str} for turn in lists):
+            error.add_note(
+                "A list of texts was played as one turn. Give each turn as an argument of its "
+                "own: assert_stream_parity(build, *turns)."
+            )
+        raise
+    return play
 
 
 def _compare(player: Player, expected: Play) -> None:
