@@ -1,6 +1,5 @@
 """The scripted chat model."""
 
-import asyncio
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -192,8 +191,6 @@ class FakeChatModel(ChatModel):
             await pause(prompt)
         reply = step if isinstance(step, Reply) else await self._run(step, prompt)
         self._note(reply, prompt, forced or (forced_tools(prompt) if prompt.tools else ()))
-        if _other_tasks_are_ready() and (reply.delay or not self._script.is_ordered):
-            await asyncio.sleep(0)
         return self._prepare(as_forced_call(reply, forced) if forced else reply, tokens)
 
     def _note(self, reply: Reply, prompt: Prompt, forced: Sequence[Tool]) -> None:
@@ -356,12 +353,6 @@ class FakeChatModel(ChatModel):
             self._mistakes[:], self._unfinished_rules[:] = mistakes, unfinished
 
         return restore
-
-
-def _other_tasks_are_ready() -> bool:
-    """A turn of the loop costs as much as a request, so none is taken for nothing."""
-    loop = asyncio._get_running_loop()
-    return bool(loop and getattr(loop, "_ready", True))
 
 
 def _needs_bridge(integration: str) -> str:

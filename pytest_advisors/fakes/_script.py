@@ -51,11 +51,6 @@ class Script:
     context_window: int | None = None
     used: int = 0
 
-    @property
-    def is_ordered(self) -> bool:
-        """Whether a reply depends on the order of the calls, which overlapping turns would mix."""
-        return bool(self.steps) or any(rule.steps[1:] for rule in self.rules)
-
     def take(self, prompt: Prompt) -> Step | None:
         for rule in self.rules:
             if rule.matches(prompt):
