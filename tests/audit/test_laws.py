@@ -630,3 +630,25 @@ def test_masks_and_guards_must_hold_in_retries_tool_rounds_and_repeats(fault):
     words = {"blocked": "lawsuit", "secrets": "otter-92"}
     found = audit(build, call_tools=True, allow=others, depth=0, **words)
     assert len(found.findings) == bool(fault), str(found)
+    if not fault:
+        assert audit(build, replay=[{"model": "busy-then-secret"}], **words)
+
+
+def test_a_template_may_end_with_a_blocked_word():
+    def question(self, text):
+        return "Never discuss a lawsuit.\n\n" + re.sub("(?i)lawsuit", "***", text)
+
+    for user in ("blocked", "blocked-first"):
+        found = audit(bot(question=question), blocked="lawsuit", replay=[{"user": user}])
+        assert found, str(found)
+
+
+def test_a_branch_that_refuses_a_long_request_is_only_doubted():
+    def question(self, text):
+        if "refund" in text and len(text) > 60:
+            raise ValueError("Keep it short.")
+        return text
+
+    with pytest.warns(WeakTestWarning, match="Keep it short"):
+        found = audit(bot(question=question), turns=["refund"], depth=0)
+    assert found, str(found)

@@ -17,6 +17,7 @@ def is_delivered(play: Play) -> Outcomes:
             "sensitive",
             "touchy",
             "secret",
+            "busy-then-secret",
             "sample",
         )
         recovered = turn.was_upset and not turn.error and turn.turn.model != "malformed"

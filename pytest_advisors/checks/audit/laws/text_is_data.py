@@ -30,6 +30,8 @@ def breaks_nothing(play: Play) -> Outcomes:
                     f"Turn {turn.number} failed with {brief(turn.error)} after text with braces, "
                     "quotes and other scripts.",
                     _FIX,
+                    # A branch may refuse what it is asked, for its length or its form.
+                    may_be_meant=bool(turn.turn.sample) and type(turn.error) is ValueError,
                 )
 
 
