@@ -11,7 +11,10 @@ from pydantic import model_validator
 from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 
-_TEXT_FORMATS = ("json", "jsonl", "xml", "yaml", "toml", "sql", "script", "x-sh", "x-python")
+_TEXT_FORMATS = (
+    *("json", "jsonl", "xml", "yaml", "toml", "sql"),
+    *("javascript", "ecmascript", "typescript", "shellscript", "x-sh", "x-python"),
+)
 
 
 class Media(Value):

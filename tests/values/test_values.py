@@ -121,4 +121,8 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
 )
 def test_code_settings_and_mail_are_text_files(kind):
     assert "otter" in Media(mime_type=kind, data=b"key: otter")
-    assert "otter" not in Media(mime_type="image/png", data=b"key: otter")
+
+
+@pytest.mark.parametrize("kind", ["image/png", "application/postscript"])
+def test_a_picture_is_no_text_file(kind):
+    assert "otter" not in Media(mime_type=kind, data=b"key: otter")
