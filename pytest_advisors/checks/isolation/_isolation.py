@@ -56,7 +56,8 @@ def assert_conversations_isolated(
         )
     if len(conversations) < 2:
         raise ValueError("Isolation takes two conversations or more.")
-    for twice in (one for one, other in combinations(conversations, 2) if one and one == other):
+    with_ids = (each for each in conversations if each.get("conversation_id") is not None)
+    for twice in (one for one, other in combinations(with_ids, 2) if one == other):
         raise ValueError(f"The conversation {twice} is listed twice. Give each its own id.")
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
