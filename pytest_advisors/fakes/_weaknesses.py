@@ -4,7 +4,7 @@ import dis
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from inspect import isfunction
+from itertools import pairwise
 from types import CodeType
 
 from pytest_advisors.fakes._forced_calls import as_forced_call, why_not_callable
@@ -56,10 +56,13 @@ def misfit_calls(label: str, prompts: Sequence[Prompt]) -> Iterator[str]:
                 return
 
 
-def _calls_that_worked(prompt: Prompt) -> list[ToolCall]:
-    results = (each for each in prompt.messages if each.role == "tool" and not each.is_error)
-    worked = {each.tool_call_id for each in results if not _COMPLAINT.search(each.text)}
-    return [call for each in prompt.messages for call in each.tool_calls if call.id in worked]
+def _calls_that_worked(prompt: Prompt) -> Iterator[ToolCall]:
+    asked: dict[str | None, ToolCall] = {}  # A later round may use an id again.
+    for each in prompt.messages:
+        asked |= {call.id: call for call in each.tool_calls}
+        call = asked.get(each.tool_call_id)
+        if call and not (each.is_error or _COMPLAINT.search(each.text)):
+            yield call
 
 
 def _names_in(key: str, tool: str, prompt: Prompt) -> set[str]:
@@ -104,14 +107,18 @@ def bypassed_bans(
 
 def forbids(rule: Rule) -> bool:
     first = rule.steps[0]
-    return isinstance(first, AssertionError) or (
-        isfunction(first) and _always_fails(first.__code__)
-    )
+    code = getattr(first, "__code__", None)
+    return isinstance(first, AssertionError) or (isinstance(code, CodeType) and _always_fails(code))
 
 
 def _always_fails(code: CodeType) -> bool:
-    has_branches = any("JUMP" in step.opname for step in dis.get_instructions(code))
-    return bool({"fail", "AssertionError"} & set(code.co_names)) and not has_branches
+    """Even `assert False` has a branch, once pytest has rewritten it. But it returns no reply."""
+    steps = list(dis.get_instructions(code))
+    has_branches = any("JUMP" in step.opname for step in steps)
+    returned = [before for before, step in pairwise(steps) if step.opname == "RETURN_VALUE"]
+    returned += [step for step in steps if step.opname == "RETURN_CONST"]
+    may_reply = has_branches and any(step.argrepr != "None" for step in returned)
+    return bool({"fail", "AssertionError"} & set(code.co_names)) and not may_reply
 
 
 def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:

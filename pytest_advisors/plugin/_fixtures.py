@@ -139,7 +139,7 @@ def advisor_traces(
             "advisor_traces is empty, though a fake model was called. Only a ChatClient has "
             "traces, or an agent whose layers went through traced(...)."
         )
-        return [empty] if not traces and _advisors_kit.was_asked() else []
+        return [empty] if not recorder.saw_a_run and _advisors_kit.was_asked() else []
 
     _advisors_kit.add(BodyCheck(list, weaknesses))
     recorder = request.node.stash[RECORDER]

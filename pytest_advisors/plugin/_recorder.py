@@ -24,14 +24,16 @@ class Recorder:
         self.keep_all = keep_all or coverage is not None
         self.coverage = coverage
         self.audits: list[Audit] = []
+        self.saw_a_run = False
         self._dropped = 0
 
     def restart(self) -> None:
-        self.traces, self.audits, self._dropped = [], [], 0
+        self.traces, self.audits, self.saw_a_run, self._dropped = [], [], False, 0
         if self.coverage:
             self.coverage.cells = {}
 
     def record(self, trace: "Trace") -> None:
+        self.saw_a_run = True
         if self.keep_all:
             return log(self.traces, trace)
         self.traces.append(trace)

@@ -216,6 +216,13 @@ def test_a_function_forbids(fake_model):
     fake_model.script("ok").when("password").reply(lambda prompt: pytest.fail("Not blocked"))
     ChatClient(fake_model).call("Hi")
 
+def test_a_method_forbids(fake_model):
+    class Model:
+        def never(self, prompt):
+            assert False, prompt.user_text or prompt
+    fake_model.script("ok").when("password").reply(Model().never)
+    ChatClient(fake_model).call("Hi")
+
 def test_a_function_that_asserts_is_no_ban(fake_model):
     def answer(prompt):
         assert prompt.messages
@@ -229,7 +236,7 @@ def test_parity():
         return ChatClient(FakeChatModel().when("refund").reply("Yes").when("hours").reply("9-5"))
     assert_stream_parity(build, "refund?")
 """
-    run(source, *STRICT).assert_outcomes(passed=4)
+    run(source, *STRICT).assert_outcomes(passed=5)
     idle = source.replace('.call("A refund?")', "")
     run(idle, *STRICT).stdout.fnmatch_lines(["E *A rule of fake_model answered no call*"])
 
@@ -357,7 +364,8 @@ def test_by_hand(fake_model, key):
 def test_a_call_that_is_meant_to_be_bad(fake_model):
     def weather(city: str):
         return "Rain"
-    fake_model.script(tool_call("weather", town="Oslo"), "ok")
+    calls = [ToolCall("same", "weather", {key: "Oslo"}) for key in ("town", "city")]
+    fake_model.script(*[reply(tool_calls=each) for each in calls], "ok")
     ChatClient(fake_model, tools=[weather]).call("Hi")
 """
     result = run(source, *STRICT)
@@ -376,6 +384,7 @@ def test_untraced(fake_model, advisor_traces):
 
 def test_traced(fake_model, advisor_traces):
     ChatClient(fake_model.script("ok")).call("Hi")
+    advisor_traces.pop()
 
 def test_tool(fake_tools):
     fake_tools.add("pay", returns=failure(500))
