@@ -22,6 +22,7 @@ from pydantic_ai.capabilities import (
     Capability,
     CapabilityOrdering,
     CombinedCapability,
+    DynamicCapability,
     Hooks,
     NativeTool,
     PrefixTools,
@@ -381,3 +382,30 @@ def test_a_wait_that_is_too_long_is_not_retried(fake_model, send):
     with pytest.raises(ModelHTTPError) as caught:
         send(Agent(chat_model(fake_model), capabilities=[RetryOnModelErrors(max_delay=30)]))
     assert (caught.value.provider_error_code, caught.value.retry_after) == ("busy", 50)
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_the_place_of_a_capability_that_is_made_for_each_run_is_explored(is_dynamic):
+    ran = []
+
+    class Redact(AbstractCapability):
+        async def before_model_request(self, ctx, request):
+            ran.append(type(self))
+            return request
+
+    class Log(Redact):
+        pass
+
+    class PerRun(AbstractCapability):
+        async def for_run(self, ctx):
+            return Log()
+
+    def build():
+        return [Redact(), DynamicCapability(lambda ctx: Log()) if is_dynamic else PerRun()]
+
+    async def scenario(order):
+        await Agent(chat_model(FakeChatModel("ok")), capabilities=order).run("Hi")
+        assert ran[-2:] == [Redact, Log]
+
+    found = explore_orders(build, scenario)
+    assert (len(found.tried), bool(found)) == (2, False)

@@ -20,6 +20,7 @@ from pytest_advisors.integrations.pydantic_ai._hooks import (
     METHODS,
     capabilities_of,
     hooks_of,
+    is_factory,
     leaves,
     methods_of,
     misplaced,
@@ -43,7 +44,7 @@ _RETURN_NOTHING = ("before_run", "on_event", "handle_deferred_tool_calls", "comp
 def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
     places = {id(layer): index for index, layer in enumerate(layers)}
     order = [places.get(id(layer), -1) for layer in _sorted(layers)]
-    if sorted(order) != list(range(len(layers))):
+    if sorted(order) != list(range(len(layers))) or any(map(is_factory, layers)):
         return list(range(len(layers)))  # Groups and factories hide what they hold.
     stages = [[_STAGES[name] for name in methods_of(layers[n])] or [len(_STAGES)] for n in order]
     return [order[n] for n in running_order(stages, [ranks[n] for n in order])]

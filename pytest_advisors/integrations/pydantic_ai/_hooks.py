@@ -19,6 +19,7 @@ METHODS = [
 ]
 _HOOK_STARTS = ("before_", "after_", "wrap_", "on_", "prepare_", "process_", "handle_", "compact_")
 HOOKS = [name for name in METHODS if name.startswith(_HOOK_STARTS)]
+MAKERS = {"for_agent", "for_run"}
 
 
 def checked(layer: Any) -> Any:
@@ -66,3 +67,8 @@ def methods_of(layer: object) -> list[str]:
 
 def hooks_of(layer: object) -> list[str]:
     return [name for name in methods_of(layer) if name in HOOKS]
+
+
+def is_factory(layer: object) -> bool:
+    """Whether the hooks that will run are those of a capability that it has yet to make."""
+    return bool(MAKERS.intersection(methods_of(layer))) and not hooks_of(layer)

@@ -30,6 +30,7 @@ from pytest_advisors.integrations._frameworks.tracing import (
     set_label,
 )
 from pytest_advisors.integrations.pydantic_ai._hooks import (
+    MAKERS,
     capabilities_of,
     checked,
     hooks_of,
@@ -150,7 +151,7 @@ def _follow(layer: Any, name: str, chain: tuple[str, ...]) -> None:
         patch(hook, partial(_wrapped, hook))
     if hooks:
         patch("wrap_run", _opening_the_trace)
-    for maker in {"for_agent", "for_run"}.intersection(methods_of(layer)):
+    for maker in MAKERS.intersection(methods_of(layer)):
         patch(maker, _following_copies)
 
 
