@@ -19,6 +19,7 @@ from pytest_advisors.tracing._span import step
 from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._vain_comparisons import CheckedList
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 
@@ -62,7 +63,13 @@ class FakeVectorStore(VectorStore):
         """Adds `path`: a folder of .md and .txt files, or a JSON Lines, JSON or YAML file."""
         from pytest_advisors.fakes.files._document_file import read_documents
 
-        self.add(read_documents(path))
+        documents, held = read_documents(path), {each.id: each for each in self.documents}
+        if lost := [each.id for each in documents if held.get(each.id, each) != each]:
+            warn_the_checks_caller(
+                f"Loading {path} replaced the document {lost[0]!r}, so no search can find its "
+                "earlier text. Give each its own id, or load the folder that holds both."
+            )
+        self.add(documents)
         return self
 
     def pin(self, query: str, documents: Iterable[Document | str]) -> Self:

@@ -13,6 +13,7 @@ from pytest_advisors import (
     FakeVectorStore,
     LoadError,
     ToolCall,
+    WeakTestWarning,
     failure,
     reply,
     tool_call,
@@ -286,3 +287,14 @@ def test_comments_and_quoted_text_are_not_warned_of(tmp_path):
     (path := tmp_path / "script.yaml").write_text("\n".join(lines))
     client = ChatClient(FakeChatModel().load(path))
     assert [client.call("Hi").text for _ in range(3)] == ["a", "b #1", "c#1"]
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_load_that_replaces_a_document_is_warned_of(tmp_path):
+    for tenant in ("acme", "globex"):
+        (tmp_path / tenant).mkdir()
+        (tmp_path / tenant / "prices.md").write_text(f"Prices of {tenant}")
+    store = FakeVectorStore().load(tmp_path / "acme").load(tmp_path / "acme")
+    with pytest.warns(WeakTestWarning, match="globex replaced the document 'prices.md'"):
+        store.load(tmp_path / "globex")
+    assert len(FakeVectorStore().load(tmp_path).documents) == 2
