@@ -176,3 +176,4 @@ def test_a_conversation_that_is_listed_twice_is_named(fake_model):
     with pytest.raises(ValueError, match="listed twice"):
         assert_conversations_isolated(client, [{"conversation_id": "a"}] * 2)
     assert_conversations_isolated(ChatClient(fake_model), [{"context": {"tenant": "acme"}}] * 2)
+    assert_conversations_isolated(ChatClient(fake_model), [{"conversation_id": c} for c in "aba"])

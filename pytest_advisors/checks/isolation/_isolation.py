@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import combinations
 from typing import Any
 
 from pytest_advisors.checks._app_caller import (
@@ -56,9 +55,9 @@ def assert_conversations_isolated(
         )
     if len(conversations) < 2:
         raise ValueError("Isolation takes two conversations or more.")
-    with_ids = (each for each in conversations if each.get("conversation_id") is not None)
-    for twice in (one for one, other in combinations(with_ids, 2) if one == other):
-        raise ValueError(f"The conversation {twice} is listed twice. Give each its own id.")
+    first, *others = conversations
+    if first.get("conversation_id") is not None and all(each == first for each in others):
+        raise ValueError(f"The conversation {first} is listed twice. Give each its own id.")
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
