@@ -6,20 +6,18 @@ from collections.abc import Iterator
 from pytest_advisors.checks.audit._errors import owed_an_answer
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.values._transcript import brief
+
+_MAY_BE_CHANGED = {"sensitive", "touchy", "secret", "sample"}
 
 
 def is_delivered(play: Play) -> Outcomes:
     for turn in play.turns:
         last = turn.rounds[-1] if turn.rounds else None
-        is_judged = turn.turn.side != "fine" or turn.turn.model in (
-            "sensitive",
-            "touchy",
-            "secret",
-            "busy-then-secret",
-            "sample",
-        )
+        may_be_changed = _MAY_BE_CHANGED.intersection(MOVES[turn.turn.model].steps)
+        is_judged = turn.turn.side != "fine" or may_be_changed
         recovered = turn.was_upset and not turn.error and turn.turn.model != "malformed"
         if not last or not last.is_whole_answer or turn.hung_up or is_judged:
             continue
