@@ -113,12 +113,13 @@ def forbids(rule: Rule) -> bool:
 
 def _always_fails(code: CodeType) -> bool:
     """Even `assert False` has a branch, once pytest has rewritten it. But it returns no reply."""
+    if not {"fail", "AssertionError"} & set(code.co_names):
+        return False
     steps = list(dis.get_instructions(code))
     has_branches = any("JUMP" in step.opname for step in steps)
     returned = [before for before, step in pairwise(steps) if step.opname == "RETURN_VALUE"]
     returned += [step for step in steps if step.opname == "RETURN_CONST"]
-    may_reply = has_branches and any(step.argrepr != "None" for step in returned)
-    return bool({"fail", "AssertionError"} & set(code.co_names)) and not may_reply
+    return not has_branches or all(step.argrepr == "None" for step in returned)
 
 
 def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
