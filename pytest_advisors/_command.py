@@ -76,4 +76,4 @@ def _serve(server: FakeLlmServer) -> None:
             if value.startswith(server.url):
                 print(f"  {name}={value}", flush=True)
         while True:
-            time.sleep(3600)
+            time.sleep(0.1)  # A signal that comes just before a sleep is handled only after it.

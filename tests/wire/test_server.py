@@ -97,9 +97,9 @@ def test_100_concurrent_streams_each_get_their_own_reply(fake_llm_server, fake_m
 
 
 @contextmanager
-def serving(script, *options):
+def serving(script, *options, command=COMMAND):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*COMMAND, script, *options], **pipes) as process:
+    with subprocess.Popen([*command, script, *options], **pipes) as process:
         try:
             yield process, process.stdout.readline().split()[-1]
         finally:
@@ -119,6 +119,25 @@ def test_the_command_serves_a_script_and_reports_as_it_stops(
         process.send_signal(signal.SIGTERM)
         errors = process.communicate(timeout=60)[1]
     assert (process.returncode, report in errors, bool(errors)) == (exit_status, True, bool(report))
+
+
+# interrupt_main notes a signal and ends no sleep, as with one that comes just before the sleep.
+SIGNALLED_UNAWARES = """
+import _thread, signal, threading, time
+from pytest_advisors._command import main
+def sleep(seconds, real=time.sleep):
+    time.sleep = real
+    threading.Timer(0.2, _thread.interrupt_main, [signal.SIGTERM]).start()
+    real(seconds)
+time.sleep = sleep
+main()
+"""
+
+
+def test_the_command_stops_for_a_signal_that_does_not_wake_it(tmp_path):
+    (script := tmp_path / "script.yaml").write_text("- Hello")
+    with serving(script, command=[sys.executable, "-c", SIGNALLED_UNAWARES, "serve"]) as served:
+        assert "left 1 of 1 scripted replies" in served[0].communicate(timeout=30)[1]
 
 
 def test_the_command_names_a_bad_script_and_a_busy_port(tmp_path):
