@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 from pytest_advisors.values._errors import NetworkBlocked
@@ -120,10 +120,17 @@ def _addresses_of(name: str) -> set[object]:
 
 @cache
 def _install_hook() -> None:
-    """An audit hook cannot be removed, so it is added only once a test asks for it."""
+    """An audit hook cannot be removed, so it is added only once a test asks for it.
 
-    def hook(event: str, args: tuple[Any, ...]) -> None:
-        if event in _WATCHED and _guards and not let_out.get():
+    No Python code may run for other events. On Python 3.11 that would let two threads into
+    `sys.settrace` at once, and under coverage one of them would die as it starts. So each event
+    is set as an attribute: a watched one meets its property, and a second hook drops the rest.
+    """
+
+    def check(event: str, _: object, args: tuple[Any, ...]) -> None:
+        if _guards and not let_out.get():
             _guards[-1]._check(event, args)
 
-    sys.addaudithook(hook)
+    events = type("Events", (), {name: property(fset=partial(check, name)) for name in _WATCHED})()
+    sys.addaudithook(partial(setattr, events))
+    sys.addaudithook(vars(events).pop)

@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import subprocess
+import sys
 
 import httpx
 import httpx2
@@ -138,3 +140,23 @@ def test_only_tests_with_a_fake_model_are_guarded_and_catching_does_not_help(run
 def test_loopback_is_allowed_by_default(fake_model, _advisors_kit, port):  # noqa: PT019
     connect(port)
     assert _advisors_kit.guard.attempts == []
+
+
+TRACING_AT_ONCE = """
+import sys, weakref
+from concurrent.futures import ThreadPoolExecutor
+from pytest_advisors.wire._guard import NetworkGuard
+
+sys.setswitchinterval(1e-6)
+with NetworkGuard([]), ThreadPoolExecutor(4) as pool:
+    list(pool.map(lambda _: [sys.settrace(None) for _ in range(100_000)], range(4)))
+    argument = weakref.ref(given := {"any"})
+    sys.audit("unwatched", given)
+    del given
+    print("freed" if argument() is None else "kept")
+"""
+
+
+def test_threads_can_start_tracers_at_once_and_other_events_are_not_kept():
+    done = subprocess.run([sys.executable, "-c", TRACING_AT_ONCE], capture_output=True, text=True)
+    assert done.stdout == "freed\n", done.stderr
