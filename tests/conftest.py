@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import os
 import shutil
@@ -16,6 +17,9 @@ from tests.support import idle_port
 # Hundreds of inner runs would each compile every plugin again, and take several times as long.
 sys.dont_write_bytecode = False
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# Else pytest-asyncio 1.0 makes a default loop and leaves it open, which fails some later test.
+asyncio.set_event_loop(None)
 
 settings.register_profile(
     "seeded",
