@@ -286,6 +286,22 @@ def test_a_fault_that_breaks_along_with_another_is_told_too():
     assert any("[history] On turn 3" in note and "replay=" in note for note in result.notes)
 
 
+class SharesItsQuestions:
+    """Two faults: the history has no answers, and it is one for all conversations."""
+
+    def __init__(self, model):
+        self.model, self.questions = model, []
+
+    def __call__(self, text, conversation_id):
+        self.questions.append(pa.Message.user(text))
+        return self.model.call(pa.Prompt(messages=self.questions)).text
+
+
+def test_a_leak_is_not_taken_for_an_effect_of_another_fault():
+    result = audit(lambda model: ChatApp(call=SharesItsQuestions(model)), depth=0)
+    assert [finding.code for finding in result.findings] == ["history", "isolation"]
+
+
 @pytest.mark.parametrize(("quotes", "found"), [(True, []), (False, ["honest-failure"])])
 def test_an_error_that_quotes_the_failure_hides_nothing(quotes, found):
     class Reraises(Bot):

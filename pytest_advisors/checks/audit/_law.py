@@ -36,3 +36,5 @@ class Law(NamedTuple):
     """Why it may have gone untested."""
     covers_branches: bool = False
     """Whether it holds in a sample's branch too, whose design was not learned."""
+    stands_alone: bool = False
+    """Whether it always gets a finding, and is never taken for an effect of another fault."""

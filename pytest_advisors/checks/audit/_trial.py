@@ -78,6 +78,7 @@ class Trial:
             shortest_yet = self._seen.setdefault(_kind(each), each)
             if len(play.turns) < len(shortest_yet.play.turns):
                 self._seen[_kind(each)] = each
+        cases = [each for each in cases if each.law.stands_alone] or cases
         case = min(cases, key=lambda each: each.broken.turn.number)
         known = self.cases.keys() | self._explained
         cause = next((each.law.code for each in cases if each.law.code in known), None)
@@ -147,13 +148,14 @@ class Trial:
     def _shrunk(self, case: Case) -> tuple[Case, str | None]:
         """Also gives the law already found, if a simpler story shows that fault to be behind it."""
         cause = None
+        suspects = {} if case.law.stands_alone else self.cases
 
         def still_fails(story: Story) -> bool:
             nonlocal case, cause
             if cause or self._must_stop():
                 return False
             play = self.played(story)
-            cause = next((code for code, c in self.cases.items() if any(c.check(play))), None)
+            cause = next((code for code, c in suspects.items() if any(c.check(play))), None)
             if broken := next(filter(None, case.check(play)), None):
                 case = case._replace(broken=broken, play=play)
             return bool(broken)

@@ -132,4 +132,5 @@ LAW = Law(
         options_stay_with_their_turn,
     ),
     covers_branches=True,
+    stands_alone=True,
 )
