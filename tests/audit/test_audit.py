@@ -90,6 +90,16 @@ def test_the_report_is_the_same_every_time_and_its_test_imports_the_build():
     assert "assert_sound(build_writes_back, call_tools=True, replay=turns)" in first
 
 
+def test_a_report_names_the_first_of_several_markers_every_time():
+    def prompt(self, history, turn):
+        return pa.Prompt(messages=[*history, *history, *turn])
+
+    told = {
+        audit(bots.bot(prompt=prompt), replay=[{}, {}]).findings[0].consequence for _ in range(8)
+    }
+    assert told == {"On turn 2, the history held Question1 2 times."}
+
+
 def test_the_report_says_what_held_and_what_was_not_checked():
     result = assert_sound(Bot.build, allow=["history"], replay=[{}, {}])
     assert result.held["question-arrives"] > 0

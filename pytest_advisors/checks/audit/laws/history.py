@@ -1,6 +1,7 @@
 """What is remembered is whole turns, each once, in order, as the caller saw them."""
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._history import remembered_in
@@ -20,10 +21,15 @@ from pytest_advisors.values._parts import arguments_text
 _WRAPPING_WORDS = 8
 
 
+def _holders_among(texts: Iterable[str]) -> Counter[str]:
+    """How many texts hold each marker. Markers are random, so a set would vary the report."""
+    return Counter(marker for text in texts for marker in dict.fromkeys(markers_in(text)))
+
+
 def each_once(play: Play) -> Outcomes:
     for turn, call in play.rounds() if play.habits.remembers else ():
         earlier = play.before(turn)
-        said = Counter(m for each in earlier for m in {each.question, *markers_in(each.delivered)})
+        said = _holders_among(f"{each.question} {each.delivered}" for each in earlier)
         said.pop(turn.question, None)
         for marker in (each for each in said if kind_of(each) in ("Question", "Answer")):
             times = call.counts[marker]
@@ -47,7 +53,7 @@ def each_tool_round_once(play: Play) -> Outcomes:
         messages = [each for each in call.prompt.messages if each.role == "assistant"]
         texts = [each.text for each in messages]
         texts += [arguments_text(asked) for each in messages for asked in each.tool_calls]
-        said = Counter(marker for text in texts for marker in set(markers_in(text)))
+        said = _holders_among(texts)
         for marker in (each for each in said if kind_of(each) in ("Preamble", "Argument")):
             yield TESTED
             if said[marker] > 1 and not any(each.turn.user == "again" for each in play.turns):
