@@ -60,9 +60,13 @@ def is_mistake(error: BaseException) -> bool:
         return isinstance(error.__cause__, StopIteration)
     # A `raise` in the function's own file is meant.
     own = _own_steps(error)
-    if not own or own[-1].tb_next:
-        return True
-    return own[-1].tb_frame.f_code.co_code[own[-1].tb_lasti] != _RAISE
+    return not own or bool(own[-1].tb_next) or not raising_module(error)
+
+
+def raising_module(error: BaseException) -> str | None:
+    """The module whose `raise` the error came from. None if Python itself raised it."""
+    last = _steps(error)[-1]
+    return _module(last) if last.tb_frame.f_code.co_code[last.tb_lasti] == _RAISE else None
 
 
 def _steps(error: BaseException) -> list[TracebackType]:

@@ -3,9 +3,12 @@
 import asyncio
 import json
 import re
+from collections import defaultdict
 from itertools import count
+from string import Template
 
 import pytest
+from langchain_core.prompts import ChatPromptTemplate
 
 from pytest_advisors import (
     Advisor,
@@ -652,3 +655,19 @@ def test_a_branch_that_refuses_a_long_request_is_only_doubted():
     with pytest.warns(WeakTestWarning, match="Keep it short"):
         found = audit(bot(question=question), turns=["refund"], depth=0)
     assert found, str(found)
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda text: text.format_map(defaultdict(str)),
+        lambda text: Template(text).substitute(defaultdict(str)),
+        lambda text: ChatPromptTemplate.from_messages([("human", text)]).format(),
+    ],
+)
+def test_a_branch_that_takes_the_question_for_a_template_is_no_refusal(fill):
+    def question(self, text):
+        return fill(text) if "refund" in text else text
+
+    found = audit(bot(question=question), turns=["refund"], depth=0)
+    assert [each.code for each in found.findings] == ["text-is-data"]

@@ -9,8 +9,10 @@ from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import ODD
+from pytest_advisors.fakes._own_code import raising_module
 from pytest_advisors.values._transcript import brief
 
+_TEMPLATES = re.compile(r"string|langchain_core\.prompts.*")
 _FIX = (
     "Put text into a template as a value, in one pass, and never use it as a template or pattern. "
     "Escape it once at most, and keep it in UTF-8."
@@ -30,9 +32,14 @@ def breaks_nothing(play: Play) -> Outcomes:
                     f"Turn {turn.number} failed with {brief(turn.error)} after text with braces, "
                     "quotes and other scripts.",
                     _FIX,
-                    # A branch may refuse what it is asked, for its length or its form.
-                    may_be_meant=bool(turn.turn.sample) and type(turn.error) is ValueError,
+                    may_be_meant=bool(turn.turn.sample) and _is_refusal(turn.error),
                 )
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    """A branch may refuse text for its length or form. But a broken template raises the same."""
+    module = raising_module(error) if type(error) is ValueError else None
+    return bool(module and not _TEMPLATES.fullmatch(module))
 
 
 def stays_intact(play: Play) -> Outcomes:
