@@ -175,5 +175,7 @@ def test_a_conversation_that_is_listed_twice_is_named(fake_model):
     client = ChatClient(fake_model, [MessageChatMemoryAdvisor(TokenWindowChatMemory(500))])
     with pytest.raises(ValueError, match="listed twice"):
         assert_conversations_isolated(client, [{"conversation_id": "a"}] * 2)
+    with pytest.raises(AssertionError, match="'a'} is listed twice"):
+        assert_conversations_isolated(client, [{"conversation_id": c} for c in "aba"])
     assert_conversations_isolated(ChatClient(fake_model), [{"context": {"tenant": "acme"}}] * 2)
     assert_conversations_isolated(ChatClient(fake_model), [{"conversation_id": c} for c in "aba"])

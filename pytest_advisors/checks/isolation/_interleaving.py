@@ -198,12 +198,18 @@ class Interleaving:
         self._traces, self._prompts = [], []
 
     def _fail(self, sighting: Sighting, own: int, other: int, trace: Trace | None) -> NoReturn:
+        if self._conversations[own] == self._conversations[other]:
+            raise AssertionError(listed_twice(self._conversations[own]))
         raise AssertionError(
             f"{sighting.sender} put text of conversation {self._conversations[other]} "
             f"into a {sighting.place} of {self._conversations[own]}. Key what it keeps "
             "by all that tells the two apart, and keep no request's state on the "
             f"advisor.\n\n{trace or brief(sighting.text, 600)}"
         )
+
+
+def listed_twice(conversation: Mapping[str, Any]) -> str:
+    return f"The conversation {conversation} is listed twice. Give each its own id."
 
 
 def _on_threads(mode: Mode, turns: list[Any]) -> list[str]:

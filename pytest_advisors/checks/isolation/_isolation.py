@@ -11,7 +11,12 @@ from pytest_advisors.checks._app_caller import (
 from pytest_advisors.checks._bridges import agent_as_chat_app, described, is_agent
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_loop import OwnLoop
-from pytest_advisors.checks.isolation._interleaving import Conversations, Interleaving, Target
+from pytest_advisors.checks.isolation._interleaving import (
+    Conversations,
+    Interleaving,
+    Target,
+    listed_twice,
+)
 from pytest_advisors.checks.isolation._stand_in import StandIn
 from pytest_advisors.client import ChatClient
 from pytest_advisors.fakes._model import FakeChatModel, watching
@@ -57,7 +62,7 @@ def assert_conversations_isolated(
         raise ValueError("Isolation takes two conversations or more.")
     first, *others = conversations
     if first.get("conversation_id") is not None and all(each == first for each in others):
-        raise ValueError(f"The conversation {first} is listed twice. Give each its own id.")
+        raise ValueError(listed_twice(first))
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
