@@ -4,6 +4,7 @@ import heapq
 import threading
 from collections.abc import Callable, Iterable
 from os import PathLike
+from pathlib import Path
 from typing import Self
 
 from pytest_advisors.fakes._similarity import similarity, terms
@@ -38,6 +39,7 @@ class FakeVectorStore(VectorStore):
         self._entries: dict[str, tuple[Document, frozenset[str]]] = {}
         self._pinned: dict[str, list[Document]] = {}
         self._shared_pins: set[str] = set()
+        self._loaded: set[Path] = set()
         self._lock = threading.Lock()
         self.add(texts_or_documents)
 
@@ -64,11 +66,13 @@ class FakeVectorStore(VectorStore):
         from pytest_advisors.fakes.files._document_file import read_documents
 
         documents, held = read_documents(path), {each.id: each for each in self.documents}
-        if lost := [each.id for each in documents if held.get(each.id, each) != each]:
+        lost = [each.id for each in documents if not _keeps_all_of(each, held.get(each.id, each))]
+        if lost and Path(path).resolve() not in self._loaded:
             warn_the_checks_caller(
-                f"Loading {path} replaced the document {lost[0]!r}, so no search can find its "
-                "earlier text. Give each its own id, or load the folder that holds both."
+                f"Loading {path} replaced the document {lost[0]!r}, so no search can find the "
+                "earlier one. Give each its own id, or load the folder that holds both."
             )
+        self._loaded.add(Path(path).resolve())
         self.add(documents)
         return self
 
@@ -132,3 +136,7 @@ class FakeVectorStore(VectorStore):
             self._entries, self._pinned, self.searches[:] = dict(entries), dict(pinned), searches
 
         return restore
+
+
+def _keeps_all_of(new: Document, old: Document) -> bool:
+    return new.text == old.text and old.metadata.items() <= new.metadata.items()

@@ -298,3 +298,12 @@ def test_a_load_that_replaces_a_document_is_warned_of(tmp_path):
     with pytest.warns(WeakTestWarning, match="globex replaced the document 'prices.md'"):
         store.load(tmp_path / "globex")
     assert len(FakeVectorStore().load(tmp_path).documents) == 2
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_load_that_loses_nothing_or_reads_an_edit_is_not_warned_of(tmp_path):
+    (prices := tmp_path / "prices.md").write_text("Old prices")
+    store = FakeVectorStore([Document("Old prices", id="prices.md")]).load(tmp_path)
+    FakeVectorStore(store.search("prices")).load(tmp_path)
+    prices.write_text("New prices")
+    assert [each.text for each in store.load(tmp_path).documents] == ["New prices"]
