@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, Self, TypeAlias
@@ -11,9 +12,8 @@ from pydantic import model_validator
 from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 
-_TEXT_FORMATS = (
-    *("json", "jsonl", "xml", "yaml", "toml", "sql"),
-    *("javascript", "ecmascript", "typescript", "shellscript", "x-sh", "x-python"),
+_TEXT_TYPE = re.compile(
+    "(text|message)/.*|.*(jsonl?|xml|yaml|toml|sql|(?<!post)script|x-sh|x-python)"
 )
 
 
@@ -41,8 +41,7 @@ class Media(Value):
 def text_of_file(media: Media) -> str:
     """Empty for a picture or the like, and for a file that is given by its address."""
     kind = media.mime_type.partition(";")[0].strip().lower()
-    is_text = kind.startswith(("text/", "message/")) or kind.endswith(_TEXT_FORMATS)
-    return (media.data or b"").decode(errors="replace") if is_text else ""
+    return (media.data or b"").decode(errors="replace") if _TEXT_TYPE.fullmatch(kind) else ""
 
 
 def media_as_json(media: Media) -> dict[str, Any]:

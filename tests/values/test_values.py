@@ -117,7 +117,13 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
 
 @pytest.mark.parametrize(
     "kind",
-    ["application/x-yaml", "application/javascript", "message/rfc822", "application/json; v=1"],
+    [
+        "application/x-yaml",
+        "application/javascript",
+        "application/x-applescript",
+        "message/rfc822",
+        "application/json; v=1",
+    ],
 )
 def test_code_settings_and_mail_are_text_files(kind):
     assert "otter" in Media(mime_type=kind, data=b"key: otter")
