@@ -5,7 +5,6 @@ import re
 import signal
 import sys
 import time
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -69,11 +68,14 @@ def _server(model: FakeChatModel, path: Path, port: int, provider: str | None) -
 
 
 def _serve(server: FakeLlmServer) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with server, suppress(KeyboardInterrupt):
+    # Signals are only noted, so that a second one cannot cut the report short.
+    signals: list[int] = []
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda number, _: signals.append(number))
+    with server:
         print(f"Serving on {server.url}")
         for name, value in server.env.items():
             if value.startswith(server.url):
                 print(f"  {name}={value}", flush=True)
-        while True:
-            time.sleep(0.1)  # A signal that comes just before a sleep is handled only after it.
+        while not signals:
+            time.sleep(0.1)

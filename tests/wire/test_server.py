@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -138,6 +139,15 @@ def test_the_command_stops_for_a_signal_that_does_not_wake_it(tmp_path):
     (script := tmp_path / "script.yaml").write_text("- Hello")
     with serving(script, command=[sys.executable, "-c", SIGNALLED_UNAWARES, "serve"]) as served:
         assert "left 1 of 1 scripted replies" in served[0].communicate(timeout=30)[1]
+
+
+def test_a_second_signal_does_not_cost_the_command_its_report(tmp_path):
+    (script := tmp_path / "script.yaml").write_text("- Hello")
+    with serving(script) as (process, _):
+        while process.poll() is None:
+            process.terminate()
+            time.sleep(0.001)
+        assert "left 1 of 1 scripted replies" in process.communicate()[1]
 
 
 def test_the_command_names_a_bad_script_and_a_busy_port(tmp_path):
