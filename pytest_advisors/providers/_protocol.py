@@ -171,6 +171,12 @@ class Pieces:
         """The pieces that spell its arguments."""
         return self.of(arguments_text(next(self._calls)))
 
+    def of_next_input(self) -> Iterator[str]:
+        """As Claude spells them: a call with no arguments has one empty piece."""
+        whole = arguments_text(next(self._calls))
+        pieces = self.of(whole)
+        return pieces if whole != "{}" else ("" for _ in list(pieces)[:1])
+
     def finish(self) -> None:
         """A reply that is to break off after its last piece does so here."""
         list(self._chunks)

@@ -148,3 +148,12 @@ def test_a_forced_tool_call_is_made_from_scripted_json(claude, fake_model, choic
         claude.messages.create(**HI, tools=tools, tool_choice=choice).content for _ in "ab"
     )
     assert (use.name, use.input, text.type) == ("City", {"name": "Oslo"}, "text")
+
+
+def test_a_call_with_no_arguments_streams_no_json(claude, fake_model):
+    fake_model.script(reply(tool_calls=[tool_call("now"), tool_call("f", a=1)]))
+    spelled = ["", ""]
+    for event in claude.messages.create(**HI, stream=True):
+        if event.type == "content_block_delta":
+            spelled[event.index] += event.delta.partial_json
+    assert spelled == ["", '{"a": 1}']

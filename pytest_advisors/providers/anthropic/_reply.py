@@ -82,7 +82,7 @@ def write_events(final: Json, pieces: Pieces) -> Iterator[Json]:
 def _deltas(block: Json, pieces: Pieces) -> Iterator[Json]:
     kind = block["type"]
     if kind == "tool_use":
-        for piece in pieces.of_next_call():
+        for piece in pieces.of_next_input():
             yield {"type": "input_json_delta", "partial_json": piece}
     elif kind in ("text", "thinking"):
         for citation in block.get("citations", ()):
