@@ -41,12 +41,15 @@ class Endpoint(NamedTuple):
     """What error messages call it, such as "chat/completions"."""
     fields: Mapping[str, Any]
     """What the path says that other protocols put in the body: `model` and `stream`."""
+    path: str
 
     def conversation(self, body: Json, headers: Mapping[str, str]) -> Conversation:
         """Reads a request to generate or count. A ValueError says why it has the wrong shape."""
         # Azure goes by the path, so its clients may leave the body's model blank.
         named = {} if body.get("model") else picked(dict(self.fields), "model")
-        return self.codec.read_request({**self.fields, **body, **named}, headers)
+        asked = self.codec.read_request({**self.fields, **body, **named}, headers)
+        asked.path = self.path
+        return asked
 
 
 class Codec(ABC):

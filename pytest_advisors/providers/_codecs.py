@@ -37,7 +37,7 @@ def find_endpoint(method: str, path: str) -> Endpoint | None:
             if found := fits and re.search(f"{pattern}/?$", unquote(path)):
                 groups = found.groupdict().items()
                 fields = {key: key == "stream" or value for key, value in groups if value}
-                return Endpoint(codec, action, name, fields)
+                return Endpoint(codec, action, name, fields, path)
     return None
 
 

@@ -75,6 +75,8 @@ class Conversation(ABC):
         self.headers = headers
         self.model = need(body, "model", str)
         self.stream = maybe(body, "stream", bool)
+        self.path = ""
+        """It tells apart the services that share a protocol."""
         self.signs = True
         """Whether reasoning with no signature gets the fake's. A recorded reply goes as it came."""
 

@@ -126,6 +126,33 @@ def test_azure_paths(base_url, fake_model):
         assert plain(client).choices[0].message.content == "ok"
 
 
+def test_a_stream_from_azure_starts_with_no_choice(base_url, gpt, fake_model):
+    def empty_chunks(client):
+        chunks = client.chat.completions.create(**HI, stream=True)
+        return [number for number, chunk in enumerate(chunks) if not chunk.choices]
+
+    fake_model.default = "ok"
+    with openai.AzureOpenAI(azure_endpoint=base_url, api_version="2024-10-21") as azure:
+        assert (empty_chunks(azure), empty_chunks(gpt)) == ([0], [])
+        assert streamed(azure).choices[0].message.content == "ok"
+
+
+@pytest.mark.parametrize(
+    ("model", "is_named", "reason"),
+    [("gpt-4o", True, "stop"), ("gpt-4o", False, "tool_calls"), ("llama", True, "tool_calls")],
+)
+def test_a_call_that_tool_choice_names_may_end_as_text_does(
+    gpt, fake_model, model, is_named, reason
+):
+    fake_model.default = tool_call("f")
+    tool = {"type": "function", "function": {"name": "f"}}
+    asked = HI | {"model": model, "tools": [tool], "tool_choice": tool if is_named else "required"}
+    *_, last = gpt.chat.completions.create(**asked, stream=True)
+    whole = gpt.chat.completions.create(**asked).choices[0]
+    assert (whole.finish_reason, last.choices[0].finish_reason) == (reason, reason)
+    assert whole.message.tool_calls[0].function.name == "f"
+
+
 def test_failures_have_the_providers_body_and_are_retried_without_waiting(
     gpt, fake_model, monkeypatch
 ):

@@ -17,6 +17,8 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response
 
 _WITH_THE_OTHER_KEY = re.compile(r"openrouter\.ai|groq\.com|cerebras\.ai|ollama\.com|:11434")
+_AZURE = re.compile(r"\.openai\.azure\.com|/openai/deployments/")
+_OLDER_GPT = re.compile("gpt-[34]")
 _FOREIGN_PARTS = {
     **dict.fromkeys(["input_text", "output_text", "input_image", "input_file"], "Responses'"),
     **dict.fromkeys(["image", "document", "tool_use", "tool_result"], "Anthropic's"),
@@ -72,7 +74,7 @@ class ChatRequest(OpenAIConversation):
             if key in options and not prompt.tools:
                 words = f"'{key}' is only allowed when 'tools' are specified."
                 yield Fault(f"it has {key}, and no tools", f"Invalid value for '{key}': {words}")
-        chosen = mapping(mapping(options.get("tool_choice")).get("function")).get("name")
+        chosen = self._named_tool()
         if chosen and chosen not in [tool.name for tool in prompt.tools]:
             words = "Invalid value for 'tool_choice'."
             yield Fault(f"tool_choice names {chosen!r}, which is not among its tools", words)
@@ -81,7 +83,7 @@ class ChatRequest(OpenAIConversation):
             yield Fault("it has stream_options, and is not streamed", words)
 
     def whole(self, number: int, response: Response) -> Json:
-        choice = write_choice(response, *self._style())
+        choice = write_choice(self._as_ended(response), *self._style())
         return self._body(number, "chat.completion", [choice]) | _usage(response)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
@@ -89,11 +91,23 @@ class ChatRequest(OpenAIConversation):
             choice = {"index": 0, "delta": delta, "finish_reason": reason}
             return self._body(number, "chat.completion.chunk", [choice])
 
+        if _AZURE.search(self.host + self.path):  # It starts with its filter's view of the prompt.
+            passed = {"prompt_filter_results": [{"prompt_index": 0, "content_filter_results": {}}]}
+            yield {"id": "", "object": "", "created": 0, "model": "", "choices": [], **passed}
         yield from map(event, write_deltas(response, chunks, *self._style()))
-        yield event({}, finish_reason(response))
+        yield event({}, finish_reason(self._as_ended(response)))
         if response.usage and maybe(self.body, "stream_options", dict).get("include_usage"):
             yield self._body(number, "chat.completion.chunk", []) | _usage(response)
         yield DONE
+
+    def _named_tool(self) -> object:
+        return mapping(mapping(self.body.get("tool_choice")).get("function")).get("name")
+
+    def _as_ended(self, response: Response) -> Response:
+        """These models end a call that `tool_choice` names as they end text."""
+        stops = self._named_tool() and self.is_for_the_original and _OLDER_GPT.match(self.model)
+        is_call = response.finish_reason == "tool_calls"
+        return response._with(finish_reason="stop") if stops and is_call else response
 
     def _style(self) -> tuple[set[str], str]:
         key = OTHER_KEY if _WITH_THE_OTHER_KEY.search(self.host) else USUAL_KEY
