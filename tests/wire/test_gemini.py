@@ -158,3 +158,12 @@ def test_counting_and_embedding_need_no_script(gemini):
     for model in ("gemini-embedding-001", "text-embedding-005"):
         found = gemini.models.embed_content(model=model, contents=texts, config=config)
         assert [each.values for each in found.embeddings] == FakeEmbedding(8)(texts)
+
+
+@pytest.mark.parametrize(
+    ("reason", "text"), [("content_filter", None), ("length", None), (None, "")]
+)
+def test_a_reply_that_is_stopped_before_it_begins_has_no_text(gemini, fake_model, reason, text):
+    fake_model.default = reply("", finish_reason=reason)
+    (event,) = gemini.models.generate_content_stream(model="m", contents="Hi")
+    assert (ask(gemini).text, event.text) == (text, text)

@@ -43,7 +43,7 @@ _NUMBERED = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION", 5: "OTHER
 
 def write_reply(parts: list[Json], ending: Response | None) -> Json:
     """One event of a stream has the same shape as a whole reply."""
-    candidate: Json = {"index": 0, "content": {"role": "model", "parts": parts}}
+    candidate: Json = {"index": 0, "content": without({"role": "model", "parts": parts or None})}
     if ending is None:
         return {"candidates": [candidate]}
     reason = str(ending.finish_reason)

@@ -131,12 +131,13 @@ class GeminiRequest(Conversation):
             )
 
     def whole(self, number: int, response: Response) -> Json:
-        return write_reply(self._parts(response) or [{"text": ""}], response) | self._label(number)
+        parts = self._parts(response) or _closing_parts(response)
+        return write_reply(parts, response) | self._label(number)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
         for part in streamed_parts(self._parts(response), Pieces(response, chunks)):
             yield write_reply([part], None) | self._label(number)
-        yield write_reply([{"text": ""}], response) | self._label(number)
+        yield write_reply(_closing_parts(response), response) | self._label(number)
 
     def _parts(self, response: Response) -> list[Json]:
         parts = write_parts(response.message.parts)
@@ -151,6 +152,11 @@ class GeminiRequest(Conversation):
 
     def _label(self, number: int) -> Json:
         return {"modelVersion": self.model, "responseId": f"response-{number}"}
+
+
+def _closing_parts(response: Response) -> list[Json]:
+    """A reply that is blocked or cut before it begins has none, so the SDK's `text` is None."""
+    return [{"text": ""}] if response.message.parts or response.finish_reason == "stop" else []
 
 
 def _signed_name(part: Json) -> str:
