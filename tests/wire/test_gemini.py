@@ -167,3 +167,12 @@ def test_a_reply_that_is_stopped_before_it_begins_has_no_text(gemini, fake_model
     fake_model.default = reply("", finish_reason=reason)
     (event,) = gemini.models.generate_content_stream(model="m", contents="Hi")
     assert (ask(gemini).text, event.text) == (text, text)
+
+
+def test_only_vertex_counts_a_stream_s_prompt_just_once(gemini, fake_model):
+    fake_model.script(reply("a b", usage=(10, 2)))
+    counts = (
+        e.usage_metadata for e in gemini.models.generate_content_stream(model="m", contents="Hi")
+    )
+    totals = [each.total_token_count for each in counts if each]
+    assert totals == ([12] if gemini.vertexai else [10, 10, 12])

@@ -53,6 +53,12 @@ def write_reply(parts: list[Json], ending: Response | None) -> Json:
     return {"candidates": [candidate]} | (_counts(ending.usage) if ending.usage else {})
 
 
+def counts_so_far(usage: Usage) -> Json:
+    """Each event of the Gemini API's stream counts the prompt again."""
+    tokens = usage.prompt_tokens
+    return {"usageMetadata": {"promptTokenCount": tokens, "totalTokenCount": tokens}}
+
+
 def _counts(usage: Usage) -> Json:
     counts = {
         "promptTokenCount": usage.prompt_tokens,

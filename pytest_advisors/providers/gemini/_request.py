@@ -27,7 +27,7 @@ from pytest_advisors.providers.gemini._parts import (
     result_parts,
     write_parts,
 )
-from pytest_advisors.providers.gemini._reply import streamed_parts, write_reply
+from pytest_advisors.providers.gemini._reply import counts_so_far, streamed_parts, write_reply
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall
@@ -57,6 +57,10 @@ class GeminiRequest(Conversation):
         super().__init__(without(body, "generateContentRequest") | counted, headers)
         self._calling = inner(inner(self.body, "toolConfig"), "functionCallingConfig")
         self._allowed = maybe(self._calling, "allowedFunctionNames", list)
+
+    @property
+    def _is_on_vertex(self) -> bool:
+        return "/projects/" in self.path or "/publishers/" in self.path
 
     def history(self, remembered: Remembered) -> tuple[Message, ...]:
         instructions = listed(maybe(self.body, "systemInstruction", dict), "parts")
@@ -135,8 +139,9 @@ class GeminiRequest(Conversation):
         return write_reply(parts, response) | self._label(number)
 
     def events(self, number: int, response: Response, chunks: Iterator[Chunk]) -> Iterator[Json]:
+        counts = counts_so_far(response.usage) if response.usage and not self._is_on_vertex else {}
         for part in streamed_parts(self._parts(response), Pieces(response, chunks)):
-            yield write_reply([part], None) | self._label(number)
+            yield write_reply([part], None) | counts | self._label(number)
         yield write_reply(_closing_parts(response), response) | self._label(number)
 
     def _parts(self, response: Response) -> list[Json]:
