@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -203,6 +204,17 @@ def bad_tool_name(
     if not re.fullmatch(f"[A-Za-z0-9_-]{{1,{longest}}}", name):
         explanation = f"tool name {name!r} is not 1 to {longest} ASCII letters, digits, '_' or '-'"
         yield Fault(explanation, wording, code)
+
+
+def split_results(has_results: Iterable[bool], wording: str) -> Iterator[Fault]:
+    """`has_results` says of each message whether it holds the results of tool calls."""
+    for number, pair in enumerate(pairwise(has_results), 1):
+        if all(pair):
+            yield Fault(
+                f"messages {number} and {number + 1} both hold tool results; put all the results "
+                "of one reply's calls in one message",
+                wording,
+            )
 
 
 def repeated_tool_names(names: Iterable[str], wording: str) -> Iterator[Fault]:

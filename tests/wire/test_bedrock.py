@@ -168,3 +168,18 @@ def test_anthropics_client_for_a_cloud(cloud, base_url, wire, fake_judge):
 def test_another_makers_own_body_is_not_faked_and_says_so(bedrock):
     with pytest.raises(ClientError, match="is not an endpoint that pytest-advisors fakes"):
         bedrock.invoke_model(modelId="amazon.titan-embed-text-v2:0", body="{}")
+
+
+@pytest.mark.advisors(verify=False)
+def test_the_results_of_parallel_calls_must_share_a_message(bedrock, fake_model):
+    def ask(*groups):
+        results = ([{"toolResult": {"toolUseId": i, "content": []}} for i in ids] for ids in groups)
+        turns = [*HI, asked, *({"role": "user", "content": each} for each in results)]
+        return bedrock.converse(modelId=CLAUDE, messages=turns, toolConfig=TOOLS)["stopReason"]
+
+    fake_model.default = "ok"
+    uses = [{"toolUse": {"toolUseId": each, "name": "f", "input": {}}} for each in "ab"]
+    asked = {"role": "assistant", "content": uses}
+    assert ask("ab") == "end_turn"
+    with pytest.raises(ClientError, match="Expected toolResult.*messages 3 and 4 both hold"):
+        ask("a", "b")

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 from google.genai import errors, types
@@ -25,8 +26,9 @@ def ask(gemini, contents="Hi", model="gemini-3-pro", **config):
     return gemini.models.generate_content(model=model, contents=contents, config=config)
 
 
-def result(**response):
-    return types.Content(role="user", parts=[{"function_response": {"name": "f", **response}}])
+def result(*responses):
+    parts = [{"function_response": {"name": "f", "response": each}} for each in responses]
+    return types.Content(role="user", parts=parts)
 
 
 def test_reasoning_text_calls_and_usage_plain_and_streamed(gemini, fake_model):
@@ -76,8 +78,7 @@ def test_a_request_decodes_to_a_prompt(gemini, fake_model):
     contents = [
         types.Content(role="user", parts=[image, {"text": "Look"}, file]),
         types.Content(role="model", parts=calls),
-        result(response={"error": "Closed"}),
-        result(response={"degrees": 2}),
+        result({"error": "Closed"}, {"degrees": 2}),
     ]
     tools = [*TOOLS, {"google_search": {}}]
     ask(gemini, contents, "m", system_instruction="Be brief.", tools=tools, temperature=0)
@@ -128,7 +129,7 @@ def test_a_forced_call_is_made_from_scripted_json(gemini, fake_model):
 def test_a_signature_must_come_back_as_it_went(gemini, fake_model):
     fake_model.script(tool_call("f"), "Done.", "Done.")
     asked = ask(gemini).candidates[0].content
-    history = ["Hi", asked, result(response={})]
+    history = ["Hi", asked, result({})]
     assert ask(gemini, history).text == "Done."
     asked.parts[0].thought_signature = asked.parts[0].thought_signature[:-3]
     with pytest.raises(errors.ClientError, match="Corrupted thought signature"):
@@ -176,3 +177,13 @@ def test_only_vertex_counts_a_stream_s_prompt_just_once(gemini, fake_model):
     )
     totals = [each.total_token_count for each in counts if each]
     assert totals == ([12] if gemini.vertexai else [10, 10, 12])
+
+
+@pytest.mark.advisors(verify=False)
+def test_vertex_wants_the_results_of_parallel_calls_in_one_message(gemini, fake_model):
+    fake_model.default = "ok"
+    asked = {"role": "model", "parts": [{"function_call": {"name": "f"}}] * 2}
+    assert ask(gemini, ["Hi", asked, result({}, {})], "m").text == "ok"
+    rejected = pytest.raises(errors.ClientError, match="messages 3 and 4 both hold tool results")
+    with rejected if gemini.vertexai else nullcontext():
+        assert ask(gemini, ["Hi", asked, result({}), result({})], "m").text == "ok"

@@ -26,6 +26,7 @@ from pytest_advisors.providers._protocol import (
     bad_tool_name,
     out_of_range,
     repeated_tool_names,
+    split_results,
 )
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.providers.anthropic._rules import (
@@ -102,6 +103,7 @@ class ConverseRequest(Conversation):
             )
         for index, turn in enumerate(turns):
             yield from _turn_faults(index, objects(turn, "content"))
+        yield from split_results(map(_has_results, turns), "Expected toolResult blocks.")
         marked = [*objects(self.body, "system"), *objects(self._tool_config, "tools")]
         marked += [block for turn in turns for block in objects(turn, "content")]
         yield from cache_faults(sum("cachePoint" in block for block in marked))
@@ -131,6 +133,10 @@ def _messages(turn: Json) -> Iterator[Message]:
             yield from (_result(need(block, "toolResult", dict)) for block in run)
         elif (message := message_of(role, parts_in(run))).parts:
             yield message
+
+
+def _has_results(turn: Json) -> bool:
+    return turn["role"] == "user" and any("toolResult" in each for each in objects(turn, "content"))
 
 
 def _result(result: Json) -> Message:

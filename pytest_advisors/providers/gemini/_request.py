@@ -16,6 +16,7 @@ from pytest_advisors.providers._protocol import (
     ToolDefinition,
     out_of_range,
     repeated_tool_names,
+    split_results,
 )
 from pytest_advisors.providers._signatures import is_altered, signature_of
 from pytest_advisors.providers.gemini._parts import (
@@ -112,6 +113,8 @@ class GeminiRequest(Conversation):
         names = (tool.name for tool in prompt.tools)
         yield from repeated_tool_names(names, "Duplicate function declaration found: {name}.")
         yield from self._signature_faults(contents)
+        if self._is_on_vertex:
+            yield from split_results(map(_has_results, contents), _UNEVEN)
 
     def _signature_faults(self, contents: list[Json]) -> Iterator[Fault]:
         """Only the calls since the user last spoke are checked for a missing one."""
@@ -162,6 +165,10 @@ class GeminiRequest(Conversation):
 def _closing_parts(response: Response) -> list[Json]:
     """A reply that is blocked or cut before it begins has none, so the SDK's `text` is None."""
     return [{"text": ""}] if response.message.parts or response.finish_reason == "stop" else []
+
+
+def _has_results(content: Json) -> bool:
+    return any("functionResponse" in part for part in listed(content, "parts"))
 
 
 def _signed_name(part: Json) -> str:
