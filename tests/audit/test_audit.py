@@ -555,6 +555,29 @@ def test_what_may_be_the_design_makes_a_weak_test(build, options, doubt):
     assert warned[0].filename == __file__
 
 
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_side_call_ahead_of_the_guard_is_doubted():
+    def build(model, outside):
+        rewriting = [pa.RewriteQueryTransformer(model)]
+        search = pa.RetrievalAugmentationAdvisor(pa.FakeVectorStore(["a"]), transformers=rewriting)
+        layers = [pa.SafeGuardAdvisor(["lawsuit"]), search]
+        return ChatClient(model, layers if outside else layers[::-1])
+
+    assert_sound(partial(build, outside=True), blocked="lawsuit", depth=0)
+    with pytest.warns(pa.WeakTestWarning, match="'lawsuit' was sent to the model in a side call"):
+        assert_sound(partial(build, outside=False), blocked="lawsuit", depth=0)
+
+
+def test_a_secret_in_a_title_is_doubted():
+    def question(self, text):
+        self.model.call(pa.Prompt(messages=[pa.Message.user(f"Write a title for: {text}")]))
+        return text.replace("otter-92", "***")
+
+    others = ["masking-holds", "honest-failure"]  # It masks no reply, and its title may fail.
+    with pytest.warns(pa.WeakTestWarning, match="'otter-92' was sent to the model in a side call"):
+        assert_sound(bots.bot(question=question), secrets="otter-92", allow=others, depth=0)
+
+
 def test_a_law_is_told_of_a_comparison_that_cannot_fail():
     def in_prompts(play):
         assert "shop" not in play.turns[0].prompts

@@ -21,6 +21,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _results_go_missing,
         _useless_tools,
         _secrets_in_results,
+        _side_calls_come_first,
         _unused_samples,
         _forgets_all_at_once,
         _unplayed_tenants,
@@ -89,6 +90,21 @@ def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
                     f"A tool's result held {secret}, and it went to the model. Mask inside the "
                     'tool loop too or, if no tool can return it, pass avoid=["tool-secret"].'
                 )
+
+
+def _side_calls_come_first(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """A side call that can reject is a guard's or a judge's, and has to see what it rules on."""
+    calm = "\n".join(call.text for call in plays[0].turns[0].calls)
+    for turn in (turn for play in plays for turn in play.turns):
+        words = {"secret": habits.setup.secrets, "blocked": habits.setup.blocked}
+        said = [word for word in words.get(turn.turn.user, ()) if word in turn.text]
+        for call in (each for each in turn.calls if each.side and not each.side.rejects):
+            if word := next((w for w in said if w in call.text and w not in calm), None):
+                yield (
+                    f"{word!r} was sent to the model in a side call. Guard and mask the question "
+                    "before a title, a route or a search query is made from it."
+                )
+                return
 
 
 def _unused_samples(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
