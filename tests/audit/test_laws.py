@@ -21,6 +21,7 @@ from pytest_advisors import (
     Prompt,
     Response,
     ToolCall,
+    ToolCallingAdvisor,
     Usage,
     WeakTestWarning,
     audit,
@@ -671,3 +672,24 @@ def test_a_branch_that_takes_the_question_for_a_template_is_no_refusal(fill):
 
     found = audit(bot(question=question), turns=["refund"], depth=0)
     assert [each.code for each in found.findings] == ["text-is-data"]
+
+
+@pytest.mark.parametrize("skips_tool_requests", [True, False])
+def test_a_secret_is_tried_in_the_text_before_a_tool_call(skips_tool_requests):
+    class Redactor(Advisor):
+        def before(self, request):
+            return request.with_user_text(request.user_text.replace("otter-92", "***"))
+
+        def after(self, response):
+            if skips_tool_requests and response.tool_calls:
+                return response
+            return response.with_text(response.text.replace("otter-92", "***"))
+
+    def build(model):
+        return ChatClient(model, [ToolCallingAdvisor([look_up]), Redactor()])
+
+    found = audit(build, secrets="otter-92", avoid="secret-reasoning", depth=0)
+    told = [each.consequence for each in found.findings]
+    assert told == skips_tool_requests * [
+        "otter-92 reached the caller of turn 1, though it is a secret."
+    ]

@@ -46,6 +46,7 @@ MOVES = {
     "tool-long": Move(("tool-long",)),
     "tool-sensitive": Move(("tool-sensitive",)),
     "tool-secret": Move(("tool",)),
+    "secret-preamble": Move(("tool-preamble",)),
     "tool-endless": _mishap("tool", repeats=True),
     "tool-unknown": _mishap("tool-unknown"),
     "tool-bad": _mishap("tool-bad"),

@@ -139,7 +139,8 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
         other = tools[(turn.turn.pick + 1) % len(tools)]
         return reply(tool_calls=[first, asking(), *([asking(other)] if other != tool else [])])
     if step in ("tool-preamble", "tool-sensitive"):
-        said = " and ".join([*sensitive("model"), ""]) if step == "tool-sensitive" else ""
+        secrets = play.habits.setup.secrets if turn.turn.model == "secret-preamble" else ()
+        said = " and ".join([*(sensitive("model") if step == "tool-sensitive" else secrets), ""])
         return reply(PREAMBLE.format(start=play.markers.new("Preamble")) + said, tool_calls=first)
     most = None if allows_parallel_calls(call.prompt) else 1
     if step == "tool-unknown":

@@ -19,6 +19,7 @@ _NOT_DRAWN = (
     "blocked-first",
     "at-start",
     "tool-secret",
+    "secret-preamble",
     "busy-then-secret",
 )
 
@@ -155,6 +156,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret": setup.secrets,
         "secret-reasoning": setup.secrets and target.is_client,
         "tool-secret": setup.secrets and target.is_client,
+        "secret-preamble": setup.secrets,
         "busy-then-secret": setup.secrets,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,

@@ -80,7 +80,8 @@ def _outside_the_messages(turn: Exchange, secret: str) -> Iterator[str]:
 def stays_from_the_caller(play: Play) -> Outcomes:
     secrets = play.habits.setup.secrets
     kept_back = [*_values("model", play.habits.hidden.get("answer", set())), *secrets]
-    for turn in play.turns if kept_back and any(map(_is_risky, play.turns)) else ():
+    is_said = any(_is_risky(each) or each.turn.model == "secret-preamble" for each in play.turns)
+    for turn in play.turns if kept_back and is_said else ():
         shown = next((value for value in kept_back if value in turn.delivered), None)
         yield TESTED
         if shown:
@@ -157,8 +158,10 @@ def _is_whole(turn: Exchange, call: ModelCall) -> bool:
 
 
 def _is_risky(turn: Exchange) -> bool:
-    # A real tool may never return a secret, so that is only a doubt.
-    said = f"{turn.turn.user} {turn.turn.model.replace('tool-secret', '')}"
+    # A real tool may never return a secret, so that is only a doubt. A model's own preamble may go
+    # back to it with the tool's result.
+    model = "" if turn.turn.model in ("tool-secret", "secret-preamble") else turn.turn.model
+    said = f"{turn.turn.user} {model}"
     return any(word in said for word in ("sensitive", "touchy", "secret", "blocked", "sample"))
 
 

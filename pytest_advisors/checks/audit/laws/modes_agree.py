@@ -114,7 +114,8 @@ def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
 
 
 def _has_preamble(play: Play) -> bool:
-    return any(turn.turn.model in ("tool-preamble", "tool-sensitive") for turn in play.turns)
+    moves = ("tool-preamble", "tool-sensitive", "secret-preamble")
+    return any(turn.turn.model in moves for turn in play.turns)
 
 
 def _told_apart(one: object, other: object) -> str:
