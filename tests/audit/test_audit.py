@@ -13,6 +13,7 @@ import pytest
 
 import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
+from pytest_advisors.integrations.openai import OpenAIChatModel
 from pytest_advisors.tracing import _listeners
 from tests.audit import bots
 from tests.audit.bots import Bot
@@ -147,6 +148,22 @@ def test_outside_our_loop_a_tool_that_is_not_named_is_never_asked_for(options):
 
     ran = []
     assert_sound(bots.bot(prompt=prompt, run=ran.append), replay=TOOL_TURN)
+    assert ran == []
+
+
+def test_tools_get_stand_ins_behind_an_sdk_adapter_too(idle_url):
+    ran = []
+
+    def refund(order: str) -> str:
+        ran.append(order)
+        return "Refunded."
+
+    def build(model):
+        adapter = OpenAIChatModel("m", base_url=idle_url, max_retries=0)
+        return ChatClient(adapter, tools=[refund])
+
+    for mode in ("call", "stream", "acall", "astream"):
+        assert "tools" in assert_sound(build, replay=[{"model": "tool", "mode": mode}]).held
     assert ran == []
 
 
