@@ -536,6 +536,23 @@ def keeps_the_last_round(self, history, turn):
     return Bot.prompt(self, history, [turn[0], *turn[start:]])
 
 
+def gives_up(last_word):
+    def stream(self, text, conversation):
+        try:
+            yield from Bot.stream(self, text, conversation)
+        except RuntimeError as error:
+            if isinstance(error, pa.ModelError):
+                raise
+            yield last_word
+
+    return bots.bot(stream=stream)
+
+
+def test_a_loop_that_says_that_it_gave_up_is_not_doubted():
+    found = assert_sound(gives_up("I could not finish."), call_tools=True, depth=0)
+    assert not any("limit" in note for note in found.notes)
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -562,6 +579,8 @@ def wipes(self, conversation, turn):
             {"call_tools": True},
             "lost the first one's result",
         ),
+        (gives_up(""), {"call_tools": True}, "after 4 rounds, the caller got nothing"),
+        (gives_up("Shipped: 12"), {"call_tools": True}, "the caller got a bare result"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

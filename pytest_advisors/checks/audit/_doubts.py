@@ -7,7 +7,7 @@ from itertools import pairwise
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._record import Play
-from pytest_advisors.checks.audit._texts import is_blank
+from pytest_advisors.checks.audit._texts import is_blank, own_words
 from pytest_advisors.checks.audit._turn import CHOICES
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._transcript import brief
@@ -19,6 +19,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _tools_go_missing,
         _tools_last_one_round,
         _results_go_missing,
+        _gives_up_in_silence,
         _useless_tools,
         _secrets_in_results,
         _side_calls_come_first,
@@ -63,6 +64,21 @@ def _results_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             results = [each for each in turn.rounds[2].prompt.messages if each.role == "tool"]
             if len(results) == 1:
                 yield "After a second tool round, the prompt had lost the first one's result."
+
+
+def _gives_up_in_silence(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """A tool's result may be the answer by design, but then after the first round."""
+    not_a_sign = frozenset().union(*habits.results.values())
+    for turn in (each for play in plays for each in play.turns if each.rounds[1:]):
+        is_cut_off = turn.turn.model == "tool-endless" and turn.rounds[-1].reply.message.tool_calls
+        is_told = not turn.ended_well or (turn.response and turn.response.tool_calls)
+        if is_cut_off and not is_told and own_words(turn.delivered) <= not_a_sign:
+            yield (
+                f"When the model still asked for tools after {len(turn.rounds)} rounds, the caller "
+                f"got {'a bare result' if turn.delivered.strip() else 'nothing'}, and no error. At "
+                "the loop's limit, raise or say that there is no answer."
+            )
+            return
 
 
 def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
