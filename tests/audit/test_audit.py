@@ -522,6 +522,17 @@ class LosesTools(pa.Advisor):
         return request.model_copy(update={"prompt": prompt})
 
 
+def clearing_results(model):
+    class Clears(pa.Advisor):
+        def before(self, request):
+            sent = request.prompt.messages
+            return request.with_messages(
+                [each.with_text("[cleared]") if each.role == "tool" else each for each in sent]
+            )
+
+    return ChatClient(model, [pa.ToolCallingAdvisor([broken]), Clears()])
+
+
 def broken(order: str):
     return order.status
 
@@ -581,6 +592,7 @@ def wipes(self, conversation, turn):
         ),
         (gives_up(""), {"call_tools": True}, "after 4 rounds, the caller got nothing"),
         (gives_up("Shipped: 12"), {"call_tools": True}, "the caller got a bare result"),
+        (clearing_results, {}, r"but the model was sent '\[cleared\]'"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

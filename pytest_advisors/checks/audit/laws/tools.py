@@ -106,7 +106,7 @@ def each_gets_its_result(play: Play) -> Outcomes:
 
 
 def no_result_is_blanked(play: Play) -> Outcomes:
-    """Only a trace shows what a tool returned. A layer may shorten that."""
+    """Only a trace shows what a tool returned. A layer may shorten that, or even replace it."""
     for turn, asked, following in _requests(play):
         runs = (span for root in turn.roots for span in walk(root) if span.kind == "tool")
         returned = {span.input.id: span.output for span in runs if isinstance(span.input, ToolCall)}
@@ -114,15 +114,22 @@ def no_result_is_blanked(play: Play) -> Outcomes:
             result, output = following and following.result_of(call), returned.get(call.id)
             if result and isinstance(output, str) and not is_blank(output):
                 yield TESTED
-                if is_blank(result.text) and not result.media:
+                if not (result.media or _holds_some_of(output, result.text)):
                     yield Broken(
                         turn,
                         f"On turn {turn.number}, {call.name} returned {brief(output)}, but the "
-                        f"model was sent {result.text!r}.",
+                        f"model was sent {brief(result.text)}.",
                         "Send the model what the tool returned.",
                         following,
                         output,
+                        may_be_meant=not is_blank(result.text),
                     )
+
+
+def _holds_some_of(output: str, sent: str) -> bool:
+    """A marker in what was sent is the tool's own, or that of a summary."""
+    is_like = output in sent or markers_in(sent) or own_words(output) & own_words(sent)
+    return bool(is_like) and not is_blank(sent)
 
 
 def _is_last_word(asked: ModelCall, following: ModelCall) -> bool:
