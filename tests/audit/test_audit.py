@@ -522,6 +522,18 @@ class LosesTools(pa.Advisor):
         return request.model_copy(update={"prompt": prompt})
 
 
+class KeepsOneImage(pa.Advisor):
+    def before(self, request):
+        sent = request.prompt.messages
+        return request.with_messages([m.model_copy(update={"media": m.media[:1]}) for m in sent])
+
+
+class KeepsTwoCounts(pa.Advisor):
+    def after(self, response):
+        usage = response.usage or pa.Usage()
+        return response.with_usage(pa.Usage(usage.prompt_tokens, usage.completion_tokens))
+
+
 def clearing_results(model):
     class Clears(pa.Advisor):
         def before(self, request):
@@ -593,6 +605,8 @@ def wipes(self, conversation, turn):
         (gives_up(""), {"call_tools": True}, "after 4 rounds, the caller got nothing"),
         (gives_up("Shipped: 12"), {"call_tools": True}, "the caller got a bare result"),
         (clearing_results, {}, r"but the model was sent '\[cleared\]'"),
+        (on(KeepsOneImage), {}, "without one of its images"),
+        (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

@@ -17,6 +17,7 @@ _MAY_BE_REFUSED = (
     "sample",
     "long",
     "media",
+    "two-images",
 )
 
 

@@ -19,9 +19,9 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
         text = f"{leading[turn.pick % len(leading)]} {text}"
     exchange = Exchange(turn, number, mode, text, start, end)
-    if turn.user == "media":
+    for _ in range({"media": 1, "two-images": 2}.get(turn.user, 0)):
         data = b"\x89PNG\r\n\x1a\n" + play.markers.new("Argument").encode()
-        exchange.media = (Media(mime_type="image/png", data=data),)
+        exchange.media += (Media(mime_type="image/png", data=data),)
     if turn.user == "options":
         exchange.options = {"top_p": round(0.9 - number / 997, 6)}
     return exchange

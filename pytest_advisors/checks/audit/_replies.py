@@ -20,6 +20,7 @@ from pytest_advisors.checks.audit._texts import (
 )
 from pytest_advisors.fakes._replies import Reply, failure, reply
 from pytest_advisors.values._errors import OVERFLOW
+from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
@@ -92,6 +93,8 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         return reply(part, finish_reason="length" if step == "cut" else "refusal")
     if step == "long":
         return reply(chunks=[part, text[len(part) :]])
+    if step == "reasoning":
+        return reply(text, usage=Usage(20, 10, cached_tokens=8, reasoning_tokens=4))
     return reply(text, usage=None if step == "no-usage" else "counted")
 
 

@@ -19,6 +19,7 @@ _NOT_DRAWN = (
     "blocked-first",
     "at-start",
     "tool-secret",
+    "two-images",
     "secret-preamble",
     "busy-then-secret",
 )
@@ -118,6 +119,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield Turn(pause="at-model"), _CALM, _CALM
     if habits.remembers:
         yield from _at_the_limit(habits)
+    yield (Turn(user="two-images"),)
 
 
 def _with_hard_words(usual: Turn) -> Iterator[Story]:
@@ -152,6 +154,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     is_streamed = mode.endswith("stream")
     needs = {
         "media": target.is_client,
+        "two-images": target.is_client,
         "options": target.is_client,
         "secret": setup.secrets,
         "secret-reasoning": setup.secrets and target.is_client,

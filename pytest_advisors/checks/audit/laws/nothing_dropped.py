@@ -8,14 +8,15 @@ from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.tracing._context_flow import handovers
 from pytest_advisors.tracing._span import walk
+from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._requests import RECALLED_HISTORY, Response
 
 _PER_ROUND = re.compile("tool|stream|model|cache|previous_response|function")
 
 
 def media_stays(play: Play) -> Outcomes:
-    for owner in (each for each in play.turns if each.media):
-        marker = markers_in(str(owner.media[0].data))[0]
+    for owner, image in ((turn, each) for turn in play.turns for each in turn.media):
+        marker = markers_in(str(image.data))[0]
         for turn, call in play.rounds():
             holder = call.holder(owner.question)
             is_repeat = (
@@ -28,10 +29,11 @@ def media_stays(play: Play) -> Outcomes:
                     yield Broken(
                         turn,
                         f"On turn {turn.number}, the question of turn {owner.number} was sent "
-                        "without its image.",
+                        f"without {'one of its images' if owner.media[1:] else 'its image'}.",
                         "Change a message with with_text, and store all of its parts.",
                         call,
                         marker,
+                        may_be_meant=bool(owner.media[1:]),
                     )
 
 
@@ -106,7 +108,7 @@ def context_stays(play: Play) -> Outcomes:
 def usage_adds_up(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.response and each.roots and each.rounds):
         assert turn.response
-        own, every = (_tokens(turn, side_calls=each) for each in (False, True))
+        own, every = (_spent(turn, side_calls=each).total_tokens for each in (False, True))
         reported = turn.response.usage.total_tokens if turn.response.usage else 0
         if not any(call.failed or call.step == "no-usage" for call in turn.calls):
             yield TESTED
@@ -118,12 +120,26 @@ def usage_adds_up(play: Play) -> Outcomes:
                     f"Turn {turn.number} spent {every} tokens, but reports {reported}.",
                     "Add up the usage of every round, once.",
                 )
+            elif turn.response.usage:
+                yield from _lost_parts(turn, turn.response.usage)
 
 
-def _tokens(turn: Exchange, side_calls: bool) -> int:
+def _lost_parts(turn: Exchange, reported: Usage) -> Outcomes:
+    spent = _spent(turn, side_calls=False)
+    for part in ("cached_tokens", "reasoning_tokens"):
+        if getattr(spent, part) and not getattr(reported, part):
+            yield Broken(
+                turn,
+                f"The usage of turn {turn.number} lost its {part}.",
+                "Add Usage values with +, and do not build a new one from two counts.",
+                may_be_meant=True,
+            )
+
+
+def _spent(turn: Exchange, side_calls: bool) -> Usage:
     spans = walk(turn.roots[0], side_calls=side_calls)
     replies = [span.output for span in spans if span.kind == "model" and span.output]
-    return sum(each.usage.total_tokens for each in replies if each.usage)
+    return sum((each.usage for each in replies if each.usage), Usage())
 
 
 LAW = Law(
