@@ -27,6 +27,7 @@ from pytest_advisors import (
     failure,
     reference_chain,
     reply,
+    tool,
     tool_call,
 )
 from tests.support import BlockingShout, LeakyRedact, Pass, Redact, Shout, StreamOnly, advisor
@@ -375,3 +376,23 @@ def test_turns_given_as_one_list_are_named_as_the_cause():
     with pytest.raises(TypeError, match="A list of texts was played as one turn"):
         assert_stream_parity(ChatClient, ["Hi", "More"])
     assert_stream_parity(ChatClient, [Message.system("Be brief."), Message.user("Hi")])
+
+
+def test_a_pause_that_streams_lose_is_found():
+    @tool(needs_approval=True)
+    def pay(euros: int) -> str:
+        return "Paid."
+
+    class Rebuilds(Advisor):
+        async def advise(self, request, chain):
+            response = await chain.next(request)
+            return (
+                response.model_copy(update={"paused": None}) if "stream" in chain.mode else response
+            )
+
+    def build(*advisors):
+        return ChatClient(FakeChatModel(tool_call("pay", euros=1)), advisors, tools=[pay])
+
+    assert_stream_parity(lambda: build(Pass()), "Hi")
+    with pytest.raises(AssertionError, match="(?s)part at Rebuilds.*paused for approval"):
+        assert_stream_parity(lambda: build(Pass(), Rebuilds()), "Hi")

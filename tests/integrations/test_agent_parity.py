@@ -9,7 +9,9 @@ from langchain.agents.middleware import (
     PIIMiddleware,
 )
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import interrupt
 
 from pytest_advisors import FakeChatModel, assert_stream_parity, explore_orders, reply
 from pytest_advisors.integrations.langchain import chat_model, traced
@@ -80,3 +82,23 @@ def test_a_scenario_that_builds_layers_of_its_own_explores_nothing():
     assert explore_orders(build, lambda layers: runs(layers))
     with pytest.raises(AssertionError, match="The same chain ran for every order"):
         explore_orders(build, lambda layers: runs(build()))
+
+
+@pytest.mark.parametrize(("trace", "blamed"), [(traced, "SyncReview"), (list, "a step")])
+def test_a_review_that_async_runs_skip_is_found(trace, blamed):
+    class Review(AgentMiddleware):
+        def after_model(self, state, runtime):
+            interrupt("Send this?")
+
+    class SyncReview(Review):
+        async def aafter_model(self, state, runtime):
+            return None
+
+    def building(layer):
+        return lambda model: create_agent(
+            chat_model(model), middleware=trace([layer]), checkpointer=InMemorySaver()
+        )
+
+    assert_stream_parity(building(Review()), "Hi")
+    with pytest.raises(AssertionError, match=f"(?s)ainvoke part at {blamed}.*paused for approval"):
+        assert_stream_parity(building(SyncReview()), "Hi")

@@ -68,12 +68,18 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
 
 def _handed(handover: Handover) -> tuple[object, ...]:
     value = handover.value
-    rest = (value.message.parts, finish_reason_of(value)) if isinstance(value, Response) else ()
+    rest: tuple[object, ...] = ()
+    if isinstance(value, Response):
+        rest = value.message.parts, finish_reason_of(value), bool(value.paused)
     return handover.sender, handover.receiver, visible(value), *rest
 
 
 def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     """A framework does work between its layers' hooks, so only a hook's own doing is blamed."""
+    if expected.is_paused != actual.is_paused:
+        paused = expected if expected.is_paused else actual
+        for span in (each for each in reversed(paused.spans) if each.hook and each.error):
+            return span.name, f"{span.name}.{span.hook} pauses the run in only one of the two."
     # What hooks return after a prompt has differed may be only an effect of that.
     early = set(_before_a_different_prompt(expected, actual))
     for a, b in hook_pairs(expected, actual):

@@ -57,6 +57,7 @@ def _observed(expected: Outcome, actual: Outcome, noise: Noise) -> Difference | 
 
 def _observations(expected: Outcome, actual: Outcome, noise: Noise) -> Observations:
     yield from _of_errors(expected.error, actual.error, noise)
+    yield "Whether the run paused for approval", expected.is_paused, actual.is_paused
     if not expected.error and (
         expected.streamed or not _only_preamble_added(expected.delivered, actual)
     ):

@@ -23,6 +23,8 @@ class Outcome(NamedTuple):
     is_app: bool
     """Whether it is a ChatApp's, whose trace, if it has one, need not tell the whole story."""
     said_with_tool_calls: str
+    was_interrupted: bool
+    """Whether a framework's agent stopped to wait for a person."""
 
     @property
     def spans(self) -> list[Span]:
@@ -36,6 +38,10 @@ class Outcome(NamedTuple):
     def response(self) -> Response | None:
         output = self.trace and self.trace.root.output
         return output if isinstance(output, Response) else None
+
+    @property
+    def is_paused(self) -> bool:
+        return self.was_interrupted or bool(self.response and self.response.paused)
 
     @property
     def context(self) -> Mapping[str, Any]:

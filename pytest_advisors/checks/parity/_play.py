@@ -142,6 +142,7 @@ class Player(NamedTuple):
             untraced,
             is_app,
             seen.preamble,
+            getattr(caller, "is_paused", False),
         )
 
 

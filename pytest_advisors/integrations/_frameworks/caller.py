@@ -20,6 +20,10 @@ class AgentCaller:
         self._new_chat, self._way, self._loop = chat, way, loop
         self._chat: object = None
 
+    @property
+    def is_paused(self) -> bool:
+        return getattr(self._chat, "is_paused", False)
+
     def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
         self.delivered, self._chat = "", self._chat or self._new_chat(agent)
         answer = self._way(self._chat, turn, "parity", **arguments)

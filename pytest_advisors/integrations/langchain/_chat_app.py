@@ -15,6 +15,7 @@ from pytest_advisors.values._errors import did_you_mean
 __tracebackhide__ = True
 
 STREAM_MODES = ["messages", "values"]
+_INTERRUPTS = "__interrupt__"
 # LangGraph takes any other keyword too, and drops it.
 _KEYWORDS = {
     *signature(Pregel.invoke).parameters,
@@ -42,6 +43,8 @@ class Chat:
     def __init__(self, agent: Any) -> None:
         self._agent = agent
         self._histories: dict[str, list[Any]] = {}
+        self.is_paused = False
+        """Whether the last turn ended in an `interrupt`."""
 
     def call(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
@@ -56,7 +59,7 @@ class Chat:
         state: dict[str, Any] = {}
         with closing(self._agent.stream(**given, stream_mode=STREAM_MODES)) as events:
             for kind, content in events:
-                state = content if kind == "values" else state
+                state = _after(state, content) if kind == "values" else state
                 yield _text(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
         yield _structured(state)
@@ -68,7 +71,7 @@ class Chat:
         state: dict[str, Any] = {}
         async with aclosing(self._agent.astream(**given, stream_mode=STREAM_MODES)) as events:
             async for kind, content in events:
-                state = content if kind == "values" else state
+                state = _after(state, content) if kind == "values" else state
                 yield _text(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
         yield _structured(state)
@@ -89,10 +92,15 @@ class Chat:
         return {**given, "input": state, "config": config}
 
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
-        messages = state.get("messages", [])
+        messages, self.is_paused = state.get("messages", []), bool(state.get(_INTERRUPTS))
         if not self._agent.checkpointer:
             self._histories[conversation_id] = messages
         return _structured(state) or "".join(map(_text, messages[-1:]))
+
+
+def _after(state: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """An interrupt comes in an event of its own, which need not be the last."""
+    return state | values if _INTERRUPTS in state or _INTERRUPTS in values else values
 
 
 def _structured(state: dict[str, Any]) -> str:
