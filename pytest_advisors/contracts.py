@@ -130,6 +130,9 @@ class VectorStoreContract:
         scores = [hit.score for hit in hits if hit.score is not None and 0 <= hit.score <= 1]
         assert len(scores) == len(hits)
         assert scores == sorted(scores, reverse=True)
+        long = Document("coffee " * 300, "long", {"page": 0, "public": False, "note": ""})
+        filled.add([long])
+        assert filled.search(long.text)[0].model_copy(update={"score": None}) == long
 
     def test_top_k_is_filled_unless_a_threshold_stops_it(self, filled: VectorStore) -> None:
         """Weak matches count too, unless they score below the threshold."""
@@ -389,6 +392,8 @@ class ChatMemoryRepositoryContract:
         repository.update("c", lambda stored: [Message.system("summary"), *stored[2:]])
         repository.append("c", _turn(3))
         assert repository.load("c") == [Message.system("summary"), *_turn(2), *_turn(3)]
+        repository.update("c", lambda stored: [*stored[:1], *stored[3:], *_turn(4)])  # As many.
+        assert repository.load("c") == [Message.system("summary"), *_turn(3), *_turn(4)]
 
     def test_an_update_that_fails_changes_nothing(self, repository: ChatMemoryRepository) -> None:
         """The change's error propagates, and the old messages stay."""
@@ -467,10 +472,12 @@ class UsageStoreContract:
 
     @pytest.mark.usefixtures("fake_clock")
     def test_record_counts_one_request_today(self, store: UsageStore) -> None:
-        """Each `record` adds one request to today, with or without a conversation."""
+        """Each `record` adds one request to today, with or without a conversation or tokens."""
         store.record("u", Usage(prompt_tokens=10, completion_tokens=2), "c")
         store.record("u", Usage(prompt_tokens=10, completion_tokens=2))
         assert store.daily("u") == _totals(2)
+        store.record("cached", Usage())
+        assert store.daily("cached") == UsageTotals(requests=1)
 
     def test_days_add_up_to_months(self, store: UsageStore) -> None:
         """A month has its first and last days, and none of its neighbours'."""

@@ -123,6 +123,46 @@ def test_a_store_may_refuse_a_long_id_but_not_cut_it(refuses):
             contract().test_a_long_id_is_kept_whole_or_refused(store())
 
 
+class Edits(pa.FakeVectorStore):
+    def __init__(self, edit):
+        self.edit = edit
+        super().__init__(contracts._DOCUMENTS)
+
+    def add(self, documents):
+        super().add([each.model_copy(update=self.edit(each)) for each in documents])
+
+
+class ComparesLengths(pa.InMemoryChatMemoryRepository):
+    def update(self, key, change):
+        super().update(key, lambda old: old if len(change(list(old))) == len(old) else change(old))
+
+
+class SkipsFreeRequests(pa.InMemoryUsageStore):
+    def add(self, user_id, conversation_id, day, totals):
+        if totals.total_tokens:
+            super().add(user_id, conversation_id, day, totals)
+
+
+WHOLE_HITS = contracts.VectorStoreContract().test_the_best_hit_comes_first_and_whole
+
+
+@pytest.mark.parametrize(
+    ("contract_test", "store"),
+    [
+        (WHOLE_HITS, Edits(lambda each: {"text": each.text[:255]})),
+        (WHOLE_HITS, Edits(lambda d: {"metadata": {k: v for k, v in d.metadata.items() if v}})),
+        (
+            contracts.ChatMemoryRepositoryContract().test_update_replaces_the_messages,
+            ComparesLengths(),
+        ),
+        (contracts.UsageStoreContract().test_record_counts_one_request_today, SkipsFreeRequests()),
+    ],
+)
+def test_a_store_that_loses_plain_data_fails_its_contract(contract_test, store):
+    with pytest.raises(AssertionError):
+        contract_test(store)
+
+
 PARENT = os.getpid()
 
 
