@@ -8,13 +8,14 @@ from types import CodeType
 from typing import Any, TypeAlias, get_args
 
 from pytest_advisors.advisors._order import arranged, listed
+from pytest_advisors.advisors._token_usage import TokenUsageAdvisor
 from pytest_advisors.checks._bridges import bridge_of, layers_in
 from pytest_advisors.checks._dropped_result import warn_if_dropped
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.engine._advisor import Advisor, AdvisorRole, Wrapper, unwrapped
 from pytest_advisors.engine._hooks import HOOKS, advise_of, near_misses, unique_names
 from pytest_advisors.values._errors import InvalidAdvisor, did_you_mean
-from pytest_advisors.values._requests import CONVERSATION_ID
+from pytest_advisors.values._requests import CONVERSATION_ID, USER_ID
 from pytest_advisors.values._vain_comparisons import CheckedList
 from pytest_advisors.values._value import one_or_many
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
@@ -173,13 +174,16 @@ def _reads(advisor: Advisor, *attributes: str) -> bool:
 
 def _missing_context(chain: Named, provided: set[str]) -> Iterator[Finding]:
     for index, (name, advisor) in enumerate(chain):
-        for key in one_or_many(advisor.requires, str):
+        required = one_or_many(advisor.requires, str)
+        # Usage is counted without a user too, but under the wrong name if the id comes later.
+        optional = [USER_ID] if isinstance(unwrapped(advisor), TokenUsageAdvisor) else []
+        for key in dict.fromkeys([*required, *optional]):
             late = [
                 other
                 for other, each in chain[index + 1 :]
                 if key in one_or_many(each.provides, str)
             ]
-            if key not in provided and (late or key != CONVERSATION_ID):
+            if key not in provided and (late or (key in required and key != CONVERSATION_ID)):
                 yield Finding(
                     "missing-context",
                     (name, *late[:1]),

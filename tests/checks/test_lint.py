@@ -6,8 +6,10 @@ from pytest_advisors import (
     FakeChatModel,
     FakeTools,
     FakeVectorStore,
+    InMemoryUsageStore,
     MessageWindowChatMemory,
     SimpleLoggerAdvisor,
+    TokenUsageAdvisor,
     ToolCallingAdvisor,
     WeakTestWarning,
     When,
@@ -158,3 +160,9 @@ def test_an_advisor_s_own_attribute_is_no_misspelling():
             return response
 
     assert codes(Checks()) == []
+
+
+def test_usage_that_is_counted_before_the_user_is_known():
+    usage, login = TokenUsageAdvisor(InMemoryUsageStore()), declared("Login", provides=["user_id"])
+    assert codes(usage, login) == ["missing-context"]
+    assert codes(login, usage) == codes(usage) == codes(usage, login, context="user_id") == []
