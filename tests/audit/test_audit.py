@@ -13,6 +13,7 @@ import pytest
 
 import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
+from pytest_advisors.integrations.anthropic import AnthropicChatModel
 from pytest_advisors.integrations.openai import OpenAIChatModel
 from pytest_advisors.tracing import _listeners
 from tests.audit import bots
@@ -725,3 +726,18 @@ def test_a_secret_in_a_tool_s_result_is_doubted():
     assert audited("validator")
     with pytest.warns(pa.WeakTestWarning, match="result held otter, and it went to the model"):
         assert audited("guard")
+
+
+def test_thinking_that_a_provider_misses_has_a_fix_of_its_own(idle_url):
+    class Rebuilds(pa.Advisor):
+        def after(self, response):
+            rebuilt = pa.Message.assistant(response.text, response.tool_calls)
+            return response.model_copy(update={"message": rebuilt})
+
+    def build(model):
+        claude = AnthropicChatModel("m", base_url=idle_url, max_retries=0)
+        options = {"max_tokens": 2048, "thinking": {"type": "enabled", "budget_tokens": 1024}}
+        return ChatClient(claude, [pa.ToolCallingAdvisor([broken]), Rebuilds()], options=options)
+
+    (finding,) = audit(build, replay=[{"model": "tool-reasoning"}]).findings
+    assert (finding.code, "with all its parts" in finding.fix) == ("valid-prompt", True)

@@ -7,6 +7,7 @@ from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._record import ModelCall, Play
 
 _EMPTY = re.compile("no content|empty|blank")
+_THINKING = re.compile("drops the thinking|signature")
 _REASON = re.compile(r"(?:as a provider would|request): (.*)")
 
 
@@ -15,17 +16,23 @@ def is_accepted(play: Play) -> Outcomes:
         yield from (TESTED for _ in turn.calls)
         for why, prompt in turn.refused[:1]:
             reason = found[1] if (found := _REASON.search(why)) else why.partition("\n")[0]
-            is_empty = _EMPTY.search(reason)
-            is_pair = "tool" in reason.lower() and not is_empty
             yield Broken(
                 turn,
                 f"A provider would reject a request of turn {turn.number}: {reason.rstrip('.')}.",
-                "Store, trim and drop a tool call together with all its results."
-                if is_pair
-                else "Store no reply that is empty or refused, and build each message as the "
-                "provider's API defines it.",
+                _fix_for(reason),
                 ModelCall(prompt, on_wire=False) if prompt else None,
             )
+
+
+def _fix_for(reason: str) -> str:
+    if _THINKING.search(reason):
+        return "Send the model's message back with all its parts, not rebuilt from its text."
+    if "tool" in reason.lower() and not _EMPTY.search(reason):
+        return "Store, trim and drop a tool call together with all its results."
+    return (
+        "Store no reply that is empty or refused, and build each message as the provider's API "
+        "defines it."
+    )
 
 
 def names_each_tool_once(play: Play) -> Outcomes:
