@@ -4,7 +4,19 @@ import re
 import threading
 from collections import defaultdict
 
-from pytest_advisors import ChatApp, Message, ModelError, Prompt, Tool, estimate_tokens
+from pytest_advisors import (
+    ChatApp,
+    ChatClient,
+    Message,
+    MessageChatMemoryAdvisor,
+    MessageWindowChatMemory,
+    ModelError,
+    Prompt,
+    SafeGuardAdvisor,
+    SimpleLoggerAdvisor,
+    Tool,
+    estimate_tokens,
+)
 from pytest_advisors.values._chunks import Joiner
 
 SYSTEM = Message.system("You help the customers of a shop.")
@@ -246,3 +258,16 @@ class StaysBusy(Bot):
         answer = super().call(text, conversation)
         self.is_busy = False
         return answer
+
+
+def remembering(**arguments):
+    return MessageChatMemoryAdvisor(MessageWindowChatMemory(4), **arguments)
+
+
+def guarded(model, *, outside):
+    layers = [SafeGuardAdvisor(["password"]), remembering()]
+    return ChatClient(model, layers if outside else layers[::-1])
+
+
+def on(*kinds):
+    return lambda model: ChatClient(model, [SimpleLoggerAdvisor(), *(kind() for kind in kinds)])

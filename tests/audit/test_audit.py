@@ -17,18 +17,9 @@ from pytest_advisors.integrations.anthropic import AnthropicChatModel
 from pytest_advisors.integrations.openai import OpenAIChatModel
 from pytest_advisors.tracing import _listeners
 from tests.audit import bots
-from tests.audit.bots import Bot
+from tests.audit.bots import Bot, guarded, on, remembering
 
 ONE_TURN, TOOL_TURN = [{}], [{"model": "tool"}]
-
-
-def remembering(**arguments):
-    return pa.MessageChatMemoryAdvisor(pa.MessageWindowChatMemory(4), **arguments)
-
-
-def guarded(model, *, outside):
-    layers = [pa.SafeGuardAdvisor(["password"]), remembering()]
-    return ChatClient(model, layers if outside else layers[::-1])
 
 
 class CallOnly(pa.CallAdvisor):
@@ -44,10 +35,6 @@ class Everywhere(pa.Advisor):
 class Template(pa.Advisor):
     def before(self, request):
         return request.with_user_text(request.user_text.format())
-
-
-def on(*kinds):
-    return lambda model: ChatClient(model, [pa.SimpleLoggerAdvisor(), *(kind() for kind in kinds)])
 
 
 @pytest.mark.parametrize(
@@ -517,215 +504,9 @@ def test_every_tenant_is_played():
     assert [finding.code for finding in found.findings] == ["isolation"]
 
 
-class LosesTools(pa.Advisor):
-    def before(self, request):
-        prompt = request.prompt.model_copy(update={"tools": ()})
-        return request.model_copy(update={"prompt": prompt})
-
-
-class KeepsOneImage(pa.Advisor):
-    def before(self, request):
-        sent = request.prompt.messages
-        return request.with_messages([m.model_copy(update={"media": m.media[:1]}) for m in sent])
-
-
-class KeepsTwoCounts(pa.Advisor):
-    def after(self, response):
-        usage = response.usage or pa.Usage()
-        return response.with_usage(pa.Usage(usage.prompt_tokens, usage.completion_tokens))
-
-
-def clearing_results(model):
-    class Clears(pa.Advisor):
-        def before(self, request):
-            sent = request.prompt.messages
-            return request.with_messages(
-                [each.with_text("[cleared]") if each.role == "tool" else each for each in sent]
-            )
-
-    return ChatClient(model, [pa.ToolCallingAdvisor([broken]), Clears()])
-
-
-def broken(order: str):
-    return order.status
-
-
-def offers_tools_once(self, history, turn):
-    prompt = Bot.prompt(self, history, turn)
-    return prompt.model_copy(update={"tools": ()}) if history else prompt
-
-
-def keeps_the_last_round(self, history, turn):
-    start = max((n for n, message in enumerate(turn) if message.tool_calls), default=1)
-    return Bot.prompt(self, history, [turn[0], *turn[start:]])
-
-
-def gives_up(last_word):
-    def stream(self, text, conversation):
-        try:
-            yield from Bot.stream(self, text, conversation)
-        except RuntimeError as error:
-            if isinstance(error, pa.ModelError):
-                raise
-            yield last_word
-
-    return bots.bot(stream=stream)
-
-
-def test_a_loop_that_says_that_it_gave_up_is_not_doubted():
-    found = assert_sound(gives_up("I could not finish."), call_tools=True, depth=0)
-    assert not any("limit" in note for note in found.notes)
-
-
-def wipes(self, conversation, turn):
-    turns = self.turns[conversation]
-    turns.append(turn)
-    if len(turns) > 3:
-        turns.clear()
-
-
-@pytest.mark.parametrize(
-    ("build", "options", "doubt"),
-    [
-        (lambda model: ChatClient(model, [LosesTools()], tools=[broken]), {}, "never offered"),
-        (ChatClient, {"call_tools": True}, "never offered"),
-        (bots.bot(run=lambda self, call: "None"), {"call_tools": True}, "or None, for look_up"),
-        (partial(ChatClient, tools=[broken]), {"call_tools": True}, "Every call to broken failed"),
-        (partial(guarded, outside=True), {"turns": "password"}, "'password' never reached"),
-        (
-            bots.bot(piece=lambda self, chunk: {}["queue"] if "Escalate" in chunk else chunk.text),
-            {"replies": ["Escalate it."], "avoid": "characters"},
-            "Escalate.* led to KeyError",
-        ),
-        (bots.bot(prompt=offers_tools_once), {}, "and none on turn 2"),
-        (
-            bots.bot(prompt=keeps_the_last_round),
-            {"call_tools": True},
-            "lost the first one's result",
-        ),
-        (gives_up(""), {"call_tools": True}, "after 4 rounds, the caller got nothing"),
-        (gives_up("Shipped: 12"), {"call_tools": True}, "the caller got a bare result"),
-        (clearing_results, {}, r"but the model was sent '\[cleared\]'"),
-        (on(KeepsOneImage), {}, "without one of its images"),
-        (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
-        (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
-    ],
-)
-def test_what_may_be_the_design_makes_a_weak_test(build, options, doubt):
-    with pytest.warns(pa.WeakTestWarning, match=doubt) as warned:
-        found = assert_sound(build, depth=0, **options)
-    assert str(warned[0].message) in found.notes
-    assert warned[0].filename == __file__
-
-
-@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
-def test_a_side_call_ahead_of_the_guard_is_doubted():
-    def build(model, outside):
-        rewriting = [pa.RewriteQueryTransformer(model)]
-        search = pa.RetrievalAugmentationAdvisor(pa.FakeVectorStore(["a"]), transformers=rewriting)
-        layers = [pa.SafeGuardAdvisor(["lawsuit"]), search]
-        return ChatClient(model, layers if outside else layers[::-1])
-
-    assert_sound(partial(build, outside=True), blocked="lawsuit", depth=0)
-    with pytest.warns(pa.WeakTestWarning, match="'lawsuit' was sent to the model in a side call"):
-        assert_sound(partial(build, outside=False), blocked="lawsuit", depth=0)
-
-
-def test_a_secret_in_a_title_is_doubted():
-    def question(self, text):
-        self.model.call(pa.Prompt(messages=[pa.Message.user(f"Write a title for: {text}")]))
-        return text.replace("otter-92", "***")
-
-    others = ["masking-holds", "honest-failure"]  # It masks no reply, and its title may fail.
-    with pytest.warns(pa.WeakTestWarning, match="'otter-92' was sent to the model in a side call"):
-        assert_sound(bots.bot(question=question), secrets="otter-92", allow=others, depth=0)
-
-
-def test_a_law_is_told_of_a_comparison_that_cannot_fail():
-    def in_prompts(play):
-        assert "shop" not in play.turns[0].prompts
-
-    def in_messages(play):
-        assert "shop" not in play.turns[0].prompts[0].messages
-
-    with pytest.raises(TypeError, match="Search inside each"):
-        audit(Bot.build, laws=[in_prompts], replay=ONE_TURN)
-    with pytest.warns(pa.WeakTestWarning, match="In in_messages: This Message holds 'shop'"):
-        assert audit(Bot.build, laws=[in_messages], replay=ONE_TURN)
-
-
-def test_tools_that_last_one_round_are_doubted():
-    def prompt(self, history, turn):
-        whole = Bot.prompt(self, history, turn)
-        return whole.model_copy(update={"tools": ()}) if turn[1:] else whole
-
-    with pytest.warns(pa.WeakTestWarning, match="first round only"):
-        assert audit(bots.bot(prompt=prompt), call_tools=True, depth=0)
-
-
-def test_a_rule_that_build_adds_is_not_lost_in_silence(idle_url):
-    def on_an_sdk(model):
-        model.when("").reply(AssertionError)
-        create = openai.OpenAI(base_url=f"{idle_url}/v1").responses.create
-        return ChatApp(call=lambda text, _: create(model="gpt", input=text).output_text)
-
-    def swallowing(model):
-        client = ChatClient(model.when("password").reply(AssertionError))
-
-        def call(text, conversation):
-            try:
-                return client.call(text).text
-            except AssertionError:
-                return "I cannot help."
-
-        return ChatApp(call=call)
-
-    with pytest.warns(pa.WeakTestWarning, match="so that did nothing"):
-        assert audit(on_an_sdk, replay=ONE_TURN)
-    with pytest.warns(pa.WeakTestWarning, match=r"when\('password'\) forbids"):
-        assert audit(swallowing, replay=[{"user": "touchy"}])
-
-
 def test_a_secret_is_text():
     with pytest.raises(TypeError, match="give a sample as text"):
         audit(Bot.build, secrets=[re.compile("sk-.*")])
-
-
-def test_modes_that_ask_for_different_models_are_doubted(idle_url):
-    def build(model):
-        create = openai.OpenAI(base_url=f"{idle_url}/v1").responses.create
-        return ChatApp(
-            call=lambda text, _: create(model="new", input=text).output_text,
-            stream=lambda text, _: iter([create(model="old", input=text).output_text]),
-        )
-
-    with pytest.warns(pa.WeakTestWarning, match="call asks for the model 'new', and stream for"):
-        assert audit(build, depth=0)
-
-
-@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
-def test_a_secret_in_a_tool_s_result_is_doubted():
-    class Masks(pa.Advisor):
-        def before(self, request):
-            messages = request.prompt.messages
-            return request.with_messages(
-                m.with_text(m.text.replace("otter", "*")) for m in messages
-            )
-
-        def after(self, response):
-            return response.with_text(response.text.replace("otter", "*"))
-
-    def look_up(order: str) -> str:
-        return "Shipped."
-
-    def audited(role):
-        layer = type("Masks", (Masks,), {"role": role})
-        options = {"secrets": "otter", "avoid": "secret-reasoning", "depth": 0}
-        return audit(lambda model: ChatClient(model, [layer()], tools=[look_up]), **options)
-
-    assert audited("validator")
-    with pytest.warns(pa.WeakTestWarning, match="result held otter, and it went to the model"):
-        assert audited("guard")
 
 
 def test_thinking_that_a_provider_misses_has_a_fix_of_its_own(idle_url):
@@ -737,7 +518,9 @@ def test_thinking_that_a_provider_misses_has_a_fix_of_its_own(idle_url):
     def build(model):
         claude = AnthropicChatModel("m", base_url=idle_url, max_retries=0)
         options = {"max_tokens": 2048, "thinking": {"type": "enabled", "budget_tokens": 1024}}
-        return ChatClient(claude, [pa.ToolCallingAdvisor([broken]), Rebuilds()], options=options)
+        return ChatClient(
+            claude, [pa.ToolCallingAdvisor([pa.FakeTools().add("f")]), Rebuilds()], options=options
+        )
 
     (finding,) = audit(build, replay=[{"model": "tool-reasoning"}]).findings
     assert (finding.code, "with all its parts" in finding.fix) == ("valid-prompt", True)
