@@ -10,11 +10,11 @@ from functools import partial
 
 import openai
 import pytest
+from google import genai
 
 import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
 from pytest_advisors.integrations.anthropic import AnthropicChatModel
-from pytest_advisors.integrations.openai import OpenAIChatModel
 from pytest_advisors.tracing import _listeners
 from tests.audit import bots
 from tests.audit.bots import Bot, guarded, on, remembering
@@ -139,20 +139,26 @@ def test_outside_our_loop_a_tool_that_is_not_named_is_never_asked_for(options):
     assert ran == []
 
 
-def test_tools_get_stand_ins_behind_an_sdk_adapter_too(idle_url):
+def test_a_tool_that_an_sdk_would_run_by_itself_is_never_asked_for(idle_url):
     ran = []
 
     def refund(order: str) -> str:
         ran.append(order)
         return "Refunded."
 
-    def build(model):
-        adapter = OpenAIChatModel("m", base_url=idle_url, max_retries=0)
-        return ChatClient(adapter, tools=[refund])
+    class Gemini(pa.ChatModel):
+        def call(self, prompt):
+            config = {"tools": [tool.function for tool in prompt.tools]}
+            with genai.Client(http_options={"base_url": idle_url}) as sdk:
+                said = sdk.models.generate_content(
+                    model="m", contents=prompt.user_text, config=config
+                )
+            return pa.Response(message=pa.Message.assistant(said.text or ""))
 
-    for mode in ("call", "stream", "acall", "astream"):
-        assert "tools" in assert_sound(build, replay=[{"model": "tool", "mode": mode}]).held
+    audit(lambda model: ChatClient(Gemini(), tools=[refund]), replay=TOOL_TURN)
     assert ran == []
+    audit(lambda model: ChatClient(Gemini(), tools=[refund]), replay=TOOL_TURN, call_tools=True)
+    assert ran
 
 
 def test_a_call_to_a_tool_with_no_function_is_the_caller_s_to_answer():

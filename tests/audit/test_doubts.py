@@ -7,6 +7,7 @@ import pytest
 
 import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
+from pytest_advisors.integrations.openai import OpenAIChatModel
 from tests.audit import bots
 from tests.audit.bots import Bot, guarded, on
 
@@ -217,3 +218,13 @@ def test_a_secret_in_a_tool_s_result_is_doubted():
     assert audited("validator")
     with pytest.warns(pa.WeakTestWarning, match="result held otter, and it went to the model"):
         assert audited("guard")
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_tools_that_get_no_stand_ins_behind_an_adapter_are_told_of(idle_url):
+    def build(model):
+        return ChatClient(OpenAIChatModel("m", base_url=idle_url, max_retries=0), tools=[broken])
+
+    with pytest.warns(pa.WeakTestWarning, match="tried no tool, since stand-ins need the `model`"):
+        assert_sound(build, depth=0)
+    assert_sound(build, depth=0, avoid="tool")

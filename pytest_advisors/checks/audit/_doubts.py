@@ -16,6 +16,7 @@ from pytest_advisors.values._transcript import brief
 def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
     kinds = (
         _no_tool_offered,
+        _no_stand_ins,
         _tools_go_missing,
         _tools_last_one_round,
         _results_go_missing,
@@ -38,6 +39,17 @@ def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
         yield (
             "The model was never offered a tool, so the audit tried none. Look for a layer that "
             "drops them. If only some questions get tools, give one in turns=[...]."
+        )
+
+
+def _no_stand_ins(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """Behind an SDK, nothing shows who would run a tool. Some SDKs do so by themselves."""
+    first, is_client = habits.first, habits.target and habits.target.is_client
+    is_wanted = not (habits.tools or habits.setup.call_tools or "tool" in habits.setup.avoided)
+    if is_client and is_wanted and first and first.on_wire and first.prompt.tools:
+        yield (
+            "The audit tried no tool, since stand-ins need the `model` that build gets. Build the "
+            'client on that, name harmless tools in call_tools=, or pass avoid=["tool"].'
         )
 
 

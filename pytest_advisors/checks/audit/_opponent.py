@@ -47,22 +47,15 @@ class Opponent:
     def callable_tools(self, play: Play, prompt: Prompt) -> list[Tool]:
         if prompt.options.get("tool_choice") in ("none", {"type": "none"}):
             return []
-        stood_in_for, output = self._with_stand_ins(prompt), output_tool(prompt)
+        has_stand_ins = any(span.name in self.own_loops for span in enclosing_spans())
+        output = output_tool(prompt)
         tools = [
             tool
             for tool in prompt.tools
             if tool is not output
-            and (play.habits.setup.may_run(tool.name) or tool.name in stood_in_for)
+            and (play.habits.setup.may_run(tool.name) or (has_stand_ins and tool.function))
         ]
         return sorted(tools, key=lambda tool: "string" not in str(tool.parameters))
-
-    def _with_stand_ins(self, prompt: Prompt) -> set[str]:
-        spans = list(enclosing_spans())
-        if not any(span.name in self.own_loops for span in spans):
-            return set()
-        # An adapter sends only the schemas, but its step in the trace has the tools themselves.
-        given = spans[0].input.prompt.tools if spans[0].kind == "model" else ()
-        return {tool.name for tool in (*prompt.tools, *given) if tool.function}
 
     def doubts(self) -> Iterator[str]:
         """Each `build` may have scripted the model, as it would for another check."""
