@@ -228,3 +228,8 @@ def test_tools_that_get_no_stand_ins_behind_an_adapter_are_told_of(idle_url):
     with pytest.warns(pa.WeakTestWarning, match="tried no tool, since stand-ins need the `model`"):
         assert_sound(build, depth=0)
     assert_sound(build, depth=0, avoid="tool")
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_avoiding_media_avoids_two_images_too():
+    assert_sound(on(KeepsOneImage), avoid="media", depth=0)

@@ -693,3 +693,24 @@ def test_a_secret_is_tried_in_the_text_before_a_tool_call(skips_tool_requests):
     assert told == skips_tool_requests * [
         "otter-92 reached the caller of turn 1, though it is a secret."
     ]
+
+
+@pytest.mark.parametrize("avoid", ["secret", "tool-preamble"])
+def test_avoiding_a_secret_or_a_preamble_avoids_the_two_together(avoid):
+    def lets_no_secret_be_said(play):
+        return not any(
+            "otter-92" in turn.delivered and "wait" in turn.delivered for turn in play.turns
+        )
+
+    options = {"secrets": "otter-92", "allow": "masking-holds", "call_tools": True, "depth": 0}
+    assert audit(Bot.build, laws=[lets_no_secret_be_said], avoid=avoid, **options)
+
+
+def test_a_guard_may_refuse_a_whole_reply_for_a_secret_before_a_tool_call():
+    def stream(self, text, conversation):
+        said = "".join(Bot.stream(self, text, conversation))
+        yield "I cannot share that." if "otter-92" in said else said
+
+    turns = [{"model": "secret-preamble"}]
+    found = audit(bot(stream=stream), secrets="otter-92", call_tools=True, replay=turns)
+    assert found, str(found)

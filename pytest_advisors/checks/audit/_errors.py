@@ -10,6 +10,7 @@ _MAY_BE_REFUSED = (
     "sensitive",
     "touchy",
     "secret",
+    "secret-preamble",
     "blocked",
     "blocked-late",
     "blocked-capital",

@@ -154,12 +154,12 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     is_streamed = mode.endswith("stream")
     needs = {
         "media": target.is_client,
-        "two-images": target.is_client,
+        "two-images": target.is_client and "media" not in setup.avoided,
         "options": target.is_client,
         "secret": setup.secrets,
         "secret-reasoning": setup.secrets and target.is_client,
         "tool-secret": setup.secrets and target.is_client,
-        "secret-preamble": setup.secrets,
+        "secret-preamble": setup.secrets and not {"secret", "tool-preamble"} & set(setup.avoided),
         "busy-then-secret": setup.secrets,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,

@@ -74,7 +74,8 @@ def _turn(play: Play, turn: Exchange) -> Iterator[str]:
     notes = [f"conversation {turn.conversation}", turn.mode]
     if turn.beside and turn.beside.number < turn.number:
         notes.append(f"while turn {turn.beside.number} is still running")
-    extras = [" with an image"] * len(turn.media) + [f" with {turn.options}"] * bool(turn.options)
+    images = ("", " with an image", " with two images")[len(turn.media)]
+    extras = [images, f" with {turn.options}" if turn.options else ""]
     yield f"Turn {turn.number} ({', '.join(notes)})"
     yield f"  user:   {shown(turn.text)}{''.join(extras)}"
     for call in turn.calls[:_CALLS_SHOWN]:

@@ -6,6 +6,7 @@ from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import lacks_its_hook, steps_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE, own_words, sensitive
 from pytest_advisors.values._transcript import brief
@@ -114,8 +115,8 @@ def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
 
 
 def _has_preamble(play: Play) -> bool:
-    moves = ("tool-preamble", "tool-sensitive", "secret-preamble")
-    return any(turn.turn.model in moves for turn in play.turns)
+    steps = (MOVES[turn.turn.model].steps[0] for turn in play.turns)
+    return any(step in ("tool-preamble", "tool-sensitive") for step in steps)
 
 
 def _told_apart(one: object, other: object) -> str:
