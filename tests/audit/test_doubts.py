@@ -1,5 +1,6 @@
 """What an audit only warns of, since it may be the design."""
 
+import json
 from functools import partial
 
 import openai
@@ -32,15 +33,15 @@ class KeepsTwoCounts(pa.Advisor):
         return response.with_usage(pa.Usage(usage.prompt_tokens, usage.completion_tokens))
 
 
-def clearing_results(model):
-    class Clears(pa.Advisor):
+def editing_results(edit, tool, model):
+    class Edits(pa.Advisor):
         def before(self, request):
             sent = request.prompt.messages
             return request.with_messages(
-                [each.with_text("[cleared]") if each.role == "tool" else each for each in sent]
+                [each.with_text(edit(each.text)) if each.role == "tool" else each for each in sent]
             )
 
-    return ChatClient(model, [pa.ToolCallingAdvisor([broken]), Clears()])
+    return ChatClient(model, [pa.ToolCallingAdvisor([tool]), Edits()])
 
 
 def broken(order: str):
@@ -102,7 +103,11 @@ def wipes(self, conversation, turn):
         ),
         (gives_up(""), {"call_tools": True}, "after 4 rounds, the caller got nothing"),
         (gives_up("Shipped: 12"), {"call_tools": True}, "the caller got a bare result"),
-        (clearing_results, {}, r"but the model was sent '\[cleared\]'"),
+        (
+            partial(editing_results, lambda _: "[cleared]", broken),
+            {},
+            r"but the model was sent '\[cleared\]'",
+        ),
         (on(KeepsOneImage), {}, "without one of its images"),
         (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
@@ -233,3 +238,40 @@ def test_tools_that_get_no_stand_ins_behind_an_adapter_are_told_of(idle_url):
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_avoiding_media_avoids_two_images_too():
     assert_sound(on(KeepsOneImage), avoid="media", depth=0)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_guard_whose_verdict_the_audit_cannot_guess_may_see_a_blocked_word():
+    def refuses(self, text, conversation):
+        asked = [pa.Message.system("Check this against our policy."), pa.Message.user(text)]
+        return self.model.call(pa.Prompt(messages=asked)).text == "S7" or "lawsuit" in text.lower()
+
+    build = bots.bot(bots.Guarded, refuses=refuses)
+    assert_sound(build, blocked="lawsuit", allow="honest-failure", depth=0)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize(
+    ("result", "reshape"), [('{"sku1": 12}', lambda text: "sku1: 12"), ("晴れ", json.dumps)]
+)
+def test_a_result_may_be_reshaped(result, reshape):
+    def stock(item: str) -> str:
+        return result
+
+    build = partial(editing_results, reshape, stock)
+    assert "tools" in assert_sound(build, call_tools=True, replay=[{"model": "tool"}]).held
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_finish_reason_may_say_that_a_loop_gave_up():
+    class Limit(pa.Advisor):
+        async def advise(self, request, chain):
+            try:
+                return await chain.next(request)
+            except pa.ToolLoopLimit:
+                return request.reply("").model_copy(update={"finish_reason": "max_rounds"})
+
+    def build(model):
+        return ChatClient(model, [Limit(), pa.ToolCallingAdvisor([broken])])
+
+    assert_sound(build, allow="nothing-dropped", depth=0)

@@ -1,16 +1,22 @@
 """What an audit saw that breaks no law, since it may be the design, but is most often a fault."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import is_blank, own_words
 from pytest_advisors.checks.audit._turn import CHOICES
+from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
+from pytest_advisors.values._requests import finish_reason_of
 from pytest_advisors.values._transcript import brief
+
+_MAKES_TEXT = re.compile("title|headline|rewrit|rephras|standalone|translat|keyword|queries")
 
 
 def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
@@ -83,7 +89,8 @@ def _gives_up_in_silence(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
     not_a_sign = frozenset().union(*habits.results.values())
     for turn in (each for play in plays for each in play.turns if each.rounds[1:]):
         is_cut_off = turn.turn.model == "tool-endless" and turn.rounds[-1].reply.message.tool_calls
-        is_told = not turn.ended_well or (turn.response and turn.response.tool_calls)
+        response = turn.response
+        is_told = not turn.ended_well or (response and finish_reason_of(response) != "stop")
         if is_cut_off and not is_told and own_words(turn.delivered) <= not_a_sign:
             yield (
                 f"When the model still asked for tools after {len(turn.rounds)} rounds, the caller "
@@ -121,18 +128,25 @@ def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _side_calls_come_first(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    """A side call that can reject is a guard's or a judge's, and has to see what it rules on."""
+    """A guard, a judge or a redactor has to see the text, so only other known jobs count."""
     calm = "\n".join(call.text for call in plays[0].turns[0].calls)
     for turn in (turn for play in plays for turn in play.turns):
         words = {"secret": habits.setup.secrets, "blocked": habits.setup.blocked}
         said = [word for word in words.get(turn.turn.user, ()) if word in turn.text]
         for call in (each for each in turn.calls if each.side and not each.side.rejects):
-            if word := next((w for w in said if w in call.text and w not in calm), None):
+            word = next((w for w in said if w in call.text and w not in calm), None)
+            if word and _only_makes_text(turn, call):
                 yield (
                     f"{word!r} was sent to the model in a side call. Guard and mask the question "
-                    "before a title, a route or a search query is made from it."
+                    "before a title, a translation or a search query is made from it."
                 )
                 return
+
+
+def _only_makes_text(turn: Exchange, call: ModelCall) -> bool:
+    spans = (span for root in turn.roots for span in walk(root))
+    searched = markers_in(" ".join(span.input.query for span in spans if span.kind == "search"))
+    return call.given("Aside") in searched or any(map(_MAKES_TEXT.match, call.words))
 
 
 def _unused_samples(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Each whole tool request runs once and gets its own result. A cut one never runs."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -119,7 +120,7 @@ def no_result_is_blanked(play: Play) -> Outcomes:
                         turn,
                         f"On turn {turn.number}, {call.name} returned {brief(output)}, but the "
                         f"model was sent {brief(result.text)}.",
-                        "Send the model what the tool returned.",
+                        "Send the model what the tool returned, unless it must be masked.",
                         following,
                         output,
                         may_be_meant=not is_blank(result.text),
@@ -128,8 +129,9 @@ def no_result_is_blanked(play: Play) -> Outcomes:
 
 def _holds_some_of(output: str, sent: str) -> bool:
     """A marker in what was sent is the tool's own, or that of a summary."""
-    is_like = output in sent or markers_in(sent) or own_words(output) & own_words(sent)
-    return bool(is_like) and not is_blank(sent)
+    forms = (output, json.dumps(output))
+    is_like = any(piece in sent for form in forms for piece in re.findall(r"\w\w+", form) or [form])
+    return bool(is_like or markers_in(sent)) and not is_blank(sent)
 
 
 def _is_last_word(asked: ModelCall, following: ModelCall) -> bool:
