@@ -78,8 +78,13 @@ class Conversation(ABC):
         self.stream = maybe(body, "stream", bool)
         self.path = ""
         """It tells apart the services that share a protocol."""
-        self.signs = True
-        """Whether reasoning with no signature gets the fake's. A recorded reply goes as it came."""
+        self.is_replayed = False
+        """A recorded reply goes as it came."""
+
+    @property
+    def signs(self) -> bool:
+        """Whether reasoning with no signature gets the fake's."""
+        return not self.is_replayed
 
     def prompt(self, remembered: Remembered) -> Prompt:
         """A ValueError says why the request has the wrong shape."""

@@ -121,3 +121,17 @@ def test_ollama(check, llama):
         return [until_it_breaks(each.message.content for each in s) for s in streams]
 
     check(conversation)
+
+
+def test_a_named_call_keeps_the_finish_reason_that_was_recorded(wire, tmp_path):
+    tool = {"type": "function", "function": {"name": "f"}}
+    said = {"role": "assistant", "tool_calls": [{"id": "c", **tool}]}
+    choice = {"index": 0, "message": said, "finish_reason": "tool_calls"}
+    wire.router.post(path__regex="completions").respond(json={"choices": [choice]})
+    asked = {"messages": [{"role": "user", "content": "Hi"}], "tools": [tool], "tool_choice": tool}
+    for records in (True, False):
+        path = tmp_path / "a.yaml"
+        with RecordedLlmApi(FakeChatModel(), path, records=records, command="") as api:
+            sent = httpx.post(f"{wire.url}/v1/chat/completions", json={"model": "gpt-4o", **asked})
+            assert api._save() == records
+        assert sent.json()["choices"][0]["finish_reason"] == "tool_calls"

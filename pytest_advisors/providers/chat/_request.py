@@ -106,7 +106,7 @@ class ChatRequest(OpenAIConversation):
     def _as_ended(self, response: Response) -> Response:
         """These models end a call that `tool_choice` names as they end text."""
         stops = self._named_tool() and self.is_for_the_original and _OLDER_GPT.match(self.model)
-        is_call = response.finish_reason == "tool_calls"
+        is_call = response.finish_reason == "tool_calls" and not self.is_replayed
         return response._with(finish_reason="stop") if stops and is_call else response
 
     def _style(self) -> tuple[set[str], str]:

@@ -87,7 +87,7 @@ class Replay(Dispatcher):
         log(model.prompts, prompt)
         shown = prompt_text(asked, prompt, self._keys)
         if reply := self._recording.take(shown, again=self._repeats):
-            self._replayed, asked.signs = True, False
+            self._replayed = asked.is_replayed = True
             return model._prepare(reply, prompt_tokens(prompt))
         if self._records:
             raise _NotRecorded(asked, prompt, shown)
