@@ -95,6 +95,7 @@ def _findings(advisors: Any, given: set[str]) -> Iterable[Finding]:
         *_overriding_orders(listed(layers)),
         *_misplaced(chain),
         *_undeclared_roles(chain),
+        *_usage_without_a_user(chain, given),
         *_missing_context(chain, given),
         *(finding for name, advisor in chain for finding in _faults_of(name, advisor)),
     ]
@@ -172,18 +173,31 @@ def _reads(advisor: Advisor, *attributes: str) -> bool:
     return any(name in each.co_names for each in code for name in attributes)
 
 
+def _usage_without_a_user(chain: Named, given: set[str]) -> Iterator[Finding]:
+    """Only the innermost counter is held to this, as an outer one may keep a total."""
+    counters = [
+        n for n, (_, each) in enumerate(chain) if isinstance(unwrapped(each), TokenUsageAdvisor)
+    ]
+    logins = [n for n, (_, each) in enumerate(chain) if USER_ID in one_or_many(each.provides, str)]
+    if counters and logins and counters[-1] < logins[0] and USER_ID not in given:
+        counter, login = chain[counters[-1]][0], chain[logins[0]][0]
+        yield Finding(
+            "missing-context",
+            (counter, login),
+            f"{counter} counts by {USER_ID!r}, which comes later, so every user is anonymous.",
+            f"List {login} before {counter}.",
+        )
+
+
 def _missing_context(chain: Named, provided: set[str]) -> Iterator[Finding]:
     for index, (name, advisor) in enumerate(chain):
-        required = one_or_many(advisor.requires, str)
-        # Usage is counted without a user too, but under the wrong name if the id comes later.
-        optional = [USER_ID] if isinstance(unwrapped(advisor), TokenUsageAdvisor) else []
-        for key in dict.fromkeys([*required, *optional]):
+        for key in one_or_many(advisor.requires, str):
             late = [
                 other
                 for other, each in chain[index + 1 :]
                 if key in one_or_many(each.provides, str)
             ]
-            if key not in provided and (late or (key in required and key != CONVERSATION_ID)):
+            if key not in provided and (late or key != CONVERSATION_ID):
                 yield Finding(
                     "missing-context",
                     (name, *late[:1]),
