@@ -75,6 +75,11 @@ def test_a_loop_that_says_that_it_gave_up_is_not_doubted():
     assert not any("limit" in note for note in found.notes)
 
 
+def stores_no_tool_turn(self, conversation, turn):
+    if not turn[1].tool_calls:
+        self.turns[conversation] = [*self.turns[conversation][-1:], turn]
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -110,6 +115,7 @@ def wipes(self, conversation, turn):
         ),
         (on(KeepsOneImage), {}, "without one of its images"),
         (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
+        (bots.bot(store=stores_no_tool_turn), {"call_tools": True}, "missing from the history"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

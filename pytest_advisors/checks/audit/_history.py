@@ -27,6 +27,13 @@ def remembered_in(play: Play) -> list["Recall"]:
     return recalls_of(play) if play.habits.remembers else []
 
 
+def messages_in(turns: list[Exchange]) -> int:
+    return sum(
+        1 + max(1, sum(1 + len(call.reply.message.tool_calls) for call in turn.rounds))
+        for turn in turns
+    )
+
+
 class Recall:
     """The history in the first call that asks for a turn's answer."""
 
@@ -109,15 +116,12 @@ class Recall:
             tokens += count_tokens(result for result in results if result)
         return tokens
 
-    def has_room_since(self, turn: Exchange) -> bool:
-        return self.has_room_for([each for each in self.before if each.number >= turn.number])
+    def since(self, turn: Exchange) -> list[Exchange]:
+        return [each for each in self.before if each.number >= turn.number]
 
     def has_room_for(self, turns: list[Exchange]) -> bool:
         """Whether as much was kept when all was calm. A longer question takes room too."""
-        messages = sum(
-            1 + max(1, sum(1 + len(call.reply.message.tool_calls) for call in turn.rounds))
-            for turn in turns
-        )
+        messages = messages_in(turns)
         asked = self.tokens_of([self.turn]) if self.turn.turn.user != "plain" else 0
         asked += _PER_TOOL_MESSAGE * (messages - 2 * len(turns))
         most_messages, most_tokens = self.play.habits.room

@@ -1,8 +1,8 @@
 """The checks of `history` on what a full memory drops or summarises."""
 
-from pytest_advisors.checks.audit._history import remembered_in
+from pytest_advisors.checks.audit._history import messages_in, remembered_in
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.values._conversation import count_tokens
 
 
@@ -37,7 +37,9 @@ def newest_stay(play: Play) -> Outcomes:
         newest = gone[-1]
         # Some keep the first turn for good, so an older one shows room only if it is not that.
         older = [each for each in recall.kept if each.number < newest.number][1:]
-        if recall.has_room_since(newest) or (older and recall.has_room_for([newest])):
+        since = recall.since(newest)
+        is_sure = recall.has_room_for(since) or bool(older and recall.has_room_for([newest]))
+        if is_sure or _fit_by_number(play, [*since, recall.turn]):
             yield Broken(
                 recall.turn,
                 f"Turn {newest.number} was missing from the history on turn {recall.turn.number}, "
@@ -45,7 +47,19 @@ def newest_stay(play: Play) -> Outcomes:
                 "Store every finished turn in every mode, and drop the oldest first.",
                 recall.call,
                 newest.question,
+                may_be_meant=not is_sure,
             )
+
+
+def _fit_by_number(play: Play, turns: list[Exchange]) -> bool:
+    """A small window has room for a tool turn's messages, unless it also counts their tokens."""
+    habits = play.habits
+    is_plain = all(
+        each.turn.user == "plain" and each.turn.model in ("answer", "tool") and not each.was_upset
+        for each in turns
+    )
+    counts_messages = not (habits.token_budget or habits.side_calls)
+    return is_plain and counts_messages and messages_in(turns[:-1]) <= habits.room[0]
 
 
 def stays_through_tool_rounds(play: Play) -> Outcomes:

@@ -36,7 +36,7 @@ def neither_is_lost(play: Play) -> Outcomes:
             continue
         for each in recall.earlier:
             first = each.beside and min(each, each.beside, key=lambda turn: turn.number)
-            if first and (recall.summaries or recall.has_room_since(first)):
+            if first and (recall.summaries or recall.has_room_for(recall.since(first))):
                 yield TESTED
                 if not recall.holds(each):
                     yield Broken(
