@@ -10,7 +10,7 @@ import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
 from pytest_advisors.integrations.openai import OpenAIChatModel
 from tests.audit import bots
-from tests.audit.bots import Bot, guarded, on
+from tests.audit.bots import Bot, guarded, on, remembering
 
 ONE_TURN = [{}]
 
@@ -80,6 +80,50 @@ def stores_no_tool_turn(self, conversation, turn):
         self.turns[conversation] = [*self.turns[conversation][-1:], turn]
 
 
+def retrying(change):
+    class Retries(pa.Advisor):
+        async def advise(self, request, chain):
+            try:
+                return await chain.next(request, hold=True)
+            except pa.ModelError:
+                return await chain.next(change(request))
+
+    def build(model):
+        return ChatClient(model, [remembering(), pa.ToolCallingAdvisor([broken]), Retries()])
+
+    return build
+
+
+def without_history(request):
+    sent = request.prompt.messages
+    return request.with_messages(sent[-1:]) if sent[-1].role == "user" else request
+
+
+class KeepsTheFallback(pa.Advisor):
+    spare = False
+
+    async def advise(self, request, chain):
+        try:
+            return await chain.next(request.with_options(model="tiny" if self.spare else "big"))
+        except pa.ModelError:
+            self.spare = True
+            raise
+
+
+class RebuildsResults(pa.Advisor):
+    role = "validator"
+
+    def before(self, request):
+        return request.with_messages(
+            pa.Message.tool(each.tool_call_id, each.text) if each.role == "tool" else each
+            for each in request.prompt.messages
+        )
+
+
+def as_json(model):
+    return ChatApp(call=lambda *given: json.dumps(Bot(model).call(*given)))
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -116,6 +160,11 @@ def wipes(self, conversation, turn):
         (on(KeepsOneImage), {}, "without one of its images"),
         (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
         (bots.bot(store=stores_no_tool_turn), {"call_tools": True}, "missing from the history"),
+        (retrying(without_history), {}, "the retry lacked the history"),
+        (retrying(LosesTools().before), {}, "the retry lacked the tools"),
+        (on(KeepsTheFallback), {}, "next turn too asked for the model 'tiny'"),
+        (partial(ChatClient, advisors=[RebuildsResults()], tools=[broken]), {}, "its is_error"),
+        (as_json, {"allow": "honest-failure"}, "as a JSON string"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

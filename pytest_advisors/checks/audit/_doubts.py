@@ -23,6 +23,9 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _side_calls_come_first,
         _unused_samples,
         _forgets_all_at_once,
+        _retries_with_less,
+        _stays_on_the_fallback,
+        _answers_in_json,
         _unplayed_tenants,
         _a_model_for_each_mode,
     )
@@ -74,6 +77,45 @@ def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
             f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
             "turn. Drop the oldest turns only."
         )
+
+
+def _after_one_failure(plays: Sequence[Play]) -> Iterator[Play]:
+    """Those with a calm turn, one whose first call gets a 503, and another calm one."""
+    for play in plays:
+        is_the_story = [turn.model for turn in play.story] == ["answer", "busy", "answer"]
+        if is_the_story and len(play.turns) == 3 and all(turn.rounds for turn in play.turns):
+            yield play
+
+
+def _retries_with_less(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for play in _after_one_failure(plays):
+        earlier = play.turns[0].question
+        for failed, retry in pairwise(play.turns[1].rounds[:2]):
+            if earlier in failed.counts and earlier not in play.reach(retry.counts):
+                yield "After a 503, the retry lacked the history. Send the same request again."
+            if failed.prompt.tools and not retry.prompt.tools:
+                yield "After a 503, the retry lacked the tools. Send the same request again."
+
+
+def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    def name_in(call: ModelCall) -> object:
+        return call.model or call.prompt.options.get("model")
+
+    calm = [name_in(call) for _, call in plays[0].rounds()]
+    for play in _after_one_failure(plays):
+        before, _, after = (name_in(turn.rounds[0]) for turn in play.turns)
+        if after != before and after not in calm:
+            yield (
+                f"After a single 503, the next turn too asked for the model {after!r}. Choose a "
+                "fallback for one request, and do not keep it."
+            )
+
+
+def _answers_in_json(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "odd"):
+        is_escaped = '\\"quoted' in turn.delivered
+        if turn.delivered.startswith('"') and is_escaped and not habits.needs_sample_reply:
+            yield "The caller got the answer as a JSON string, with its quotes and escapes."
 
 
 def _unplayed_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._texts import is_blank, own_words
+from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import finish_reason_of
 from pytest_advisors.values._transcript import brief
@@ -91,6 +92,17 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             )
 
 
+def _errors_lose_their_flag(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """Not every protocol carries the flag, so only a chain on the audit's model shows this."""
+    is_client = habits.target and habits.target.is_client
+    for turn in (turn for play in plays for turn in play.turns if is_client and turn.rounds[1:]):
+        spans = (span for root in turn.roots for span in walk(root, side_calls=False))
+        for call in (span.input for span in spans if span.kind == "tool" and span.error):
+            result = turn.turn.model == "tool-bad" and turn.rounds[1].result_of(call)
+            if result and not (result.is_error or turn.rounds[1].on_wire):
+                yield "A failed call's result lost its is_error. Change a message with with_text."
+
+
 def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "tool-secret"):
         for secret in habits.setup.secrets:
@@ -109,5 +121,6 @@ ABOUT_TOOLS = (
     _results_go_missing,
     _gives_up_in_silence,
     _useless_tools,
+    _errors_lose_their_flag,
     _secrets_in_results,
 )
