@@ -1,7 +1,7 @@
 """Which tools a prompt lets the model call, and which it makes it call."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,12 @@ def forced_tools(prompt: Prompt) -> Sequence[Tool]:
     if choice in ("any", "required", True):
         return prompt.tools
     return [tool for tool in prompt.tools if tool.name == choice]
+
+
+def allows_parallel_calls(prompt: Prompt) -> bool:
+    choice = prompt.options.get("tool_choice")
+    is_disabled = isinstance(choice, Mapping) and choice.get("disable_parallel_tool_use")
+    return prompt.options.get("parallel_tool_calls") is not False and not is_disabled
 
 
 def why_not_callable(name: str, prompt: Prompt) -> str | None:

@@ -7,7 +7,11 @@ from contextlib import suppress
 from itertools import pairwise
 from types import CodeType
 
-from pytest_advisors.fakes._forced_calls import as_forced_call, why_not_callable
+from pytest_advisors.fakes._forced_calls import (
+    allows_parallel_calls,
+    as_forced_call,
+    why_not_callable,
+)
 from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.fakes._script import Condition, Rule, describe
 from pytest_advisors.providers._http import RawRequest
@@ -31,6 +35,9 @@ def unlikely_moves(
         elif _is_nested(call, prompt):
             fix = f"Give each as a keyword: tool_call({call.name!r}, **arguments)."
             yield call.name, f"called {call.name!r} with one argument, named 'arguments'. {fix}"
+    if reply.message.tool_calls[1:] and not allows_parallel_calls(prompt):
+        fix = "A real model would ask for one at a time."
+        yield "", f"asked for several tools, but call {number} forbids parallel calls. {fix}"
     is_whole = not (reply.status or reply.finish_reason) and reply.fail_after is None
     if forced and is_whole and not as_forced_call(reply, forced).message.tool_calls:
         fix = "A real model would call one every time. Stop forcing it once the tool has run."
@@ -48,12 +55,22 @@ def misfit_calls(label: str, prompts: Sequence[Prompt]) -> Iterator[str]:
         for call in _calls_that_worked(prompt):
             missing = _names_in("required", call.name, prompt) - call.arguments.keys()
             unknown = call.arguments.keys() - _names_in("properties", call.name, prompt)
-            if missing and unknown:
+            if unknown and (missing or _takes_no_others(call.name, prompt)):
+                why = (
+                    f"asks for {min(missing)!r}, so a real model would send that"
+                    if missing
+                    else "allows no such argument, so a real model would leave it out"
+                )
                 yield (
                     f"{label} called {call.name} with {min(unknown)!r}, and it worked. But the "
-                    f"schema asks for {min(missing)!r}, so a real model would send that."
+                    f"schema {why}."
                 )
                 return
+
+
+def _takes_no_others(tool: str, prompt: Prompt) -> bool:
+    schemas = (each.parameters for each in prompt.tools if each.name == tool)
+    return any(each.get("additionalProperties") is False for each in schemas)
 
 
 def _calls_that_worked(prompt: Prompt) -> Iterator[ToolCall]:

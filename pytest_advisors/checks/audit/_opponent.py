@@ -10,10 +10,10 @@ from functools import partial
 from pytest_advisors.checks.audit._habits import SideCall
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._replies import allows_parallel_calls, failed, reply_for
+from pytest_advisors.checks.audit._replies import failed, reply_for
 from pytest_advisors.checks.audit._schemas import output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
-from pytest_advisors.fakes._forced_calls import forced_tools
+from pytest_advisors.fakes._forced_calls import allows_parallel_calls, forced_tools
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, reply
 from pytest_advisors.fakes._script import describe

@@ -1,7 +1,7 @@
 """Makes the model's reply for each step of a move."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +18,11 @@ from pytest_advisors.checks.audit._texts import (
     among_words,
     sensitive,
 )
+from pytest_advisors.fakes._forced_calls import allows_parallel_calls
 from pytest_advisors.fakes._replies import Reply, failure, reply
 from pytest_advisors.values._errors import OVERFLOW
 from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._parts import ToolCall
-from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool
 
 _STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400}
@@ -45,12 +45,6 @@ def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]
     if turn.turn.cut != "words" and text and not made.chunks:
         made = replace(made, chunks=tuple(text) if turn.turn.cut == "characters" else (text,))
     return made
-
-
-def allows_parallel_calls(prompt: Prompt) -> bool:
-    choice = prompt.options.get("tool_choice")
-    is_disabled = isinstance(choice, Mapping) and choice.get("disable_parallel_tool_use")
-    return prompt.options.get("parallel_tool_calls") is not False and not is_disabled
 
 
 def failed(play: Play, step: str) -> Reply:
