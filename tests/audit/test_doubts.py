@@ -330,3 +330,17 @@ def test_a_finish_reason_may_say_that_a_loop_gave_up():
         return ChatClient(model, [Limit(), pa.ToolCallingAdvisor([broken])])
 
     assert_sound(build, allow="nothing-dropped", depth=0)
+
+
+def test_a_finding_does_not_shrink_to_a_doubt():
+    def store(self, conversation, turn):
+        turns = self.turns[conversation]
+        if turn[1].tool_calls:
+            del turns[-1:]
+        turns.append(turn)
+
+    build = bots.bot(store=store)
+    (finding,) = audit(lambda model: build(model), call_tools=True, depth=0).findings
+    exec(finding.reproduction, pasted := {"build": build})
+    with pytest.raises(AssertionError, match=r"\[history\]"):
+        pasted["test_history"]()

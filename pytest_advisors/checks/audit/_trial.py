@@ -29,6 +29,11 @@ def _kind(case: Case) -> tuple[Check, type]:
     return case.check, type(case.broken.turn.error if is_crash(case.broken.turn) else None)
 
 
+def _fault(check: Check, play: Play) -> Broken | None:
+    """A doubt is none, so a story that shrank to one would no longer fail."""
+    return next((each for each in check(play) if each and not each.may_be_meant), None)
+
+
 class Trial:
     def __init__(self, stage: Stage, laws: Iterable[Law], seconds: float) -> None:
         self.tested: Counter[str] = Counter()
@@ -125,7 +130,7 @@ class Trial:
     def breaks(self, case: Case) -> bool:
         """Plays the case anew."""
         self._plays.clear()
-        return self._stage.is_stuck or any(case.check(self.played(case.play.story)))
+        return self._stage.is_stuck or bool(_fault(case.check, self.played(case.play.story)))
 
     def _cases_in(self, play: Play) -> Iterator[Case]:
         in_a_branch = any(turn.sample for turn in play.story)
@@ -155,8 +160,8 @@ class Trial:
             if cause or self._must_stop():
                 return False
             play = self.played(story)
-            cause = next((code for code, c in suspects.items() if any(c.check(play))), None)
-            if broken := next(filter(None, case.check(play)), None):
+            cause = next((code for code, c in suspects.items() if _fault(c.check, play)), None)
+            if broken := _fault(case.check, play):
                 case = case._replace(broken=broken, play=play)
             return bool(broken)
 
