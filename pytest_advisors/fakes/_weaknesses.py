@@ -27,7 +27,7 @@ _LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
 def unlikely_moves(
     reply: Reply, prompt: Prompt, forced: Sequence[Tool], number: int
 ) -> Iterator[tuple[str, str]]:
-    """What a real model would not do in call `number`, each with the name of its tool or ""."""
+    """What a real model would not do in call `number`, each with its tool or other subject."""
     for call in reply.message.tool_calls:
         if why := why_not_callable(call.name, prompt):
             fix = "A real model would hardly ask for it. Offer the tool in that request."
@@ -37,7 +37,10 @@ def unlikely_moves(
             yield call.name, f"called {call.name!r} with one argument, named 'arguments'. {fix}"
     if reply.message.tool_calls[1:] and not allows_parallel_calls(prompt):
         fix = "A real model would ask for one at a time."
-        yield "", f"asked for several tools, but call {number} forbids parallel calls. {fix}"
+        yield (
+            "parallel calls",
+            f"asked for several tools, but call {number} forbids parallel calls. {fix}",
+        )
     is_whole = not (reply.status or reply.finish_reason) and reply.fail_after is None
     if forced and is_whole and not as_forced_call(reply, forced).message.tool_calls:
         fix = "A real model would call one every time. Stop forcing it once the tool has run."
@@ -55,22 +58,12 @@ def misfit_calls(label: str, prompts: Sequence[Prompt]) -> Iterator[str]:
         for call in _calls_that_worked(prompt):
             missing = _names_in("required", call.name, prompt) - call.arguments.keys()
             unknown = call.arguments.keys() - _names_in("properties", call.name, prompt)
-            if unknown and (missing or _takes_no_others(call.name, prompt)):
-                why = (
-                    f"asks for {min(missing)!r}, so a real model would send that"
-                    if missing
-                    else "allows no such argument, so a real model would leave it out"
-                )
+            if missing and unknown:
                 yield (
                     f"{label} called {call.name} with {min(unknown)!r}, and it worked. But the "
-                    f"schema {why}."
+                    f"schema asks for {min(missing)!r}, so a real model would send that."
                 )
                 return
-
-
-def _takes_no_others(tool: str, prompt: Prompt) -> bool:
-    schemas = (each.parameters for each in prompt.tools if each.name == tool)
-    return any(each.get("additionalProperties") is False for each in schemas)
 
 
 def _calls_that_worked(prompt: Prompt) -> Iterator[ToolCall]:

@@ -394,18 +394,10 @@ def test_tool(fake_tools):
     result.stdout.fnmatch_lines(["*advisor_traces is empty*", "*TypeError*To make a tool fail*"])
 
 
-def test_an_argument_or_a_second_call_that_the_request_rules_out_is_weak(run):
+def test_a_second_call_that_the_request_rules_out_is_weak(run):
     source = """
 import pytest
 from pytest_advisors import *
-
-@pytest.mark.parametrize("is_open", [True, False])
-def test_argument(fake_model, is_open):
-    schema = {"properties": {"city": {}}, "additionalProperties": is_open}
-    fake_model.script(tool_call("weather", city="Oslo", unit="F"), "ok")
-    client = ChatClient(fake_model, tools=[Tool(name="weather", parameters=schema)])
-    asked = client.call("Hi").message
-    client.call([Message.user("Hi"), asked, Message.tool(asked.tool_calls[0].id, "Rain")])
 
 @pytest.mark.parametrize("parallel", [True, False])
 def test_two_calls(fake_model, fake_tools, parallel):
@@ -414,7 +406,5 @@ def test_two_calls(fake_model, fake_tools, parallel):
     ChatClient(fake_model, tools=[fake_tools.add("f")], options=options).call("Hi")
 """
     result = run(source, *STRICT)
-    result.assert_outcomes(failed=2, passed=2)
-    result.stdout.fnmatch_lines_random(
-        ["*with 'unit', and it worked*allows no such argument*", "*call 1 forbids parallel calls*"]
-    )
+    result.assert_outcomes(failed=1, passed=1)
+    result.stdout.fnmatch_lines(["*call 1 forbids parallel calls*"])
