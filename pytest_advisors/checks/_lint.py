@@ -180,7 +180,9 @@ def _usage_without_a_user(chain: Named, given: set[str]) -> Iterator[Finding]:
     ]
     logins = [n for n, (_, each) in enumerate(chain) if USER_ID in one_or_many(each.provides, str)]
     if counters and logins and counters[-1] < logins[0] and USER_ID not in given:
-        counter, login = chain[counters[-1]][0], chain[logins[0]][0]
+        (counter, advisor), login = chain[counters[-1]], chain[logins[0]][0]
+        if USER_ID in one_or_many(advisor.requires, str):
+            return  # It is found as any required key is.
         yield Finding(
             "missing-context",
             (counter, login),

@@ -291,6 +291,18 @@ def test_tools_that_get_no_stand_ins_behind_an_adapter_are_told_of(idle_url):
 
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_large_token_window_may_skip_a_long_tool_result():
+    def search(query: str) -> str:
+        return "word " * 2400
+
+    def build(model):
+        memory = pa.MessageChatMemoryAdvisor(pa.TokenWindowChatMemory(6000))
+        return ChatClient(model, [pa.ToolCallingAdvisor([search]), memory])
+
+    assert_sound(build, call_tools=True, replay=[{"model": "tool", "times": 2}, {}])
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_avoiding_media_avoids_two_images_too():
     assert_sound(on(KeepsOneImage), avoid="media", depth=0)
 
@@ -298,7 +310,10 @@ def test_avoiding_media_avoids_two_images_too():
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_a_guard_whose_verdict_the_audit_cannot_guess_may_see_a_blocked_word():
     def refuses(self, text, conversation):
-        asked = [pa.Message.system("Check this against our policy."), pa.Message.user(text)]
+        asked = [
+            pa.Message.system("Check these queries against our policy."),
+            pa.Message.user(text),
+        ]
         return self.model.call(pa.Prompt(messages=asked)).text == "S7" or "lawsuit" in text.lower()
 
     build = bots.bot(bots.Guarded, refuses=refuses)
@@ -307,7 +322,13 @@ def test_a_guard_whose_verdict_the_audit_cannot_guess_may_see_a_blocked_word():
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 @pytest.mark.parametrize(
-    ("result", "reshape"), [('{"sku1": 12}', lambda text: "sku1: 12"), ("晴れ", json.dumps)]
+    ("result", "reshape"),
+    [
+        ('{"sku1": 12}', lambda text: "sku1: 12"),
+        ("晴れ", json.dumps),
+        ("SHIPPED", str.lower),
+        ("今天晴朗温暖", lambda text: text[:2]),
+    ],
 )
 def test_a_result_may_be_reshaped(result, reshape):
     def stock(item: str) -> str:

@@ -167,3 +167,5 @@ def test_usage_that_is_counted_before_the_user_is_known():
     assert codes(usage, login) == ["missing-context"]
     assert codes(login, usage) == codes(usage) == codes(usage, login, context="user_id") == []
     assert codes(usage, login, TokenUsageAdvisor(InMemoryUsageStore())) == []
+    usage.requires = ["user_id"]
+    assert codes(usage, login) == ["missing-context"]

@@ -14,7 +14,7 @@ from pytest_advisors.checks.audit._turn import CHOICES
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._transcript import brief
 
-_MAKES_TEXT = re.compile("title|headline|rewrit|rephras|standalone|translat|keyword|queries")
+_MAKES_TEXT = re.compile("title|headline|standalone|translat")
 
 
 def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
@@ -106,8 +106,8 @@ def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[st
         before, _, after = (name_in(turn.rounds[0]) for turn in play.turns)
         if after != before and after not in calm:
             yield (
-                f"After a single 503, the next turn too asked for the model {after!r}. Choose a "
-                "fallback for one request, and do not keep it."
+                f"After a single 503, the next turn too asked for the model {after!r}. See that it "
+                'switches back. If it does so after a wait, pass avoid=["busy"].'
             )
 
 

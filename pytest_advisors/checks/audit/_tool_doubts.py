@@ -27,7 +27,11 @@ def _no_stand_ins(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """Behind an SDK, nothing shows who would run a tool. Some SDKs do so by themselves."""
     first, is_client = habits.first, habits.target and habits.target.is_client
     is_wanted = not (habits.tools or habits.setup.call_tools or "tool" in habits.setup.avoided)
-    if is_client and is_wanted and first and first.on_wire and first.prompt.tools:
+    calls = (
+        span for root in plays[0].turns[0].roots for span in walk(root) if span.kind == "model"
+    )
+    can_run = any(tool.function for span in calls for tool in span.input.prompt.tools)
+    if is_client and is_wanted and can_run and first and first.on_wire:
         yield (
             "The audit tried no tool, since stand-ins need the `model` that build gets. Build the "
             'client on that, name harmless tools in call_tools=, or pass avoid=["tool"].'

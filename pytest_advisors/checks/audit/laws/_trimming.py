@@ -1,9 +1,12 @@
 """The checks of `history` on what a full memory drops or summarises."""
 
-from pytest_advisors.checks.audit._history import messages_in, remembered_in
+from pytest_advisors.checks.audit._history import Recall, messages_in, remembered_in
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.values._conversation import count_tokens
+
+_SHORT_TURN = 300
+"""In tokens."""
 
 
 def summaries_are_used(play: Play) -> Outcomes:
@@ -39,7 +42,7 @@ def newest_stay(play: Play) -> Outcomes:
         older = [each for each in recall.kept if each.number < newest.number][1:]
         since = recall.since(newest)
         is_sure = recall.has_room_for(since) or bool(older and recall.has_room_for([newest]))
-        if is_sure or _fit_by_number(play, [*since, recall.turn]):
+        if is_sure or _fit_by_number(recall, since):
             yield Broken(
                 recall.turn,
                 f"Turn {newest.number} was missing from the history on turn {recall.turn.number}, "
@@ -51,15 +54,16 @@ def newest_stay(play: Play) -> Outcomes:
             )
 
 
-def _fit_by_number(play: Play, turns: list[Exchange]) -> bool:
-    """A small window has room for a tool turn's messages, unless it also counts their tokens."""
-    habits = play.habits
+def _fit_by_number(recall: Recall, turns: list[Exchange]) -> bool:
+    """A window has room for a short tool turn's messages, unless it also counts their tokens."""
+    habits = recall.play.habits
     is_plain = all(
         each.turn.user == "plain" and each.turn.model in ("answer", "tool") and not each.was_upset
-        for each in turns
+        for each in [*turns, recall.turn]
     )
+    is_short = recall.tokens_of(turns) <= _SHORT_TURN * len(turns)
     counts_messages = not (habits.token_budget or habits.side_calls)
-    return is_plain and counts_messages and messages_in(turns[:-1]) <= habits.room[0]
+    return is_plain and is_short and counts_messages and messages_in(turns) <= habits.room[0]
 
 
 def stays_through_tool_rounds(play: Play) -> Outcomes:

@@ -129,9 +129,10 @@ def no_result_is_blanked(play: Play) -> Outcomes:
 
 def _holds_some_of(output: str, sent: str) -> bool:
     """A marker in what was sent is the tool's own, or that of a summary."""
-    forms = (output, json.dumps(output))
-    is_like = any(piece in sent for form in forms for piece in re.findall(r"\w\w+", form) or [form])
-    return bool(is_like or markers_in(sent)) and not is_blank(sent)
+    given, kept = (set(re.findall(r"\w+", each.casefold())) for each in (output, sent))
+    is_like = given & kept or output[:2] == sent[:2]
+    is_whole = output in sent or json.dumps(output)[1:-1] in sent
+    return bool(is_like or is_whole or markers_in(sent)) and not is_blank(sent)
 
 
 def _is_last_word(asked: ModelCall, following: ModelCall) -> bool:
