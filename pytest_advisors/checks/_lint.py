@@ -91,11 +91,11 @@ def _findings(advisors: Any, given: set[str]) -> Iterable[Finding]:
         names = unique_names(map(bridge.name_of, layers))
         return bridge.lint(list(zip(names, layers, strict=True)), given)
     chain = arranged(layers)
+    _warn_of_usage_without_a_user(chain, given)
     return [
         *_overriding_orders(listed(layers)),
         *_misplaced(chain),
         *_undeclared_roles(chain),
-        *_usage_without_a_user(chain, given),
         *_missing_context(chain, given),
         *(finding for name, advisor in chain for finding in _faults_of(name, advisor)),
     ]
@@ -173,21 +173,17 @@ def _reads(advisor: Advisor, *attributes: str) -> bool:
     return any(name in each.co_names for each in code for name in attributes)
 
 
-def _usage_without_a_user(chain: Named, given: set[str]) -> Iterator[Finding]:
-    """Only the innermost counter is held to this, as an outer one may keep a total."""
+def _warn_of_usage_without_a_user(chain: Named, given: set[str]) -> None:
+    """It is no finding, since a counter may be meant to keep one total."""
     counters = [
         n for n, (_, each) in enumerate(chain) if isinstance(unwrapped(each), TokenUsageAdvisor)
     ]
     logins = [n for n, (_, each) in enumerate(chain) if USER_ID in one_or_many(each.provides, str)]
     if counters and logins and counters[-1] < logins[0] and USER_ID not in given:
-        (counter, advisor), login = chain[counters[-1]], chain[logins[0]][0]
-        if USER_ID in one_or_many(advisor.requires, str):
-            return  # It is found as any required key is.
-        yield Finding(
-            "missing-context",
-            (counter, login),
-            f"{counter} counts by {USER_ID!r}, which comes later, so every user is anonymous.",
-            f"List {login} before {counter}.",
+        counter, login = chain[counters[-1]][0], chain[logins[0]][0]
+        warn_the_checks_caller(
+            f"{counter} counts by {USER_ID!r}, which comes later, so every user is anonymous. "
+            f"List {login} before {counter}."
         )
 
 

@@ -162,10 +162,10 @@ def test_an_advisor_s_own_attribute_is_no_misspelling():
     assert codes(Checks()) == []
 
 
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_usage_that_is_counted_before_the_user_is_known():
     usage, login = TokenUsageAdvisor(InMemoryUsageStore()), declared("Login", provides=["user_id"])
-    assert codes(usage, login) == ["missing-context"]
+    with pytest.warns(WeakTestWarning, match="List Login before TokenUsageAdvisor"):
+        assert codes(usage, login) == []
     assert codes(login, usage) == codes(usage) == codes(usage, login, context="user_id") == []
     assert codes(usage, login, TokenUsageAdvisor(InMemoryUsageStore())) == []
-    usage.requires = ["user_id"]
-    assert codes(usage, login) == ["missing-context"]
