@@ -140,6 +140,7 @@ class VectorStoreContract:
         for condition in (None, "kind IS NOT NULL"):
             hits = filled.search("green tea leaves", threshold=0.99, filter=condition)
             assert [hit.id for hit in hits] == ["tea"]
+        assert filled.search("green tea leaves", threshold=0.99, filter="kind == 'faq'") == []
 
     def test_a_known_id_is_replaced(self, filled: VectorStore) -> None:
         """Adding an id again replaces both its text and its metadata."""

@@ -132,6 +132,17 @@ class Edits(pa.FakeVectorStore):
         super().add([each.model_copy(update=self.edit(each)) for each in documents])
 
 
+class FiltersOrCuts(pa.FakeVectorStore):
+    def search(self, query, top_k=4, threshold=0.0, filter=None):
+        return super().search(query, top_k, threshold, None if threshold else filter)
+
+
+def test_a_store_that_drops_the_filter_for_a_threshold_fails_its_contract():
+    store = FiltersOrCuts(contracts._DOCUMENTS)
+    with pytest.raises(AssertionError):
+        contracts.VectorStoreContract().test_top_k_is_filled_unless_a_threshold_stops_it(store)
+
+
 class ComparesLengths(pa.InMemoryChatMemoryRepository):
     def update(self, key, change):
         super().update(key, lambda old: old if len(change(list(old))) == len(old) else change(old))
