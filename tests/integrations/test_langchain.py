@@ -353,6 +353,11 @@ class Proxy(AgentMiddleware):
 
 
 @wrap_model_call
+async def hasty(request, handler):
+    return handler(request)
+
+
+@wrap_model_call
 def forgetful(request, handler):
     handler(request)
 
@@ -384,6 +389,7 @@ def warms_up(request, handler):
         ([OnInstance(), Proxy()], ["hook-not-on-class"] * 2),
         ([forgetful], ["missing-async-half", "missing-return"]),
         ([forgetful_on_a_retry], ["missing-async-half", "missing-return"]),
+        ([hasty], ["missing-sync-half", "missing-await"]),
         ([warms_up], ["missing-async-half"]),
         ([Guard(), Guard()], ["duplicate-name"]),
         ([Audit(), Judge()], ["jump-skips-after-model"]),

@@ -105,6 +105,19 @@ def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterat
         )
 
 
+def missing_await(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
+    if inspect.iscoroutinefunction(function):
+        *_, handler = "", *inspect.signature(function).parameters
+        calls = (each.func for each in returned_values(function) if isinstance(each, ast.Call))
+        if any(isinstance(each, ast.Name) and each.id == handler for each in calls):
+            yield Finding(
+                "missing-await",
+                (name,),
+                f"{name}.{hook} returns a coroutine, and the error that follows will not name it.",
+                f"Write `return await {handler}(...)`.",
+            )
+
+
 def wrong_kind(name: str, hook: str, function: object, is_async: bool) -> Iterator[Finding]:
     if inspect.iscoroutinefunction(function) != is_async:
         yield Finding(

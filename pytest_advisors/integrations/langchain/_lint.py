@@ -11,6 +11,7 @@ from langchain.agents.middleware import AgentMiddleware
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.integrations._frameworks.hooks import (
+    missing_await,
     missing_return,
     returned_values,
     wrong_kind,
@@ -77,6 +78,7 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         return  # Its own layers have branches that their settings rule out.
     if "wrap_" in hook:
         yield from missing_return(name, hook, function)
+        yield from missing_await(name, hook, function)
         return
     updates = [each for each in returned_values(function) if isinstance(each, ast.Dict)]
     items = [item for each in updates for item in zip(each.keys, each.values, strict=True)]
