@@ -528,5 +528,5 @@ def test_thinking_that_a_provider_misses_has_a_fix_of_its_own(idle_url):
             claude, [pa.ToolCallingAdvisor([pa.FakeTools().add("f")]), Rebuilds()], options=options
         )
 
-    (finding,) = audit(build, replay=[{"model": "tool-reasoning"}]).findings
+    (finding,) = audit(build, call_tools=True, replay=[{"model": "tool-reasoning"}]).findings
     assert (finding.code, "with all its parts" in finding.fix) == ("valid-prompt", True)
