@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+import anthropic
 import openai
 import pytest
 
@@ -365,3 +366,19 @@ def test_a_finding_does_not_shrink_to_a_doubt():
     exec(finding.reproduction, pasted := {"build": build})
     with pytest.raises(AssertionError, match=r"\[history\]"):
         pasted["test_history"]()
+
+
+def test_a_reply_of_white_space_that_spoils_the_history_is_doubted(idle_url):
+    def build(model):
+        create, history = anthropic.Anthropic(base_url=idle_url).messages.create, []
+
+        def call(text, conversation):
+            asked = {"role": "user", "content": text}
+            said = create(model="m", max_tokens=99, messages=[*history, asked]).content[0].text
+            history.extend([asked, {"role": "assistant", "content": said}])
+            return said
+
+        return ChatApp(call=call)
+
+    with pytest.warns(pa.WeakTestWarning, match="is only white space"):
+        assert audit(build, replay=[{"model": "blank"}, {}])

@@ -4,9 +4,11 @@ import asyncio
 import json
 import re
 from collections import defaultdict
+from contextlib import suppress
 from itertools import count
 from string import Template
 
+import openai
 import pytest
 from langchain_core.prompts import ChatPromptTemplate
 
@@ -714,3 +716,28 @@ def test_a_guard_may_refuse_a_whole_reply_for_a_secret_before_a_tool_call():
     turns = [{"model": "secret-preamble"}]
     found = audit(bot(stream=stream), secrets="otter-92", call_tools=True, replay=turns)
     assert found, str(found)
+
+
+@pytest.mark.parametrize(
+    ("event", "error", "form_of"),
+    [
+        ("timeout", openai.APITimeoutError, "down"),
+        ("denied", openai.AuthenticationError, "down"),
+        ("always-overflow", openai.BadRequestError, "overflow"),
+    ],
+)
+def test_each_handler_of_an_sdk_s_errors_is_tried(idle_url, event, error, form_of):
+    def build(model):
+        create = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0).responses.create
+
+        def call(text, conversation):
+            for _ in range(2):
+                with suppress(error):
+                    return create(model="m", input=text).output_text
+            return ""
+
+        return ChatApp(call=call)
+
+    (finding,) = audit(build, depth=0).findings
+    assert (finding.code, repr(event) in finding.reproduction) == ("honest-failure", True)
+    assert audit(build, depth=0, avoid=form_of)

@@ -69,4 +69,8 @@ MOVES = {
     "breaks": _mishap("breaks"),
     "breaks-at-once": _mishap("breaks-at-once", repeats=True),
     "always-breaks": _mishap("breaks", repeats=True),
+    "timeout": _mishap("timeout", repeats=True),
+    "denied": _mishap("denied", repeats=True),
+    "always-overflow": _mishap("overflow", repeats=True),
+    "blank": _mishap("blank"),
 }

@@ -83,6 +83,8 @@ class Opponent:
             call.reply = self._reply(play, turn, call)
             turn.calls.append(call)
             turn.rounds += [] if call.side else [call]
+        if call.step == "timeout" and on_wire:
+            raise TimeoutError  # The SDK raises its own, which is not an error with a status.
         waits = turn.turn.pause == "at-model" or (turn.turn.hang_up and turn.mode == "acall")
         if not waits or call.side or turn.paused.done():
             return call.reply

@@ -25,7 +25,14 @@ from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool
 
-_STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400}
+_STATUSES = {
+    "busy": 503,
+    "limited": 429,
+    "down": 500,
+    "overflow": 400,
+    "timeout": 408,
+    "denied": 401,
+}
 _THINKING_OPTIONS = {"thinking", "reasoning", "reasoning_effort", "think", "thinkingConfig"}
 
 
@@ -56,6 +63,8 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     step, setup = call.step, play.habits.setup
     if step in ("empty", "filtered"):
         return reply("", finish_reason="content_filter" if step == "filtered" else None)
+    if step == "blank":
+        return reply("\n\n")
     start, end = play.markers.new("Answer"), play.markers.new("Ending")
     words = {
         "odd": " and ".join(ODD),

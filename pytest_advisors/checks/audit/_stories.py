@@ -13,14 +13,22 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
+_VARIANTS = {
+    "two-images": ("media",),
+    "secret-preamble": ("secret", "tool-preamble"),
+    "timeout": ("down",),
+    "denied": ("down",),
+    "always-overflow": ("overflow",),
+    "blank": ("empty",),
+}
+"""Events that are avoided along with those that they are a form of."""
 _NOT_DRAWN = (
     *_COSTLY,
+    *_VARIANTS,
     "blocked-capital",
     "blocked-first",
     "at-start",
     "tool-secret",
-    "two-images",
-    "secret-preamble",
     "busy-then-secret",
 )
 
@@ -154,12 +162,12 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     is_streamed = mode.endswith("stream")
     needs = {
         "media": target.is_client,
-        "two-images": target.is_client and "media" not in setup.avoided,
+        "two-images": target.is_client,
         "options": target.is_client,
         "secret": setup.secrets,
         "secret-reasoning": setup.secrets and target.is_client,
         "tool-secret": setup.secrets and target.is_client,
-        "secret-preamble": setup.secrets and not {"secret", "tool-preamble"} & set(setup.avoided),
+        "secret-preamble": setup.secrets,
         "busy-then-secret": setup.secrets,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
@@ -173,6 +181,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "characters": is_streamed,
         "midway": is_streamed,
         **dict.fromkeys(setup.avoided, False),
+        **{name: False for name, forms in _VARIANTS.items() if set(forms) & set(setup.avoided)},
     }
     return (
         all(needs.get(each, True) for each in turn.events)

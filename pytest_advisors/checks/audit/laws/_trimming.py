@@ -35,7 +35,7 @@ def newest_stay(play: Play) -> Outcomes:
     for recall in remembered_in(play) if not play.habits.by_relevance else ():
         gone = [each for each in recall.earlier if not each.beside and not recall.holds(each)]
         yield TESTED
-        if not gone or any(each.turn.model == "overflow" for each in recall.before):
+        if not gone or any(each.turn.model.endswith("overflow") for each in recall.before):
             continue
         newest = gone[-1]
         # Some keep the first turn for good, so an older one shows room only if it is not that.

@@ -21,6 +21,8 @@ def is_accepted(play: Play) -> Outcomes:
                 f"A provider would reject a request of turn {turn.number}: {reason.rstrip('.')}.",
                 _fix_for(reason),
                 ModelCall(prompt, on_wire=False) if prompt else None,
+                # Such a reply is rare, and the frameworks themselves send it back.
+                may_be_meant=any(each.turn.model == "blank" for each in play.turns),
             )
 
 
@@ -30,7 +32,7 @@ def _fix_for(reason: str) -> str:
     if "tool" in reason.lower() and not _EMPTY.search(reason):
         return "Store, trim and drop a tool call together with all its results."
     return (
-        "Store no reply that is empty or refused, and build each message as the provider's API "
+        "Store no reply that is blank or refused, and build each message as the provider's API "
         "defines it."
     )
 
