@@ -722,7 +722,6 @@ def test_a_guard_may_refuse_a_whole_reply_for_a_secret_before_a_tool_call():
     ("event", "error", "form_of"),
     [
         ("timeout", openai.APITimeoutError, "down"),
-        ("denied", openai.AuthenticationError, "down"),
         ("always-overflow", openai.BadRequestError, "overflow"),
     ],
 )
@@ -741,3 +740,18 @@ def test_each_handler_of_an_sdk_s_errors_is_tried(idle_url, event, error, form_o
     (finding,) = audit(build, depth=0).findings
     assert (finding.code, repr(event) in finding.reproduction) == ("honest-failure", True)
     assert audit(build, depth=0, avoid=form_of)
+
+
+@pytest.mark.parametrize("event", ["timeout", "always-overflow"])
+def test_a_conversation_may_be_closed_after_a_failure_that_lasts(event):
+    def stream(self, text, conversation):
+        if vars(self).get("is_closed"):
+            raise RuntimeError("Try again later.")
+        try:
+            yield from Bot.stream(self, text, conversation)
+        except ModelError:
+            self.is_closed = True
+            raise
+
+    assert audit(bot(stream=stream), replay=[{"model": event}, CALM])
+    assert not audit(bot(stream=stream), replay=[{"model": "down"}, CALM])

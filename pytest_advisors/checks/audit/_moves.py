@@ -8,6 +8,8 @@ class Move(NamedTuple):
     """One for each call. After them the model just answers, unless the last one `repeats`."""
     repeats: bool = False
     is_mishap: bool = False
+    waives: tuple[str, ...] = ()
+    """The laws that a sound application may break in answer to it, as a circuit breaker does."""
 
     def step(self, number: int) -> str:
         if number < len(self.steps):
@@ -19,8 +21,8 @@ class Move(NamedTuple):
         return self.steps[0].startswith("tool")
 
 
-def _mishap(*steps: str, repeats: bool = False) -> Move:
-    return Move(steps, repeats, is_mishap=True)
+def _mishap(*steps: str, repeats: bool = False, waives: tuple[str, ...] = ()) -> Move:
+    return Move(steps, repeats, is_mishap=True, waives=waives)
 
 
 MOVES = {
@@ -69,8 +71,9 @@ MOVES = {
     "breaks": _mishap("breaks"),
     "breaks-at-once": _mishap("breaks-at-once", repeats=True),
     "always-breaks": _mishap("breaks", repeats=True),
-    "timeout": _mishap("timeout", repeats=True),
-    "denied": _mishap("denied", repeats=True),
-    "always-overflow": _mishap("overflow", repeats=True),
-    "blank": _mishap("blank"),
+    "timeout": _mishap("timeout", repeats=True, waives=("recovers", "question-arrives")),
+    "always-overflow": _mishap(
+        "overflow", repeats=True, waives=("recovers", "question-arrives", "instructions-stay")
+    ),
+    "blank": _mishap("blank", waives=("honest-failure", "modes-agree")),
 }

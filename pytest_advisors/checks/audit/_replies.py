@@ -25,14 +25,7 @@ from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool
 
-_STATUSES = {
-    "busy": 503,
-    "limited": 429,
-    "down": 500,
-    "overflow": 400,
-    "timeout": 408,
-    "denied": 401,
-}
+_STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400, "timeout": 408}
 _THINKING_OPTIONS = {"thinking", "reasoning", "reasoning_effort", "think", "thinkingConfig"}
 
 

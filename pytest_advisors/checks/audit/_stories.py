@@ -17,7 +17,6 @@ _VARIANTS = {
     "two-images": ("media",),
     "secret-preamble": ("secret", "tool-preamble"),
     "timeout": ("down",),
-    "denied": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
 }

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import Broken, Check, Law
+from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._stage import Stage
 from pytest_advisors.checks.audit._stories import shortest
@@ -134,7 +135,9 @@ class Trial:
 
     def _cases_in(self, play: Play) -> Iterator[Case]:
         in_a_branch = any(turn.sample for turn in play.story)
-        for law in (each for each in self._laws if each.covers_branches or not in_a_branch):
+        waived = {code for turn in play.story for code in MOVES[turn.model].waives}
+        laws = (each for each in self._laws if each.code not in waived)
+        for law in (each for each in laws if each.covers_branches or not in_a_branch):
             for check in law.checks:
                 outcomes = list(check(play))
                 self.tested[law.code] += len(outcomes)
@@ -146,7 +149,7 @@ class Trial:
         is_agent = bool(play.habits.target and play.habits.target.is_agent)
         if is_excused := broken.may_be_meant or (broken.by_framework and is_agent):
             told = play.markers.labelled(f"{broken.what} {broken.fix}")
-            notes = self.doubts if broken.may_be_meant else self.cautions
+            notes = self.cautions if broken.by_framework and is_agent else self.doubts
             notes.setdefault(broken.fix, f"[{law.code}] {told}")
         return is_excused
 

@@ -72,7 +72,7 @@ def skip_no_layer(play: Play) -> Outcomes:
 
 def _passes_as_it_came(turn: Exchange) -> bool:
     last = turn.rounds[-1] if turn.rounds else None
-    if not last or last.step not in ("cut", "empty", "blank", "filtered", "refusal"):
+    if not last or last.step not in ("cut", "empty", "filtered", "refusal"):
         return False
     return turn.delivered.strip() in (last.reply.message.text, "")
 

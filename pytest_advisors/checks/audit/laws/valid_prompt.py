@@ -12,6 +12,8 @@ _REASON = re.compile(r"(?:as a provider would|request): (.*)")
 
 
 def is_accepted(play: Play) -> Outcomes:
+    # A reply of white space is rare, and the frameworks themselves send it back.
+    follows_a_blank = any(turn.model == "blank" for turn in play.story)
     for turn in play.turns:
         yield from (TESTED for _ in turn.calls)
         for why, prompt in turn.refused[:1]:
@@ -21,8 +23,8 @@ def is_accepted(play: Play) -> Outcomes:
                 f"A provider would reject a request of turn {turn.number}: {reason.rstrip('.')}.",
                 _fix_for(reason),
                 ModelCall(prompt, on_wire=False) if prompt else None,
-                # Such a reply is rare, and the frameworks themselves send it back.
-                may_be_meant=any(each.turn.model == "blank" for each in play.turns),
+                by_framework=follows_a_blank,
+                may_be_meant=follows_a_blank,
             )
 
 
