@@ -357,6 +357,11 @@ async def hasty(request, handler):
     return handler(request)
 
 
+class Polishes(Wrap):
+    async def awrap_model_call(self, request, handler, *, polish=lambda response: response):
+        return polish(await handler(request))
+
+
 @wrap_model_call
 def forgetful(request, handler):
     handler(request)
@@ -390,6 +395,7 @@ def warms_up(request, handler):
         ([forgetful], ["missing-async-half", "missing-return"]),
         ([forgetful_on_a_retry], ["missing-async-half", "missing-return"]),
         ([hasty], ["missing-sync-half", "missing-await"]),
+        ([Polishes()], []),
         ([warms_up], ["missing-async-half"]),
         ([Guard(), Guard()], ["duplicate-name"]),
         ([Audit(), Judge()], ["jump-skips-after-model"]),

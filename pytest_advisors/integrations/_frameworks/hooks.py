@@ -107,7 +107,8 @@ def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterat
 
 def missing_await(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
     if inspect.iscoroutinefunction(function):
-        *_, handler = "", *inspect.signature(function).parameters
+        names = [each for each in inspect.signature(function).parameters if each != "self"]
+        handler = names[1] if names[1:] else None
         calls = (each.func for each in returned_values(function) if isinstance(each, ast.Call))
         if any(isinstance(each, ast.Name) and each.id == handler for each in calls):
             yield Finding(
