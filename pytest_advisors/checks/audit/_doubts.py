@@ -7,11 +7,11 @@ from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import markers_in
-from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, first_turns
 from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
 from pytest_advisors.checks.audit._turn import CHOICES
-from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
@@ -49,8 +49,7 @@ def _side_calls_come_first(habits: Habits, plays: Sequence[Play]) -> Iterator[st
 
 
 def _only_makes_text(turn: Exchange, call: ModelCall) -> bool:
-    spans = (span for root in turn.roots for span in walk(root))
-    searched = markers_in(" ".join(span.input.query for span in spans if span.kind == "search"))
+    searched = markers_in(" ".join(span.input.query for span in spans_of(turn, "search")))
     return call.given("Aside") in searched or any(map(_MAKES_TEXT.match, call.words))
 
 
@@ -112,7 +111,7 @@ def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[st
 
 
 def _answers_in_json(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "odd"):
+    for turn in first_turns(plays, "odd"):
         is_escaped = '\\"quoted' in turn.delivered
         if turn.delivered.startswith('"') and is_escaped and not habits.needs_sample_reply:
             yield "The caller got the answer as a JSON string, with its quotes and escapes."

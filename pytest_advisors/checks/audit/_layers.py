@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pytest_advisors.checks.audit._record import Exchange, content_of, text_of
-from pytest_advisors.tracing._span import Span, inner_runs, walk
+from pytest_advisors.tracing._span import Kind, Span, inner_runs, walk
 from pytest_advisors.values._requests import Request, Response
 
 
@@ -11,6 +11,11 @@ def steps_of(turn: Exchange) -> list[Span]:
     """The layers and model calls of the turn's own run, as they began."""
     spans = (span for root in turn.roots[:1] for span in walk(root, side_calls=False))
     return [span for span in spans if span.kind in ("advisor", "model")]
+
+
+def spans_of(turn: Exchange, kind: Kind) -> Iterator[Span]:
+    """Those of that kind in all the turn's runs, side calls too."""
+    return (span for root in turn.roots for span in walk(root) if span.kind == kind)
 
 
 def lacks_its_hook(span: Span) -> bool:

@@ -212,3 +212,8 @@ class Play:
         got = self.reach(markers_in(turn.delivered)) if turn.ended_well else ()
         whole = (call for call in reversed(turn.rounds) if call.is_whole_answer)
         return next((call for call in whole if call.given("Answer") in got), None)
+
+
+def first_turns(plays: Iterable[Play], move: str) -> Iterator[Exchange]:
+    """Of each play that the model opens with that move."""
+    return (play.turns[0] for play in plays if play.turns[0].turn.model == move)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._layers import spans_of
+from pytest_advisors.checks.audit._record import Play, first_turns
 from pytest_advisors.checks.audit._texts import is_blank, own_words
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
@@ -27,9 +28,7 @@ def _no_stand_ins(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """Behind an SDK, nothing shows who would run a tool. Some SDKs do so by themselves."""
     first, is_client = habits.first, habits.target and habits.target.is_client
     is_wanted = not (habits.tools or habits.setup.call_tools or "tool" in habits.setup.avoided)
-    calls = (
-        span for root in plays[0].turns[0].roots for span in walk(root) if span.kind == "model"
-    )
+    calls = spans_of(plays[0].turns[0], "model")
     can_run = any(tool.function for span in calls for tool in span.input.prompt.tools)
     if is_client and is_wanted and can_run and first and first.on_wire:
         yield (
@@ -47,7 +46,7 @@ def _tools_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _tools_last_one_round(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "tool-rounds"):
+    for turn in first_turns(plays, "tool-rounds"):
         if [bool(call.prompt.tools) for call in turn.rounds[:2]] == [True, False]:
             yield (
                 "The model was offered tools in a turn's first round only, so it can never use a "
@@ -56,7 +55,7 @@ def _tools_last_one_round(habits: Habits, plays: Sequence[Play]) -> Iterator[str
 
 
 def _results_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "tool-rounds"):
+    for turn in first_turns(plays, "tool-rounds"):
         if turn.rounds[2:] and not any(call.side for call in turn.calls):
             results = [each for each in turn.rounds[2].prompt.messages if each.role == "tool"]
             if len(results) == 1:
@@ -108,7 +107,7 @@ def _errors_lose_their_flag(habits: Habits, plays: Sequence[Play]) -> Iterator[s
 
 
 def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for turn in (play.turns[0] for play in plays if play.turns[0].turn.model == "tool-secret"):
+    for turn in first_turns(plays, "tool-secret"):
         for secret in habits.setup.secrets:
             if any(secret in call.text for call in turn.rounds[1:]):
                 yield (

@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
+from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.tracing._context_flow import handovers
@@ -59,7 +60,7 @@ def reasoning_goes_back(play: Play) -> Outcomes:
 
 def _hid_reasoning(turn: Exchange) -> bool:
     """A layer may take the reasoning out of every reply, so that no caller sees it."""
-    returned = [span.output for root in turn.roots for span in walk(root) if span.kind == "advisor"]
+    returned = [span.output for span in spans_of(turn, "advisor")]
     return any(
         isinstance(r, Response) and r.tool_calls and not r.message.reasoning for r in returned
     )

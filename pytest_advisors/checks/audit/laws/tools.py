@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
+from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import is_blank, own_words
@@ -109,7 +110,7 @@ def each_gets_its_result(play: Play) -> Outcomes:
 def no_result_is_blanked(play: Play) -> Outcomes:
     """Only a trace shows what a tool returned. A layer may shorten that, or even replace it."""
     for turn, asked, following in _requests(play):
-        runs = (span for root in turn.roots for span in walk(root) if span.kind == "tool")
+        runs = spans_of(turn, "tool")
         returned = {span.input.id: span.output for span in runs if isinstance(span.input, ToolCall)}
         for call in asked.reply.message.tool_calls if asked.step == "tool" else ():
             result, output = following and following.result_of(call), returned.get(call.id)
