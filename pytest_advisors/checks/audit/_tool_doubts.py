@@ -97,12 +97,13 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 def _errors_lose_their_flag(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """Not every protocol carries the flag, so only a chain on the audit's model shows this."""
-    is_client = habits.target and habits.target.is_client
-    for turn in (turn for play in plays for turn in play.turns if is_client and turn.rounds[1:]):
+    if not (habits.target and habits.target.is_client):
+        return
+    bad = (turn for play in plays for turn in play.turns if turn.turn.model == "tool-bad")
+    for turn in (each for each in bad if each.rounds[1:] and not each.rounds[1].on_wire):
         spans = (span for root in turn.roots for span in walk(root, side_calls=False))
         for call in (span.input for span in spans if span.kind == "tool" and span.error):
-            result = turn.turn.model == "tool-bad" and turn.rounds[1].result_of(call)
-            if result and not (result.is_error or turn.rounds[1].on_wire):
+            if (result := turn.rounds[1].result_of(call)) and not result.is_error:
                 yield "A failed call's result lost its is_error. Change a message with with_text."
 
 

@@ -109,7 +109,8 @@ def context_stays(play: Play) -> Outcomes:
 def usage_adds_up(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.response and each.roots and each.rounds):
         assert turn.response
-        own, every = (_spent(turn, side_calls=each).total_tokens for each in (False, True))
+        spent = _spent(turn, side_calls=False)
+        own, every = spent.total_tokens, _spent(turn, side_calls=True).total_tokens
         reported = turn.response.usage.total_tokens if turn.response.usage else 0
         if not any(call.failed or call.step == "no-usage" for call in turn.calls):
             yield TESTED
@@ -122,11 +123,10 @@ def usage_adds_up(play: Play) -> Outcomes:
                     "Add up the usage of every round, once.",
                 )
             elif turn.response.usage:
-                yield from _lost_parts(turn, turn.response.usage)
+                yield from _lost_parts(turn, spent, turn.response.usage)
 
 
-def _lost_parts(turn: Exchange, reported: Usage) -> Outcomes:
-    spent = _spent(turn, side_calls=False)
+def _lost_parts(turn: Exchange, spent: Usage, reported: Usage) -> Outcomes:
     for part in ("cached_tokens", "reasoning_tokens"):
         if getattr(spent, part) and not getattr(reported, part):
             yield Broken(
