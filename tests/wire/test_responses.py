@@ -96,6 +96,11 @@ def test_invalid_conversations(gpt, fake_model):
         ({"input": [result("other")]}, "no such call"),
         ({"input": "Hi", "previous_response_id": unstored.id}, "no stored response"),
         ({"input": [{"content": "Hi"}]}, "needs a role"),
+        (
+            {"input": [result(asked.output[0].call_id)], "previous_response_id": asked.id}
+            | {"conversation": "conv_1"},
+            "both a conversation and a previous response",
+        ),
     ]:
         with pytest.raises(openai.BadRequestError, match=fault):
             plain(gpt, **arguments)

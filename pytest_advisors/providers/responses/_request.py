@@ -92,6 +92,12 @@ class ResponsesRequest(OpenAIConversation):
                 )
         yield from super().own_faults(prompt, remembered)
         yield from out_of_range(prompt.options, max_output_tokens=(16, inf))
+        if self._thread() and self.body.get("previous_response_id"):
+            yield Fault(
+                "it names both a conversation and a previous response; send one of them",
+                "Mutually exclusive parameters: 'previous_response_id' and 'conversation'.",
+                "mutually_exclusive_parameters",
+            )
         for key, ours in _CHAT_KEYS.items():
             if key in prompt.options:
                 explanation = f"{key} is Chat Completions' parameter; here it is {ours}"
