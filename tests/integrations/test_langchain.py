@@ -1,5 +1,6 @@
 import asyncio
 import copy
+import functools
 import pickle
 
 import pytest
@@ -362,6 +363,20 @@ class Polishes(Wrap):
         return polish(await handler(request))
 
 
+def awaiting(hook):
+    @functools.wraps(hook)
+    async def awaited(*arguments):
+        return await (await hook(*arguments))
+
+    return awaited
+
+
+class Delegates(Wrap):
+    @awaiting
+    async def awrap_model_call(self, request, handler):
+        return handler(request)
+
+
 @wrap_model_call
 def forgetful(request, handler):
     handler(request)
@@ -396,6 +411,7 @@ def warms_up(request, handler):
         ([forgetful_on_a_retry], ["missing-async-half", "missing-return"]),
         ([hasty], ["missing-sync-half", "missing-await"]),
         ([Polishes()], []),
+        ([Delegates()], []),
         ([warms_up], ["missing-async-half"]),
         ([Guard(), Guard()], ["duplicate-name"]),
         ([Audit(), Judge()], ["jump-skips-after-model"]),

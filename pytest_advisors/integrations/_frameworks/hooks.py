@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 from textwrap import dedent
@@ -12,6 +13,8 @@ from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks.orders._precedence import Precedence
 from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._advisor import Advisor
+
+_PLAIN_DECORATOR = re.compile(r"(\w+\.)*(wrap_model_call|wrap_tool_call|override)\b")
 
 
 def elsewhere(thing: object, integration: str) -> str:
@@ -88,13 +91,18 @@ def _last_calls(body: list[ast.stmt]) -> Iterator[str]:
             yield name
 
 
+def _handler_among(called: Iterable[str], function: Callable[..., Any]) -> str | None:
+    """The handler is the only required argument that can be called, whatever the hook names it."""
+    arguments = inspect.signature(function).parameters.values()
+    required = {each.name for each in arguments if each.default is each.empty}
+    return next((each for each in called if each in required), None)
+
+
 def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
     if not (definition := _definition(function)):
         return
     never = not (any(_returned_in(definition)) or _always_raises(definition.body))
-    # The handler is the only argument that can be called, whatever the hook names it.
-    arguments = {each.arg for each in ast.walk(definition.args) if isinstance(each, ast.arg)}
-    handler = next((each for each in _last_calls(definition.body) if each in arguments), None)
+    handler = _handler_among(_last_calls(definition.body), function)
     if never or handler:
         when = "" if never else f" in a branch that calls {handler}"
         yield Finding(
@@ -106,17 +114,22 @@ def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterat
 
 
 def missing_await(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
-    if inspect.iscoroutinefunction(function):
-        names = [each for each in inspect.signature(function).parameters if each != "self"]
-        handler = names[1] if names[1:] else None
-        calls = (each.func for each in returned_values(function) if isinstance(each, ast.Call))
-        if any(isinstance(each, ast.Name) and each.id == handler for each in calls):
-            yield Finding(
-                "missing-await",
-                (name,),
-                f"{name}.{hook} returns a coroutine, and the error that follows will not name it.",
-                f"Write `return await {handler}(...)`.",
-            )
+    definition = _definition(function)
+    if not isinstance(definition, ast.AsyncFunctionDef) or _is_decorated(definition):
+        return
+    calls = (each.func for each in _returned_in(definition) if isinstance(each, ast.Call))
+    if handler := _handler_among(map(ast.unparse, calls), function):
+        yield Finding(
+            "missing-await",
+            (name,),
+            f"{name}.{hook} returns a coroutine, and the error that follows will not name it.",
+            f"Write `return await {handler}(...)`.",
+        )
+
+
+def _is_decorated(definition: ast.AsyncFunctionDef) -> bool:
+    """Whether by something that may await the result for it."""
+    return not all(_PLAIN_DECORATOR.match(ast.unparse(each)) for each in definition.decorator_list)
 
 
 def wrong_kind(name: str, hook: str, function: object, is_async: bool) -> Iterator[Finding]:
