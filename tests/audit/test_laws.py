@@ -427,6 +427,11 @@ def test_a_shortened_answer_with_a_sign_is_no_fault():
     assert audit(app, replay=[{"model": "long"}])
 
 
+def test_an_answer_that_comes_back_as_a_system_message_is_named_as_that():
+    found = audit(storing(lambda turn: [turn[0], Message.system(turn[-1].text)]), replay=[THREE])
+    assert "came back in the role 'system'" in found.findings[0].consequence
+
+
 def test_a_question_in_lower_case_is_not_the_users():
     found = audit(bot(question=lambda self, text: text.lower()), replay=[{"user": "odd"}])
     assert [finding.code for finding in found.findings] == ["text-is-data"]

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit.laws._trimming import (
     newest_stay,
@@ -16,6 +16,7 @@ from pytest_advisors.checks.audit.laws._trimming import (
     summaries_lose_none,
     within_its_budget,
 )
+from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import arguments_text
 
 _WRAPPING_WORDS = 8
@@ -110,6 +111,12 @@ def repeats_stay(play: Play) -> Outcomes:
                     )
 
 
+def _stands_as_answer(message: Message, turn: Exchange, call: ModelCall) -> bool:
+    """A memory may quote an answer in a system message, but not bare and after its question."""
+    following = (b for (_, held), (b, _) in pairwise(call.shown) if turn.question in held)
+    return message.text == turn.delivered and message in following
+
+
 def in_their_roles(play: Play) -> Outcomes:
     for recall in remembered_in(play) if play.habits.in_dialogue else ():
         for each in recall.kept:
@@ -117,7 +124,7 @@ def in_their_roles(play: Play) -> Outcomes:
                 holder = recall.call.holder(marker)
                 if (
                     holder
-                    and holder.role != "system"
+                    and (holder.role != "system" or _stands_as_answer(holder, each, recall.call))
                     and not set(recall.markers_of(each)) <= set(markers_in(holder.text))
                 ):
                     yield TESTED
