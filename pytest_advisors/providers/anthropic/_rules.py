@@ -119,6 +119,11 @@ def _thinking_faults(body: Json, headers: Mapping[str, str]) -> Iterator[Fault]:
 def _turn_faults(index: int, turn: Json, is_last: bool) -> Iterator[Fault]:
     name, place, blocks = f"message {index + 1}", f"messages.{index}", blocks_in(turn)
     texts = [block["text"] for block in blocks if block["type"] == "text"]
+    if turn["role"] == "system" and not blocks and turn.get("output_config"):
+        return  # It only changes a setting, and may stand anywhere.
+    if turn["role"] == "system" and not index:
+        words = f"{place}: use the top-level 'system' parameter for the initial system prompt."
+        yield Fault(f"{name} has the role 'system', as in OpenAI's protocol", words)
     if "tool_calls" in turn:
         explanation = f"{name} has OpenAI's tool_calls; here each is a block of type tool_use"
         yield Fault(explanation, f"{place}.tool_calls: Extra inputs are not permitted.")

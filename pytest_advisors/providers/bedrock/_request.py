@@ -89,6 +89,8 @@ class ConverseRequest(Conversation):
             yield Fault("it has no messages", words)
         if turns and turns[0]["role"] == "assistant" and not _MAY_BE_CLAUDE.search(self.model):
             yield Fault("its first message is the assistant's, which only Claude takes", words)
+        if turns and turns[0]["role"] == "system":
+            yield Fault("its first message has the role 'system'; pass that as system=", words)
         yield from out_of_range(prompt.options, maxTokens=(1, inf), temperature=(0, 1), topP=(0, 1))
         names = [tool.name for tool in prompt.tools]
         for name in names:
