@@ -196,6 +196,9 @@ class FakeChatModel(ChatModel):
     def _note(self, reply: Reply, prompt: Prompt, forced: Sequence[Tool]) -> None:
         if reply.message.tool_calls:
             self._preambles.append(reply.message.text)
+        self._doubt(reply, prompt, forced)
+
+    def _doubt(self, reply: Reply, prompt: Prompt, forced: Sequence[Tool] = ()) -> None:
         if reply.message.tool_calls or forced:
             for tool, why in unlikely_moves(reply, prompt, forced, len(self.prompts)):
                 self._unlikely.setdefault(tool, f"{self._label} {why}")

@@ -374,6 +374,28 @@ def test_pydantic_ai(over_the_wire, kind, stream):
     assert asyncio.run(on_pydantic_ai(model, bridged, stream)) == expected
 
 
+def news() -> str:
+    return "None"
+
+
+@pytest.mark.parametrize(
+    ("names", "outcome"), [(["weather"], 0), (["news"], 1), (["wether"], "Invalid tool names")]
+)
+def test_pydantic_ai_holds_a_tool_choice_to_its_names(over_the_wire, names, outcome):
+    async def warnings_or_error(model, fake, stream):
+        settings = {"tool_choice": pydantic_ai.ToolOrOutput(names)}
+        try:
+            await pydantic_ai.Agent(model, tools=[weather, news]).run("Hi", model_settings=settings)
+        except pydantic_ai.UserError as error:
+            return str(error).partition(" in ")[0]
+        return len(list(fake._weaknesses()))
+
+    real, bridged = scripted("tool call"), scripted("tool call")
+    assert asyncio.run(over_the_wire(warnings_or_error, real, False)) == outcome
+    model = pydantic_ai_bridge.chat_model(bridged)
+    assert asyncio.run(warnings_or_error(model, bridged, False)) == outcome
+
+
 @each_way
 @pytest.mark.parametrize(
     ("options", "why"),

@@ -10,6 +10,7 @@ from pydantic_ai import ModelMessage, ModelProfile, ModelResponse, ModelSettings
 from pydantic_ai._run_context import get_current_run_context
 from pydantic_ai.messages import ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models._tool_choice import resolve_tool_choice
 from pydantic_ai.native_tools import SUPPORTED_NATIVE_TOOLS, AbstractNativeTool
 
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
@@ -89,7 +90,9 @@ class _ScriptedModel(Model):
             as_their_errors(),
             model_call(self.model_name, prompt, get_current_run_context(), streams=False) as call,
         ):
-            call.end(response := (await self._start(prompt, messages, parameters)).whole())
+            call.end(
+                response := (await self._start(prompt, messages, settings, parameters)).whole()
+            )
         return whole(response, self.model_name)
 
     @asynccontextmanager
@@ -106,17 +109,26 @@ class _ScriptedModel(Model):
             as_their_errors(),
             model_call(self.model_name, prompt, run_context, streams=True) as call,
         ):
-            answer = await self._start(prompt, messages, parameters)
+            answer = await self._start(prompt, messages, settings, parameters)
             answer.raise_if_refused()
             yield _Stream(parameters, self.model_name, answer, call)
 
     async def _start(
-        self, prompt: Prompt, messages: list[ModelMessage], parameters: ModelRequestParameters
+        self,
+        prompt: Prompt,
+        messages: list[ModelMessage],
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
     ) -> PreparedReply:
+        choice = resolve_tool_choice(settings, parameters)  # It raises for unknown names.
         for fault in message_faults(messages):
             self._fake._reject(prompt, fault)
         forced = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
-        return await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in forced])
+        answer = await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in forced])
+        if isinstance(choice, tuple):
+            as_sent = {"tool_choice": {"type": "allowed_tools", "tools": list(choice[1])}}
+            self._fake._doubt(answer.reply, prompt._with(options=as_sent))
+        return answer
 
 
 @dataclass
