@@ -1,6 +1,7 @@
 """Embeddings need no script: texts that share words lie close. Only failures are scripted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.fakes._similarity import FakeEmbedding
@@ -18,6 +19,21 @@ __tracebackhide__ = True
 def embedded(asked: Embeddings) -> Json:
     vectors = FakeEmbedding(asked.dimensions)(asked.texts)
     return asked.whole(vectors, list(map(estimate_tokens, asked.texts)))
+
+
+def space_of(asked: Embeddings) -> tuple[int, str]:
+    """The size of the vectors and their model, less what is optional in its name."""
+    return asked.dimensions, asked.model.rpartition("/")[2].removesuffix(":latest")
+
+
+def mixed_spaces(spaces: Iterable[tuple[int, str]]) -> Iterator[str]:
+    """Vectors of two sizes fail loudly when they meet. Those of one size do not."""
+    for (size, one), (other_size, other) in pairwise(sorted(spaces)):
+        if size == other_size:
+            yield (
+                f"Both {one!r} and {other!r} gave embeddings of {size} numbers. The fake's are "
+                "alike, but two real models' cannot be compared. Index and search with one model."
+            )
 
 
 class EmbeddingFailures:

@@ -408,3 +408,18 @@ def test_two_calls(fake_model, fake_tools, parallel):
     result = run(source, *STRICT)
     result.assert_outcomes(failed=1, passed=1)
     result.stdout.fnmatch_lines(["*call 1 forbids parallel calls*"])
+
+
+def test_vectors_of_one_size_from_two_models_are_weak(run):
+    source = """
+import openai, pytest
+
+@pytest.mark.parametrize("other, size", [("old", 8), ("old", 16), ("vendor/new", 8)])
+def test_search(fake_llm_server, other, size):
+    with openai.OpenAI(base_url=fake_llm_server.url + "/v1") as sdk:
+        sdk.embeddings.create(model="new", input="A document", dimensions=8)
+        sdk.embeddings.create(model=other, input="A query", dimensions=size)
+"""
+    result = run(source, *STRICT)
+    result.assert_outcomes(failed=1, passed=2)
+    result.stdout.fnmatch_lines(["*Both 'new' and 'old' gave embeddings of 8 numbers*"])
