@@ -51,6 +51,13 @@ class Prompt(Value):
     def user_text(self) -> str:
         """The text of the last user message, or ""."""
         index = last_user_index(self.messages)
+        if index and self.messages[index - 1].role == "user":
+            warn_a_test(
+                "user_text is only the last user message, and another comes just before it. Use "
+                "`not in` on the prompt, or read its messages.",
+                through=("user_text",),
+                if_line_has=r"not in \S*\.user_text",
+            )
         return "" if index is None else self.messages[index].text
 
     @property

@@ -3,6 +3,7 @@
 Every pytest run loads this, so it imports little.
 """
 
+import linecache
 import re
 import sys
 from collections.abc import Container
@@ -40,8 +41,12 @@ def warn_if_vain(value: object, other: object) -> None:
         warn_a_test(why, through=("warn_if_vain", "__eq__", "__ne__"))
 
 
-def warn_a_test(message: str, through: tuple[str, ...]) -> None:
-    if frame := calling_test(("warn_a_test", *through)):
+def warn_a_test(message: str, through: tuple[str, ...], if_line_has: str = "") -> None:
+    """`if_line_has` is a pattern for the test's line."""
+    frame = calling_test(("warn_a_test", *through))
+    if frame and re.search(
+        if_line_has, linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+    ):
         from pytest_advisors.values._weak_tests import warn_of_weak_test
 
         warn_of_weak_test(message, frame.f_code.co_filename, frame.f_lineno)

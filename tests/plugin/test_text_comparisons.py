@@ -203,3 +203,14 @@ def test_system_text_does_not_hide_a_second_message_in_silence():
     assert Prompt(messages=[one]).system_text == "Be brief."
     with pytest.warns(WeakTestWarning, match="only the first of 2 system messages"):
         assert "guarantee" not in Prompt(messages=[one, two]).system_text
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_user_text_does_not_hide_the_rest_of_a_question_in_silence():
+    ticket, question = Message.user("From ada@example.com"), Message.user("Reply to it.")
+    later_turn = Prompt(messages=[ticket, Message.assistant("Noted."), question])
+    assert "@" not in later_turn.user_text
+    prompt = Prompt(messages=[ticket, question])
+    assert prompt.user_text == "Reply to it."
+    with pytest.warns(WeakTestWarning, match="only the last user message"):
+        assert "@" not in prompt.user_text
