@@ -148,6 +148,12 @@ class VectorStoreContract:
         assert _found(filled) == ["refund", "ship", "tea"]
         assert [(h.text, h.metadata) for h in filled.search(_AWKWARD, top_k=1)] == [(_AWKWARD, {})]
 
+    def test_new_metadata_alone_counts_at_once(self, store: VectorStore) -> None:
+        """A document may change its owner and keep its text. The same search then shows it."""
+        for owner, ids in (("a", ["x"]), ("b", [])):
+            store.add([Document("refund", "x", {"owner": owner})])
+            assert _found(store, "owner == 'a'") == ids
+
     def test_a_replaced_document_is_found_by_its_new_text(self, store: VectorStore) -> None:
         """Its vector is replaced too. Within one `add`, the last document of an id counts."""
         store.add([Document("green tea leaves", "a")])
@@ -171,6 +177,8 @@ class VectorStoreContract:
         ("condition", "ids"),
         [
             ("kind == 'faq'", ["ship"]),
+            ("kind == 'FAQ' OR kind == 'fa' OR kind == 'policy'", ["refund"]),
+            ("kind IS NOT NULL AND year > 0 AND year < 2021", ["refund"]),
             ("year == 2020.0", ["refund"]),
             ("year != 2020", ["ship"]),
             ("year > 2020 OR year < 300", ["ship"]),
@@ -193,6 +201,13 @@ class VectorStoreContract:
     def test_filter(self, filled: VectorStore, condition: Filter | str, ids: list[str]) -> None:
         """Each `condition` finds exactly the documents with those `ids`."""
         assert _found(filled, condition) == ids
+
+    def test_an_empty_list_matches_nothing_or_is_refused(self, filled: VectorStore) -> None:
+        """If it counted as no condition, a user in no group would see every document."""
+        found = []
+        with suppress(Exception):
+            found = _found(filled, Filter.one_of("kind", []))
+        assert found == []
 
     def test_a_filter_applies_before_top_k(self, filled: VectorStore) -> None:
         """Better matches that the filter rejects do not crowd out one that it accepts."""

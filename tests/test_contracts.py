@@ -2,6 +2,7 @@ import os
 import threading
 import warnings
 from contextlib import ExitStack, nullcontext
+from functools import cache
 
 import pytest
 
@@ -240,3 +241,46 @@ def test_writers_at_once_start_no_tracer(monkeypatch):
     monkeypatch.setattr(threading, "_trace_hook", tracer := lambda *event: traced.append(event))
     TestInMemoryRepository().test_writers_at_once_lose_no_turn(pa.InMemoryChatMemoryRepository())
     assert (traced, threading.gettrace()) == ([], tracer)
+
+
+class Translates(pa.FakeVectorStore):
+    def __init__(self, translate):
+        super().__init__(contracts._DOCUMENTS)
+        self.translate = translate
+
+    def search(self, query, top_k=4, threshold=0.0, filter=None):
+        parsed = pa.Filter.parse(filter) if isinstance(filter, str) else filter
+        return super().search(query, top_k, threshold, self.translate(parsed))
+
+
+def test_a_store_that_takes_an_empty_list_for_no_condition_fails_its_contract():
+    store = Translates(lambda condition: condition if condition.value else None)
+    with pytest.raises(AssertionError):
+        contracts.VectorStoreContract().test_an_empty_list_matches_nothing_or_is_refused(store)
+
+
+@pytest.mark.parametrize("kind", [pa.Filter.And, pa.Filter.Or])
+def test_a_store_that_drops_a_third_condition_fails_its_contract(kind):
+    store = Translates(lambda each: kind(each.operands[:2]) if isinstance(each, kind) else each)
+    test = contracts.VectorStoreContract().test_filter
+    cases = test.pytestmark[0].args[1]
+    with pytest.raises(AssertionError):
+        [test(store, condition, ids) for condition, ids in cases]
+
+
+class SkipsKnownTexts(pa.FakeVectorStore):
+    def add(self, documents):
+        known = [hit.text for hit in self.search("any")]
+        super().add([each for each in documents if each.text not in known])
+
+
+class CachesSearches(pa.FakeVectorStore):
+    def __init__(self):
+        super().__init__()
+        self.search = cache(self.search)
+
+
+@pytest.mark.parametrize("store", [SkipsKnownTexts, CachesSearches])
+def test_a_store_that_keeps_old_metadata_fails_its_contract(store):
+    with pytest.raises(AssertionError):
+        contracts.VectorStoreContract().test_new_metadata_alone_counts_at_once(store())
