@@ -432,6 +432,23 @@ def test_an_answer_that_comes_back_as_a_system_message_is_named_as_that():
     assert "came back in the role 'system'" in found.findings[0].consequence
 
 
+@pytest.mark.parametrize(("usual", "in_acall"), [(4, 99), (99, 9)])
+def test_each_mode_of_your_own_code_meets_a_long_conversation(usual, in_acall):
+    def window(size):
+        return lambda self, key: [message for turn in self.turns[key][-size:] for message in turn]
+
+    def build(model):
+        app = bot(history=window(usual))(model)
+        other = bot(history=window(in_acall))(model)
+
+        async def acall(*given):
+            return other.call(*given)
+
+        return ChatApp(call=app.call, stream=app.stream, acall=acall)
+
+    assert "'mode': 'acall'" in audit(build, depth=0).findings[0].reproduction
+
+
 def test_a_question_in_lower_case_is_not_the_users():
     found = audit(bot(question=lambda self, text: text.lower()), replay=[{"user": "odd"}])
     assert [finding.code for finding in found.findings] == ["text-is-data"]

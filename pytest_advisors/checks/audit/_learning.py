@@ -10,10 +10,9 @@ from pytest_advisors.checks.audit._layers import changing
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
 from pytest_advisors.checks.audit._texts import SENSITIVE, own_words
-from pytest_advisors.checks.audit._turn import CHOICES, Story, Turn
+from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, Story, Turn
 from pytest_advisors.values._conversation import count_tokens
 
-_CALM: Story = (Turn(times=26),)
 _WORDY: Story = (Turn(user="long", model="long", times=8), Turn())
 _MOST_SIDE_CALLS = 5
 
@@ -46,7 +45,7 @@ def _calm(stage: Stage) -> Play:
     """A call whose reply the caller never gets is a side call that the first turn did not show."""
     habits = stage.habits
     while True:
-        play = stage.play(_CALM)
+        play = stage.play(LONGEST)
         answers = [call for turn in play.turns if (call := play.answer_of(turn))]
         habits.words = habits.words.union(*(call.words for call in answers))
         unused = [

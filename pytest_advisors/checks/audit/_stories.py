@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
-from pytest_advisors.checks.audit._turn import CHOICES, Story, Turn
+from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, Story, Turn
 from pytest_advisors.engine._run import Mode
 
 _CALM, _OTHER = Turn(), Turn(conversation="b")
@@ -47,7 +47,7 @@ def _fixed(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
         is_about_modes = not number or any(t.hang_up or t.pause != "never" for t in story)
         is_costly = sum(t.times for t in story) > 8 or any(t.model in _COSTLY for t in story)
         chosen = modes
-        if is_costly or (has_one_engine and not is_about_modes):
+        if has_one_engine and (is_costly or not is_about_modes):
             streams = [mode for mode in modes[1:] if mode.endswith("stream")] or modes[1:]
             chosen = (modes[0], *streams[number % max(1, len(streams)) :][:1])
         for mode in chosen:
@@ -127,6 +127,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     if habits.remembers:
         yield from _at_the_limit(habits)
     yield (Turn(user="two-images"),)
+    if habits.remembers and not habits.full_after:
+        yield LONGEST  # Another mode may have a limit.
 
 
 def _with_hard_words(usual: Turn) -> Iterator[Story]:

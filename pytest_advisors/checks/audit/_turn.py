@@ -73,6 +73,7 @@ class Turn:
 
 
 Story: TypeAlias = tuple[Turn, ...]
+LONGEST: Story = (Turn(times=26),)
 
 
 def spelled_out(story: Story) -> list[Turn]:
