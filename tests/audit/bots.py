@@ -219,6 +219,16 @@ class RetriesAll(Bot):
             return super().call(text, conversation)
 
 
+class TakesTurns(Bot):
+    def __init__(self, model):
+        super().__init__(model)
+        self.locks = defaultdict(threading.Lock)
+
+    def stream(self, text, conversation):
+        with self.locks[conversation]:
+            yield from super().stream(text, conversation)
+
+
 class KeepsTheLock(Bot):
     def __init__(self, model):
         super().__init__(model)

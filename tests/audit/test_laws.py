@@ -48,6 +48,7 @@ from tests.audit.bots import (
     StoresFirst,
     Summarising,
     Swallows,
+    TakesTurns,
     WritesBack,
     bot,
 )
@@ -409,7 +410,8 @@ def test_the_pasted_test_of_each_law_fails_until_the_fault_is_mended(law):
 
 
 @pytest.mark.parametrize(
-    "sound", [Bot, Masking, MaskingReplies, Guarded, Summarising, Judged, Caching, Budgeted]
+    "sound",
+    [Bot, Masking, MaskingReplies, Guarded, Summarising, Judged, Caching, Budgeted, TakesTurns],
 )
 def test_sound_designs_raise_no_alarm(sound):
     found = audit(sound.build, call_tools=True, blocked=["lawsuit"] if sound is Guarded else [])

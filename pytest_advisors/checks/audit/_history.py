@@ -117,7 +117,9 @@ class Recall:
         return tokens
 
     def since(self, turn: Exchange) -> list[Exchange]:
-        return [each for each in self.before if each.number >= turn.number]
+        """A turn that waited for the one beside it has that one in its history too."""
+        waited_for = [t for t in [self.turn.beside] if t and t.question in self.call.counts]
+        return [each for each in self.before if each.number >= turn.number] + waited_for
 
     def has_room_for(self, turns: list[Exchange]) -> bool:
         """Whether as much was kept when all was calm. A longer question takes room too."""
