@@ -1,7 +1,7 @@
 """What an audit only warns of, since it may be the design."""
 
 import json
-from functools import partial
+from functools import cache, partial
 
 import anthropic
 import openai
@@ -125,6 +125,10 @@ def as_json(model):
     return ChatApp(call=lambda *given: json.dumps(Bot(model).call(*given)))
 
 
+def caching_by_conversation(model):
+    return ChatApp(call=cache(Bot(model).call))
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -166,6 +170,7 @@ def wipes(self, conversation, turn):
         (on(KeepsTheFallback), {}, "next turn too asked for the model 'tiny'"),
         (partial(ChatClient, advisors=[RebuildsResults()], tools=[broken]), {}, "its is_error"),
         (as_json, {"allow": "honest-failure"}, "as a JSON string"),
+        (caching_by_conversation, {"allow": "recovers"}, "said again, after another turn"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

@@ -23,6 +23,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _side_calls_come_first,
         _unused_samples,
         _forgets_all_at_once,
+        _caches_without_the_history,
         _retries_with_less,
         _stays_on_the_fallback,
         _answers_in_json,
@@ -76,6 +77,18 @@ def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
             f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
             "turn. Drop the oldest turns only."
         )
+
+
+def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """To repeat a question at once may be a second click, so a turn must lie between."""
+    for play in plays:
+        for turn in (each for each in play.turns if each.turn.back > 1 and not each.rounds):
+            old = (call.given("Answer") for _, call in play.rounds())
+            if set(old) & set(markers_in(turn.delivered)):
+                yield (
+                    "Words that were said again, after another turn, got their old answer. A "
+                    "second 'yes' means something else, so put the history in the cache's key."
+                )
 
 
 def _after_one_failure(plays: Sequence[Play]) -> Iterator[Play]:

@@ -10,8 +10,8 @@ from pytest_advisors.values._parts import Media
 def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     number = len(play.turns) + 1
     if turn.user == "again" and play.turns:
-        last = play.turns[-1]
-        return Exchange(turn, number, mode, last.text, last.question, last.topic)
+        said = play.turns[-turn.back :][0]
+        return Exchange(turn, number, mode, said.text, said.question, said.topic)
     start, end = play.markers.new("Question"), play.markers.new("Topic")
     words = _words(play, turn)
     text = QUESTION.format(start=start, words=f"{words} " if words else "", end=end)

@@ -127,6 +127,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     if habits.remembers:
         yield from _at_the_limit(habits)
     yield (Turn(user="two-images"),)
+    if habits.remembers:
+        yield Turn(times=3), replace(_AGAIN, back=2)
     if habits.remembers and not habits.full_after:
         yield LONGEST  # Another mode may have a limit.
 

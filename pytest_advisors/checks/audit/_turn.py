@@ -44,7 +44,9 @@ class Turn:
     mode: Mode | None = None
     """None is the application's first."""
     user: str = "plain"
-    """With "again", the user repeats the previous turn's words, whichever its conversation."""
+    """With "again", the user repeats an earlier turn's words, whichever its conversation."""
+    back: int = 1
+    """How many turns earlier that is."""
     model: str = "answer"
     side: str = "fine"
     """How side calls, such as a judge's or a summary's, are answered."""
