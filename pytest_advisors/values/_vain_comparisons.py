@@ -7,13 +7,17 @@ import linecache
 import re
 import sys
 from collections.abc import Container
-from types import FrameType
+from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 __tracebackhide__ = True
 
 T = TypeVar("T")
 _FIELDS = ("text", "name", "id", "code", "query")
+_NO_FUNCTION = (
+    "No Tool equals its plain function, so `!=` and `not in` would always pass. Compare names, as "
+    "in [each.name for each in prompt.tools]."
+)
 
 # The last one is that of the running test.
 test_files: list[str] = []
@@ -63,6 +67,9 @@ def calling_test(through: Container[str]) -> FrameType | None:
 
 
 def _why_vain(value: object, other: Any) -> str:
+    if isinstance(other, FunctionType | MethodType):
+        is_its_tool = callable(value) and getattr(value, "name", None) == other.__name__
+        return _NO_FUNCTION if is_its_tool else ""
     if not isinstance(other.pattern if isinstance(other, re.Pattern) else other, str):
         explain = getattr(type(value), "_near_miss", None) if type(other) is type(value) else None
         return explain(value, other) if explain else ""

@@ -214,3 +214,11 @@ def test_user_text_does_not_hide_the_rest_of_a_question_in_silence():
     assert prompt.user_text == "Reply to it."
     with pytest.warns(WeakTestWarning, match="only the last user message"):
         assert "@" not in prompt.user_text
+
+
+def test_a_function_is_never_among_a_prompt_s_tools(fake_model):
+    def refund(): ...
+
+    ChatClient(fake_model.script("ok"), tools=[refund]).call("Hi")
+    with pytest.warns(WeakTestWarning, match="No Tool equals its plain function"):
+        assert refund not in fake_model.prompts[0].tools
