@@ -451,6 +451,29 @@ def test_each_mode_of_your_own_code_meets_a_long_conversation(usual, in_acall):
     assert "'mode': 'acall'" in audit(build, depth=0).findings[0].reproduction
 
 
+def test_each_mode_may_tell_of_a_quota_in_its_own_way():
+    def stream(self, text, conversation):
+        is_over = len(self.turns[conversation]) >= 3
+        yield from ["Limit reached."] if is_over else Bot.stream(self, text, conversation)
+
+    def call(self, text, conversation):
+        if len(self.turns[conversation]) >= 3:
+            raise PermissionError("Limit reached.")
+        return Bot.call(self, text, conversation)
+
+    found = audit(bot(call=call, stream=stream), replay=[{"mode": "stream", "times": 4}])
+    assert found, str(found)
+
+
+def test_a_later_repeat_may_be_pointed_to_its_first_answer():
+    def stream(self, text, conversation):
+        is_old = any(turn[0].text == text for turn in self.turns[conversation][:-1])
+        yield from ["See above."] if is_old else Bot.stream(self, text, conversation)
+
+    found = audit(bot(stream=stream), replay=[THREE, {"user": "again", "back": 2}])
+    assert found, str(found)
+
+
 def test_a_question_in_lower_case_is_not_the_users():
     found = audit(bot(question=lambda self, text: text.lower()), replay=[{"user": "odd"}])
     assert [finding.code for finding in found.findings] == ["text-is-data"]

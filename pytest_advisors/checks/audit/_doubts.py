@@ -8,7 +8,7 @@ from itertools import pairwise
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, first_turns
 from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
 from pytest_advisors.checks.audit._turn import CHOICES
@@ -83,11 +83,11 @@ def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterat
     """To repeat a question at once may be a second click, so a turn must lie between."""
     for play in plays:
         for turn in (each for each in play.turns if each.turn.back > 1 and not each.rounds):
-            old = (call.given("Answer") for _, call in play.rounds())
-            if set(old) & set(markers_in(turn.delivered)):
+            if "Answer" in map(kind_of, markers_in(turn.delivered)):
                 yield (
                     "Words that were said again, after another turn, got their old answer. A "
-                    "second 'yes' means something else, so put the history in the cache's key."
+                    "second 'yes' means something else, so put the history in the cache's key. If "
+                    "it never keeps such words, or only for a moment, ignore this warning."
                 )
 
 

@@ -40,14 +40,11 @@ def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
 
 def _fixed(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
     """Each in the first mode first, which the others are compared with."""
-    target = habits.target
-    # One engine runs all the modes of a chain or an agent, so two unlike ones show most.
-    has_one_engine = target and (target.is_client or target.is_agent)
     for number, story in enumerate(_list(habits)):
         is_about_modes = not number or any(t.hang_up or t.pause != "never" for t in story)
         is_costly = sum(t.times for t in story) > 8 or any(t.model in _COSTLY for t in story)
         chosen = modes
-        if has_one_engine and (is_costly or not is_about_modes):
+        if _has_one_engine(habits) and (is_costly or not is_about_modes):
             streams = [mode for mode in modes[1:] if mode.endswith("stream")] or modes[1:]
             chosen = (modes[0], *streams[number % max(1, len(streams)) :][:1])
         for mode in chosen:
@@ -129,8 +126,13 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield (Turn(user="two-images"),)
     if habits.remembers:
         yield Turn(times=3), replace(_AGAIN, back=2)
-    if habits.remembers and not habits.full_after:
-        yield LONGEST  # Another mode may have a limit.
+    if habits.remembers and not (habits.full_after or _has_one_engine(habits)):
+        yield LONGEST  # The first mode never trimmed its history, but another may.
+
+
+def _has_one_engine(habits: Habits) -> bool:
+    """One engine runs all the modes of a chain or an agent, so two unlike ones show most."""
+    return bool(habits.target and (habits.target.is_client or habits.target.is_agent))
 
 
 def _with_hard_words(usual: Turn) -> Iterator[Story]:
