@@ -56,7 +56,7 @@ class Prompt(Value):
                 "user_text is only the last user message, and another comes just before it. Use "
                 "`not in` on the prompt, or read its messages.",
                 through=("user_text",),
-                if_line_has=r"not in \S*\.user_text",
+                if_line_has=r"^\s*assert .*not in \S*\.user_text",
             )
         return "" if index is None else self.messages[index].text
 

@@ -211,7 +211,8 @@ def test_user_text_does_not_hide_the_rest_of_a_question_in_silence():
     later_turn = Prompt(messages=[ticket, Message.assistant("Noted."), question])
     assert "@" not in later_turn.user_text
     prompt = Prompt(messages=[ticket, question])
-    assert prompt.user_text == "Reply to it."
+    is_plain = "/raw" not in prompt.user_text  # As in a rule or an advisor.
+    assert (is_plain, prompt.user_text) == (True, "Reply to it.")
     with pytest.warns(WeakTestWarning, match="only the last user message"):
         assert "@" not in prompt.user_text
 
