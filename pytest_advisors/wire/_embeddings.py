@@ -1,5 +1,6 @@
 """Embeddings need no script: texts that share words lie close. Only failures are scripted."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
@@ -21,18 +22,17 @@ def embedded(asked: Embeddings) -> Json:
     return asked.whole(vectors, list(map(estimate_tokens, asked.texts)))
 
 
-def space_of(asked: Embeddings) -> tuple[int, str]:
-    """The size of the vectors and their model, less what is optional in its name."""
-    return asked.dimensions, asked.model.rpartition("/")[2].removesuffix(":latest")
-
-
-def mixed_spaces(spaces: Iterable[tuple[int, str]]) -> Iterator[str]:
-    """Vectors of two sizes fail loudly when they meet. Those of one size do not."""
-    for (size, one), (other_size, other) in pairwise(sorted(spaces)):
-        if size == other_size:
+def mixed_models(answered: Iterable[Embeddings]) -> Iterator[str]:
+    """Vectors of two sizes fail loudly when they meet. A text that both models got is migrated."""
+    texts: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for asked in answered:
+        name = asked.model.rpartition("/")[2].partition(":")[0]  # Less a vendor and a tag.
+        texts[asked.dimensions, name].update(asked.texts)
+    for (size, one), (other_size, other) in pairwise(sorted(texts)):
+        if size == other_size and texts[size, one].isdisjoint(texts[size, other]):
             yield (
-                f"Both {one!r} and {other!r} gave embeddings of {size} numbers. The fake's are "
-                "alike, but two real models' cannot be compared. Index and search with one model."
+                f"Both {one!r} and {other!r} gave embeddings. The fake's are alike, but two real "
+                "models' cannot be compared. Search each index with the model that made it."
             )
 
 

@@ -20,7 +20,7 @@ from pytest_advisors.providers._http import (
     RawRequest,
     json_answer,
 )
-from pytest_advisors.providers._protocol import Conversation, Remembered
+from pytest_advisors.providers._protocol import Conversation, Embeddings, Remembered
 from pytest_advisors.tracing._logs import log
 from pytest_advisors.values._conversation import prompt_tokens
 from pytest_advisors.values._errors import OVERFLOW, InvalidPrompt, ModelError
@@ -28,7 +28,7 @@ from pytest_advisors.values._output import problems
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import brief, clip
 from pytest_advisors.values._vain_comparisons import CheckedList
-from pytest_advisors.wire._embeddings import EmbeddingFailures, embedded, mixed_spaces, space_of
+from pytest_advisors.wire._embeddings import EmbeddingFailures, embedded, mixed_models
 
 __tracebackhide__ = True
 
@@ -51,7 +51,7 @@ class FakeProvider:
         self._remembered: Remembered = {}
         self._violations: list[str] = []
         self._embedding_failures = EmbeddingFailures()
-        self._embedding_spaces: frozenset[tuple[int, str]] = frozenset()
+        self._embeddings: list[Embeddings] = []
         self._numbers = count(1)
 
     def route(self, model_name: str, fake: FakeChatModel) -> Self:
@@ -162,7 +162,7 @@ class FakeProvider:
         asked = endpoint.codec.read_embeddings({**endpoint.fields, **body})
         if error := self._embedding_failures.take(timeout):
             return self._failed(request, error)
-        self._embedding_spaces |= {space_of(asked)}
+        self._embeddings.append(asked)
         return json_answer(embedded(asked))
 
     def _failed(self, request: RawRequest, error: Exception) -> Answer:
@@ -196,7 +196,7 @@ class FakeProvider:
         ]
         model, unscripted = self._model, list(filter(_needs_no_script, self.requests))
         bypassed = bypassed_bans(model._label, model._script.rules, unscripted)
-        return [*routed, *bypassed, *mixed_spaces(self._embedding_spaces)]
+        return [*routed, *bypassed, *mixed_models(self._embeddings)]
 
     def _mark_as_shared(self) -> None:
         for fake in self._ever_routed:
@@ -207,12 +207,12 @@ class FakeProvider:
         routes, remembered = dict(self._routes), dict(self._remembered)
         ever_routed = dict(self._ever_routed)
         routed = [fake._checkpoint() for fake in ever_routed]
-        failures, spaces = list(self._embedding_failures.left), self._embedding_spaces
+        failures, embeddings = list(self._embedding_failures.left), list(self._embeddings)
 
         def restore() -> None:
             for restore_fake in routed:
                 restore_fake()
-            self._embedding_failures.left[:], self._embedding_spaces = failures, spaces
+            self._embedding_failures.left[:], self._embeddings[:] = failures, embeddings
             self.requests[:], self._violations[:] = requests, violations
             self._routes, self._remembered = dict(routes), dict(remembered)
             self._ever_routed = dict(ever_routed)

@@ -414,12 +414,15 @@ def test_vectors_of_one_size_from_two_models_are_weak(run):
     source = """
 import openai, pytest
 
-@pytest.mark.parametrize("other, size", [("old", 8), ("old", 16), ("vendor/new", 8)])
-def test_search(fake_llm_server, other, size):
+@pytest.mark.parametrize(
+    "other, size, text",
+    [("old", 8, "Why?"), ("old", 16, "Why?"), ("x/new:v1", 8, "Why?"), ("old", 8, "A document")],
+)
+def test_search(fake_llm_server, other, size, text):
     with openai.OpenAI(base_url=fake_llm_server.url + "/v1") as sdk:
         sdk.embeddings.create(model="new", input="A document", dimensions=8)
-        sdk.embeddings.create(model=other, input="A query", dimensions=size)
+        sdk.embeddings.create(model=other, input=text, dimensions=size)
 """
     result = run(source, *STRICT)
-    result.assert_outcomes(failed=1, passed=2)
-    result.stdout.fnmatch_lines(["*Both 'new' and 'old' gave embeddings of 8 numbers*"])
+    result.assert_outcomes(failed=1, passed=3)
+    result.stdout.fnmatch_lines(["*Both 'new' and 'old' gave embeddings*"])
