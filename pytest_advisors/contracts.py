@@ -203,11 +203,13 @@ class VectorStoreContract:
         assert _found(filled, condition) == ids
 
     def test_an_empty_list_matches_nothing_or_is_refused(self, filled: VectorStore) -> None:
-        """If it counted as no condition, a user in no group would see every document."""
-        found = []
+        """If it counted as no condition, a user in no group would see or delete every document."""
+        found, nothing = [], Filter.one_of("kind", [])
         with suppress(Exception):
-            found = _found(filled, Filter.one_of("kind", []))
-        assert found == []
+            found = _found(filled, nothing)
+        with suppress(Exception):
+            filled.delete(filter=nothing)
+        assert (found, len(_found(filled))) == ([], 3)
 
     def test_a_filter_applies_before_top_k(self, filled: VectorStore) -> None:
         """Better matches that the filter rejects do not crowd out one that it accepts."""

@@ -253,8 +253,19 @@ class Translates(pa.FakeVectorStore):
         return super().search(query, top_k, threshold, self.translate(parsed))
 
 
-def test_a_store_that_takes_an_empty_list_for_no_condition_fails_its_contract():
-    store = Translates(lambda condition: condition if condition.value else None)
+class DeletesAll(pa.FakeVectorStore):
+    def delete(self, *, ids=None, filter=None):
+        return super().delete(filter=filter if filter.value else "kind IS NOT NULL")
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        Translates(lambda each: each if each and each.value else None),
+        DeletesAll(contracts._DOCUMENTS),
+    ],
+)
+def test_a_store_that_takes_an_empty_list_for_no_condition_fails_its_contract(store):
     with pytest.raises(AssertionError):
         contracts.VectorStoreContract().test_an_empty_list_matches_nothing_or_is_refused(store)
 
