@@ -378,22 +378,41 @@ def news() -> str:
     return "None"
 
 
+@each_way
 @pytest.mark.parametrize(
-    ("names", "outcome"), [(["weather"], 0), (["news"], 1), (["wether"], "Invalid tool names")]
+    ("choice", "first", "outcome"),
+    [
+        (pydantic_ai.ToolOrOutput(["weather"]), OSLO, 0),
+        (pydantic_ai.ToolOrOutput(["news"]), OSLO, 1),
+        (pydantic_ai.ToolOrOutput([]), OSLO, 1),
+        (pydantic_ai.ToolOrOutput(["wether"]), OSLO, "Invalid tool names"),
+        (["weather"], OSLO, 0),
+        (["news"], OSLO, 1),
+        (["news"], "No call.", 1),
+    ],
 )
-def test_pydantic_ai_holds_a_tool_choice_to_its_names(over_the_wire, names, outcome):
+def test_pydantic_ai_holds_a_tool_choice_to_its_names(
+    over_the_wire, choice, first, outcome, stream
+):
     async def warnings_or_error(model, fake, stream):
-        settings = {"tool_choice": pydantic_ai.ToolOrOutput(names)}
+        def settings(context):
+            return {"tool_choice": choice} if context.run_step == 1 else {}
+
+        async def read(context, events):
+            async for _ in events:
+                pass
+
+        agent = pydantic_ai.Agent(model, tools=[weather, news], model_settings=settings)
         try:
-            await pydantic_ai.Agent(model, tools=[weather, news]).run("Hi", model_settings=settings)
+            await agent.run("Hi", event_stream_handler=read if stream else None)
         except pydantic_ai.UserError as error:
             return str(error).partition(" in ")[0]
         return len(list(fake._weaknesses()))
 
-    real, bridged = scripted("tool call"), scripted("tool call")
-    assert asyncio.run(over_the_wire(warnings_or_error, real, False)) == outcome
+    real, bridged = (FakeChatModel(first, default="Done.") for _ in range(2))
+    assert asyncio.run(over_the_wire(warnings_or_error, real, stream)) == outcome
     model = pydantic_ai_bridge.chat_model(bridged)
-    assert asyncio.run(warnings_or_error(model, bridged, False)) == outcome
+    assert asyncio.run(warnings_or_error(model, bridged, stream)) == outcome
 
 
 @each_way
