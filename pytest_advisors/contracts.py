@@ -142,6 +142,18 @@ class VectorStoreContract:
             assert [hit.id for hit in hits] == ["tea"]
         assert filled.search("green tea leaves", threshold=0.99, filter="kind == 'faq'") == []
 
+    @pytest.mark.parametrize("condition", [None, "kind IS NOT NULL"])
+    def test_every_search_is_ranked_and_cut(
+        self, filled: VectorStore, condition: str | None
+    ) -> None:
+        """With or without a `condition`, and with a threshold, the best `top_k` come scored."""
+        for each in _DOCUMENTS:
+            hits = filled.search(each.text, top_k=2, filter=condition)
+            assert (len(hits), hits[0].id) == (2, each.id)
+            assert all(hit.score is not None for hit in hits)
+        filled.add([_DOCUMENTS[2].model_copy(update={"id": "copy"})])
+        assert len(filled.search(_DOCUMENTS[2].text, 1, 0.99, condition)) == 1
+
     def test_a_known_id_is_replaced(self, filled: VectorStore) -> None:
         """Adding an id again replaces both its text and its metadata."""
         filled.add([Document(text=_AWKWARD, id="tea")])
@@ -302,6 +314,13 @@ class ChatMemoryRepositoryContract:
             Message.assistant("", calls),
             *(Message.tool(call.id, "found") for call in calls),
         ]
+        repository.append("c", messages)
+        assert repository.load("c") == messages
+
+    def test_text_that_looks_like_data_stays_text(self, repository: ChatMemoryRepository) -> None:
+        """Tool results and structured replies are often JSON. Its spelling is kept."""
+        texts = ("1.10", '{"ok":  true}', "null", '"a"', "007", "[]")
+        messages = [make(text) for text in texts for make in (Message.user, Message.assistant)]
         repository.append("c", messages)
         assert repository.load("c") == messages
 

@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 import warnings
@@ -295,3 +296,32 @@ class CachesSearches(pa.FakeVectorStore):
 def test_a_store_that_keeps_old_metadata_fails_its_contract(store):
     with pytest.raises(AssertionError):
         contracts.VectorStoreContract().test_new_metadata_alone_counts_at_once(store())
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda hits, top_k: hits,
+        lambda hits, top_k: sorted(hits, key=lambda hit: hit.id)[:top_k],
+        lambda hits, top_k: [hit.model_copy(update={"score": None}) for hit in hits[:top_k]],
+    ],
+)
+def test_a_store_that_slights_filtered_searches_fails_its_contract(finish):
+    class Store(pa.FakeVectorStore):
+        def search(self, query, top_k=4, threshold=0.0, filter=None):
+            return finish(super().search(query, 99, threshold, filter), top_k)
+
+    test = contracts.VectorStoreContract().test_every_search_is_ranked_and_cut
+    with pytest.raises(AssertionError):
+        test(Store(contracts._DOCUMENTS), "kind IS NOT NULL")
+
+
+def test_a_repository_that_decodes_text_fails_its_contract():
+    class Decodes(pa.InMemoryChatMemoryRepository):
+        def load(self, key):
+            stored = super().load(key)
+            return [m.with_text(str(json.loads(m.text))) if "." in m.text else m for m in stored]
+
+    test = contracts.ChatMemoryRepositoryContract().test_text_that_looks_like_data_stays_text
+    with pytest.raises(AssertionError):
+        test(Decodes())
