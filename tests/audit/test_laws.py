@@ -481,6 +481,11 @@ def test_a_later_repeat_may_be_pointed_to_its_first_answer():
     assert found, str(found)
 
 
+def test_doubled_spaces_are_not_taken_for_a_mask():
+    app = bot(kept=lambda self, message: message.with_text(message.text.replace(" ", "  ")))
+    assert "masks" not in str(audit(app, replay=[CALM]))
+
+
 def test_a_question_in_lower_case_is_not_the_users():
     found = audit(bot(question=lambda self, text: text.lower()), replay=[{"user": "odd"}])
     assert [finding.code for finding in found.findings] == ["text-is-data"]

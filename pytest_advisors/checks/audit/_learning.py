@@ -128,6 +128,7 @@ def _note_results(habits: Habits, play: Play) -> None:
 
 def _note_masking(habits: Habits, play: Play) -> None:
     def missing(speaker: str, text: str) -> set[str]:
+        text = " ".join(text.split())  # More spaces hide nothing.
         kinds = SENSITIVE[speaker].items()
         return {kind for kind, values in kinds if not all(value in text for value in values)}
 
