@@ -34,6 +34,12 @@ class KeepsTwoCounts(pa.Advisor):
         return response.with_usage(pa.Usage(usage.prompt_tokens, usage.completion_tokens))
 
 
+class SwapsTheCounts(pa.Advisor):
+    def after(self, response):
+        usage = response.usage or pa.Usage()
+        return response.with_usage(pa.Usage(usage.completion_tokens, usage.prompt_tokens))
+
+
 def editing_results(edit, tool, model):
     class Edits(pa.Advisor):
         def before(self, request):
@@ -163,6 +169,7 @@ def wipes(self, conversation, turn):
             r"but the model was sent '\[cleared\]'",
         ),
         (on(KeepsOneImage), {}, "without one of its images"),
+        (on(SwapsTheCounts), {}, "_tokens, but reports"),
         (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
         (bots.bot(store=stores_no_tool_turn), {"call_tools": True}, "missing from the history"),
         (retrying(without_history), {}, "the retry lacked the history"),

@@ -127,6 +127,15 @@ def usage_adds_up(play: Play) -> Outcomes:
 
 
 def _lost_parts(turn: Exchange, spent: Usage, reported: Usage) -> Outcomes:
+    for part in ("prompt_tokens", "completion_tokens"):
+        if getattr(reported, part) < getattr(spent, part):
+            yield Broken(
+                turn,
+                f"Turn {turn.number} spent {getattr(spent, part)} {part}, but reports "
+                f"{getattr(reported, part)}.",
+                "Add Usage values with +, which keeps each count in its place.",
+                may_be_meant=True,
+            )
     for part in ("cached_tokens", "reasoning_tokens"):
         if getattr(spent, part) and not getattr(reported, part):
             yield Broken(
