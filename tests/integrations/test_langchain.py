@@ -358,7 +358,7 @@ async def hasty(request, handler):
     return handler(request)
 
 
-class Polishes(Wrap):
+class Polishes(AgentMiddleware):
     async def awrap_model_call(self, request, handler, *, polish=lambda response: response):
         return polish(await handler(request))
 
@@ -371,7 +371,7 @@ def awaiting(hook):
     return awaited
 
 
-class Delegates(Wrap):
+class Delegates(AgentMiddleware):
     @awaiting
     async def awrap_model_call(self, request, handler):
         return handler(request)
@@ -410,8 +410,8 @@ def warms_up(request, handler):
         ([forgetful], ["missing-async-half", "missing-return"]),
         ([forgetful_on_a_retry], ["missing-async-half", "missing-return"]),
         ([hasty], ["missing-sync-half", "missing-await"]),
-        ([Polishes()], []),
-        ([Delegates()], []),
+        ([Polishes()], ["missing-sync-half"]),
+        ([Delegates()], ["missing-sync-half"]),
         ([warms_up], ["missing-async-half"]),
         ([Guard(), Guard()], ["duplicate-name"]),
         ([Audit(), Judge()], ["jump-skips-after-model"]),
@@ -421,6 +421,28 @@ def warms_up(request, handler):
 def test_lint(chain, expected):
     assert [finding.code for finding in lint_chain(chain)] == expected
     assert [finding.code for finding in lint_chain(traced(chain))] == expected
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("given", [list, traced])
+def test_lint_warns_of_an_inherited_half_that_skips_an_override(given):
+    class Gate(stock.ToolRetryMiddleware):
+        def wrap_tool_call(self, request, handler):
+            return super().wrap_tool_call(request, handler)
+
+    class Masks(stock.PIIMiddleware):  # Its parent's async hook calls this one.
+        def before_model(self, state, runtime):
+            return super().before_model(state, runtime)
+
+    class Completes(Polishes):  # Its parent has no sync hook.
+        def wrap_model_call(self, request, handler):
+            return handler(request)
+
+    assert lint_chain(given([Masks("email"), Completes(), stock.ToolRetryMiddleware()])) == []
+    with pytest.warns(
+        WeakTestWarning, match=r"astream\(\) run ToolRetryMiddleware.awrap_tool_call"
+    ):
+        assert lint_chain(given([Gate()])) == []
 
 
 def test_lint_is_quiet_on_langchains_own_middleware_and_on_the_agents_keys():

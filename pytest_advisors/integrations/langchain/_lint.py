@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 from typing import Any
 
 from langchain.agents.factory import _get_can_jump_to
@@ -13,12 +14,14 @@ from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.integrations._frameworks.hooks import (
     missing_await,
     missing_return,
+    overridden,
     returned_values,
     wrong_kind,
 )
 from pytest_advisors.integrations._frameworks.private import gone
 from pytest_advisors.integrations.langchain._hooks import HOOKS, STAGES, hooks_of, stage_of
 from pytest_advisors.values._errors import did_you_mean
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 
 def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
@@ -33,6 +36,7 @@ def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Fi
             )
         yield from _unseen_hooks(name, layer)
         yield from _missing_halves(name, hooks_of(layer))
+        _warn_of_inherited_halves(name, layer)
         for hook in hooks_of(layer):
             yield from _faults_of_hook(name, layer, hook, keys)
         if "model" in _jumps(layer, "after_model"):
@@ -68,6 +72,36 @@ def _missing_halves(name: str, hooks: list[str]) -> Iterator[Finding]:
             "error into the answer.",
             f"Add {lacks}.",
         )
+
+
+def _warn_of_inherited_halves(name: str, layer: Any) -> None:
+    """It is no finding, since nothing raises and the application may never take the other way."""
+    hooks, kind = hooks_of(layer), type(layer)
+    for stage in (each for each in STAGES if each in hooks and f"a{each}" in hooks):
+        for own, twin in permutations((stage, f"a{stage}")):
+            parent = _author(kind, twin)
+            is_newer = parent in _author(kind, own).__mro__[1:]
+            is_joined = _names(kind, twin, own) or _names(kind, own, twin)
+            if is_newer and overridden(parent, AgentMiddleware, [own]) and not is_joined:
+                ways = "invoke() and stream()" if twin == stage else "ainvoke() and astream()"
+                warn_the_checks_caller(
+                    f"{name} overrides {own}, but {ways} run {parent.__name__}.{twin} in its "
+                    f"place. Override {twin} too."
+                )
+
+
+def _names(kind: type, hook: str, other: str) -> bool:
+    code = getattr(inspect.unwrap(getattr(kind, hook)), "__code__", None)
+    return not code or other in code.co_names
+
+
+def _author(kind: type, hook: str) -> type:
+    """The class that wrote it. Tracing wraps a hook in a subclass."""
+    return next(
+        each
+        for each in reversed(kind.__mro__)
+        if hook in vars(each) and not overridden(kind, each, [hook])
+    )
 
 
 def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterator[Finding]:
