@@ -21,6 +21,7 @@ from pytest_advisors.values._tool import (
 from pytest_advisors.values._transcript import clip
 from pytest_advisors.values._vain_comparisons import CheckedList
 from pytest_advisors.values._value import FrozenDict
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 
@@ -89,6 +90,11 @@ class FakeTools(ChangingTools):
             raise TypeError(
                 "reply(...) and failure(...) are a model's. To make a tool fail, give it "
                 "raises=ConnectionError(...) or another exception."
+            )
+        if isinstance(returns, Exception):
+            warn_the_checks_caller(
+                f"The fake tool {real.name!r} succeeds, with that error's text as its result. To "
+                "make it fail, use raises=."
             )
 
         def fake(**arguments: Any) -> object:

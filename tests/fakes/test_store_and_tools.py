@@ -11,6 +11,7 @@ from pytest_advisors import (
     Filter,
     Tool,
     ToolCall,
+    WeakTestWarning,
     reference_chain,
     tool_call,
 )
@@ -105,3 +106,8 @@ def swallow(model):
 def test_a_copy_searches_the_same_store(fake_vector_store):
     copy.deepcopy(fake_vector_store).search("refund")
     assert [search.query for search in fake_vector_store.searches] == ["refund"]
+
+
+def test_an_error_that_is_returned_in_place_of_raised_is_weak(fake_tools):
+    with pytest.warns(WeakTestWarning, match="'pay' succeeds.*use raises="):
+        fake_tools.add("pay", returns=TimeoutError("No answer"))
