@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
 from langchain.agents.middleware import AgentMiddleware, before_model, hook_config, wrap_model_call
+from langchain_core.caches import InMemoryCache
 from langchain_core.exceptions import ModelRateLimitError
+from langchain_core.globals import set_llm_cache
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
@@ -625,3 +627,13 @@ def test_an_order_that_a_shared_hook_reverses_is_weak(fake_model, advisor_traces
     advisor_traces[0].assert_order("Early", "Wrap")
     with pytest.warns(WeakTestWarning, match="inside Wrap in wrap_model_call"):
         advisor_traces[1].assert_order("Early", "Wrap")
+
+
+@pytest.mark.parametrize(("settings", "second"), [({}, "Two"), ({"cache": None}, "One")])
+def test_the_global_cache_is_used_only_on_request(settings, second):
+    model = chat_model(FakeChatModel("One", "Two")).model_copy(update=settings)
+    set_llm_cache(InMemoryCache())
+    try:
+        assert [model.invoke("Hi").text for _ in range(2)] == ["One", second]
+    finally:
+        set_llm_cache(None)
