@@ -436,9 +436,9 @@ def test_lint_warns_of_an_inherited_half_that_skips_an_override(given):
         def before_model(self, state, runtime):
             return super().before_model(state, runtime)
 
-    class Completes(Polishes):  # Its parent has no sync hook.
-        def wrap_model_call(self, request, handler):
-            return handler(request)
+    class Completes(Gate):
+        async def awrap_tool_call(self, request, handler):
+            return await handler(request)
 
     assert lint_chain(given([Masks("email"), Completes(), stock.ToolRetryMiddleware()])) == []
     with pytest.warns(

@@ -82,7 +82,7 @@ def _warn_of_inherited_halves(name: str, layer: Any) -> None:
             parent = _author(kind, twin)
             is_newer = parent in _author(kind, own).__mro__[1:]
             is_joined = _names(kind, twin, own) or _names(kind, own, twin)
-            if is_newer and overridden(parent, AgentMiddleware, [own]) and not is_joined:
+            if is_newer and _author(parent, own) is parent and not is_joined:
                 ways = "invoke() and stream()" if twin == stage else "ainvoke() and astream()"
                 warn_the_checks_caller(
                     f"{name} overrides {own}, but {ways} run {parent.__name__}.{twin} in its "
