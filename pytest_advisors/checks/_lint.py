@@ -166,11 +166,15 @@ def _undeclared_roles(chain: Named) -> Iterator[Finding]:
 
 
 def _reads(advisor: Advisor, *attributes: str) -> bool:
-    methods = inspect.getmembers(type(unwrapped(advisor)), inspect.isfunction)
-    code = [method.__code__ for _, method in methods]
+    return not names_in(type(unwrapped(advisor))).isdisjoint(attributes)
+
+
+def names_in(*kinds: type) -> set[str]:
+    """The attributes and globals that the methods of these classes use."""
+    code = [f.__code__ for kind in kinds for _, f in inspect.getmembers(kind, inspect.isfunction)]
     for each in code:  # The list grows by the functions that are defined inside others.
         code += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
-    return any(name in each.co_names for each in code for name in attributes)
+    return {name for each in code for name in each.co_names}
 
 
 def _warn_of_usage_without_a_user(chain: Named, given: set[str]) -> None:

@@ -440,7 +440,16 @@ def test_lint_warns_of_an_inherited_half_that_skips_an_override(given):
         async def awrap_tool_call(self, request, handler):
             return await handler(request)
 
-    assert lint_chain(given([Masks("email"), Completes(), stock.ToolRetryMiddleware()])) == []
+    class OnAThread:
+        async def abefore_model(self, state, runtime):
+            return await asyncio.to_thread(lambda: self.before_model(state, runtime))
+
+    class Notes(OnAThread, AgentMiddleware):
+        def before_model(self, state, runtime): ...
+
+    assert (
+        lint_chain(given([Masks("email"), Completes(), Notes(), stock.ToolRetryMiddleware()])) == []
+    )
     with pytest.warns(
         WeakTestWarning, match=r"astream\(\) run ToolRetryMiddleware.awrap_tool_call"
     ):

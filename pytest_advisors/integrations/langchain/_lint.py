@@ -10,11 +10,10 @@ from langchain.agents.factory import _get_can_jump_to
 from langchain.agents.middleware import AgentMiddleware
 
 from pytest_advisors.checks._finding import Finding
-from pytest_advisors.checks._lint import misspelled_hooks
+from pytest_advisors.checks._lint import misspelled_hooks, names_in
 from pytest_advisors.integrations._frameworks.hooks import (
     missing_await,
     missing_return,
-    overridden,
     returned_values,
     wrong_kind,
 )
@@ -80,28 +79,23 @@ def _warn_of_inherited_halves(name: str, layer: Any) -> None:
     for stage in (each for each in STAGES if each in hooks and f"a{each}" in hooks):
         for own, twin in permutations((stage, f"a{stage}")):
             parent = _author(kind, twin)
-            is_newer = parent in _author(kind, own).__mro__[1:]
-            is_joined = _names(kind, twin, own) or _names(kind, own, twin)
-            if is_newer and _author(parent, own) is parent and not is_joined:
+            is_override = _author(parent, own) is parent and _author(kind, own) is not parent
+            may_be_joined = own in names_in(*parent.__mro__) or twin in names_in(kind)
+            if is_override and not may_be_joined:
                 ways = "invoke() and stream()" if twin == stage else "ainvoke() and astream()"
                 warn_the_checks_caller(
                     f"{name} overrides {own}, but {ways} run {parent.__name__}.{twin} in its "
-                    f"place. Override {twin} too."
+                    f"place. Unless the two do the same, override {twin} too."
                 )
 
 
-def _names(kind: type, hook: str, other: str) -> bool:
-    code = getattr(inspect.unwrap(getattr(kind, hook)), "__code__", None)
-    return not code or other in code.co_names
-
-
 def _author(kind: type, hook: str) -> type:
-    """The class that wrote it. Tracing wraps a hook in a subclass."""
-    return next(
-        each
-        for each in reversed(kind.__mro__)
-        if hook in vars(each) and not overridden(kind, each, [hook])
-    )
+    """The class that wrote it. Tracing puts a wrapper on a class that only inherits it."""
+    written = {
+        each: inspect.unwrap(vars(each)[hook]) for each in kind.__mro__ if hook in vars(each)
+    }
+    used = next(iter(written.values()), None)
+    return next((each for each in reversed(written) if written[each] is used), object)
 
 
 def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterator[Finding]:
