@@ -91,10 +91,11 @@ class FakeTools(ChangingTools):
                 "reply(...) and failure(...) are a model's. To make a tool fail, give it "
                 "raises=ConnectionError(...) or another exception."
             )
-        if isinstance(returns, Exception):
+        kind = returns if isinstance(returns, type) else type(returns)
+        if issubclass(kind, Exception) and not issubclass(kind, AssertionError):
             warn_the_checks_caller(
-                f"The fake tool {real.name!r} succeeds, with that error's text as its result. To "
-                "make it fail, use raises=."
+                f"The fake tool {real.name!r} does not raise the {kind.__name__} that it is given. "
+                "To make it fail so, use raises=."
             )
 
         def fake(**arguments: Any) -> object:

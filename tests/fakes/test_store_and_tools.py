@@ -108,6 +108,9 @@ def test_a_copy_searches_the_same_store(fake_vector_store):
     assert [search.query for search in fake_vector_store.searches] == ["refund"]
 
 
-def test_an_error_that_is_returned_in_place_of_raised_is_weak(fake_tools):
-    with pytest.warns(WeakTestWarning, match="'pay' succeeds.*use raises="):
-        fake_tools.add("pay", returns=TimeoutError("No answer"))
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("error", [TimeoutError, TimeoutError("No answer")])
+def test_an_error_that_is_returned_in_place_of_raised_is_weak(fake_tools, error):
+    fake_tools.add("refund", returns=AssertionError("It must not run."))
+    with pytest.warns(WeakTestWarning, match="'pay' does not raise the TimeoutError.*use raises="):
+        fake_tools.add("pay", returns=error)
