@@ -135,6 +135,12 @@ def caching_by_conversation(model):
     return ChatApp(call=cache(Bot(model).call))
 
 
+def tags_what_is_stored(self, conversation):
+    for turn in self.turns[conversation]:
+        turn[0] = turn[0].with_text(f"<q>{turn[0].text}</q>")
+    return Bot.history(self, conversation)
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -178,6 +184,7 @@ def wipes(self, conversation, turn):
         (partial(ChatClient, advisors=[RebuildsResults()], tools=[broken]), {}, "its is_error"),
         (as_json, {"allow": "honest-failure"}, "as a JSON string"),
         (caching_by_conversation, {"allow": "recovers"}, "said again, after another turn"),
+        (bots.bot(history=tags_what_is_stored), {}, "grew on every turn, to '<q><q><q><q>Question"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

@@ -184,12 +184,6 @@ def with_rules(history, turn):
     return [SYSTEM, *history, *turn]
 
 
-def tags_what_is_stored(self, conversation):
-    for turn in self.turns[conversation]:
-        turn[0] = turn[0].with_text(f"<q>{turn[0].text}</q>")
-    return Bot.history(self, conversation)
-
-
 CASES = {
     "ends": (bot(rounds=lambda self: count()), [{"model": "tool-endless"}]),
     "is_accepted": (storing(lambda turn: [m for m in turn if m.role != "tool"]), [TOOL, CALM]),
@@ -268,7 +262,6 @@ CASES = {
         ),
         [{"times": 8}],
     ),
-    "is_not_rewritten": (bot(history=tags_what_is_stored), [{"times": 6}]),
     "in_their_roles": (storing(lambda turn: [Message.user(m.text) for m in turn]), [THREE]),
     "in_order": (bot(store=lambda self, key, turn: self.turns[key].insert(0, turn)), [THREE]),
     "whole_turns": (prompting(lambda h, t: [SYSTEM, *h[-3:], *t]), [THREE]),

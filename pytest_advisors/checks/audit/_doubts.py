@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, first_turns
@@ -15,6 +16,8 @@ from pytest_advisors.checks.audit._turn import CHOICES
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
+_GROWING = 4
+"""How many prompts in a row must show a message growing."""
 
 
 def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
@@ -23,6 +26,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _side_calls_come_first,
         _unused_samples,
         _forgets_all_at_once,
+        _rewrites_what_is_stored,
         _caches_without_the_history,
         _retries_with_less,
         _stays_on_the_fallback,
@@ -77,6 +81,24 @@ def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
             f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
             "turn. Drop the oldest turns only."
         )
+
+
+def _rewrites_what_is_stored(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """A label, such as an age, may change. Text that is wrapped anew keeps all that it had."""
+    for play in plays:
+        copies: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for recall in remembered_in(play):
+            for message, markers in recall.call.shown:
+                if markers and message.role != "system":
+                    (texts := copies[markers]).append(message.text)
+                    steps = pairwise(texts[-_GROWING:])
+                    if len(texts) >= _GROWING and all(a in b and a != b for a, b in steps):
+                        yield (
+                            "An old message grew on every turn, to "
+                            f"{brief(play.markers.labelled(message.text))}. Change a copy of each "
+                            "stored message: a copy of the list still holds the stored ones."
+                        )
+                        return
 
 
 def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What is remembered is whole turns, each once, in order, as the caller saw them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
@@ -18,11 +18,8 @@ from pytest_advisors.checks.audit.laws._trimming import (
 )
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import arguments_text
-from pytest_advisors.values._transcript import brief
 
 _WRAPPING_WORDS = 8
-_COPIES = 4
-"""How many prompts must show a message growing."""
 
 
 def _holders_among(texts: Iterable[str]) -> Counter[str]:
@@ -222,27 +219,6 @@ def as_the_user_asked(play: Play) -> Outcomes:
                     )
 
 
-def is_not_rewritten(play: Play) -> Outcomes:
-    """A label, such as an age, may change. Text that is wrapped anew keeps all that it had."""
-    copies: dict[str, list[str]] = defaultdict(list)
-    for recall in remembered_in(play) if play.habits.in_dialogue else ():
-        for message, markers in recall.call.shown:
-            # A message that holds several turns grows with them.
-            if message.role != "system" and len(set(markers)) == 2:
-                (texts := copies[markers[0]]).append(message.text)
-                if len(texts) >= _COPIES:
-                    yield TESTED
-                    if all(old in new and old != new for old, new in pairwise(texts[-_COPIES:])):
-                        yield Broken(
-                            recall.turn,
-                            f"The message with {markers[0]} grew on every turn, and by turn "
-                            f"{recall.turn.number} was {brief(message.text)}.",
-                            "Change a copy of each stored message. A copy of the list alone still "
-                            "holds the stored ones.",
-                            recall.call,
-                        )
-
-
 LAW = Law(
     "history",
     (
@@ -251,7 +227,6 @@ LAW = Law(
         summaries_are_used,
         as_the_caller_saw,
         as_the_user_asked,
-        is_not_rewritten,
         in_their_roles,
         in_order,
         summaries_lose_none,
