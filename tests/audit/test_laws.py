@@ -465,13 +465,14 @@ def test_each_mode_may_tell_of_a_quota_in_its_own_way():
     assert found, str(found)
 
 
-def test_a_later_repeat_may_be_pointed_to_its_first_answer():
+@pytest.mark.parametrize("said", ["See above.", ""])
+def test_a_later_repeat_may_be_pointed_to_its_first_answer(said):
     def stream(self, text, conversation):
         is_old = any(turn[0].text == text for turn in self.turns[conversation][:-1])
-        yield from ["See above."] if is_old else Bot.stream(self, text, conversation)
+        yield from [said] if is_old else Bot.stream(self, text, conversation)
 
     found = audit(bot(stream=stream), replay=[THREE, {"user": "again", "back": 2}])
-    assert found, str(found)
+    assert bool(found) == bool(said), str(found)
 
 
 def test_doubled_spaces_are_not_taken_for_a_mask():

@@ -39,7 +39,7 @@ def owed_an_answer(play: Play, turn: Exchange) -> bool:
     first_said = next(each.turn for each in play.turns if each.question == turn.question)
     return not (
         turn.turn.is_mishap
-        or turn.turn.back > 1  # "You have just asked that" is an answer too.
+        or (turn.turn.back > 1 and turn.delivered)  # "You have just asked that" will do.
         or turn.stuck
         or turn.refused
         or first_said.user in _MAY_BE_REFUSED

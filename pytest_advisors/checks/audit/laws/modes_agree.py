@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pytest_advisors.checks._difference import contrast
+from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import lacks_its_hook, steps_of
@@ -20,7 +21,8 @@ def alike(play: Play) -> Outcomes:
         assert play.twin
         if turn.was_upset or turn.beside:
             return  # A stream cannot take back what it has sent, so modes may part here.
-        if play.habits.is_rationed and not (turn.rounds or usual.rounds) and has_limit_words(usual):
+        is_over = not (turn.rounds or usual.rounds or is_crash(turn)) and has_limit_words(usual)
+        if play.habits.is_rationed and is_over:
             return  # Each mode tells of a quota in its own way.
         # A guard may stop a stream midway, where it replaces a whole reply.
         is_stopped = turn.turn.model == "touchy" and not any(
