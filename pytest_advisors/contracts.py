@@ -152,7 +152,9 @@ class VectorStoreContract:
             assert (len(hits), hits[0].id) == (2, each.id)
             assert all(hit.score is not None for hit in hits)
         filled.add([_DOCUMENTS[2].model_copy(update={"id": "copy"})])
-        assert len(filled.search(_DOCUMENTS[2].text, top_k=1, threshold=0.99, filter=condition)) == 1
+        assert (
+            len(filled.search(_DOCUMENTS[2].text, top_k=1, threshold=0.99, filter=condition)) == 1
+        )
 
     def test_a_known_id_is_replaced(self, filled: VectorStore) -> None:
         """Adding an id again replaces both its text and its metadata."""

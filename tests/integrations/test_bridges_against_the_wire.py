@@ -389,6 +389,8 @@ def news() -> str:
         (["weather"], OSLO, 0),
         (["news"], OSLO, 1),
         (["news"], "No call.", 1),
+        (["news", "weather"], "No call.", 1),
+        ("required", {"city": "Oslo"}, 0),
     ],
 )
 def test_pydantic_ai_holds_a_tool_choice_to_its_names(
