@@ -195,6 +195,11 @@ def no_messages(prompt: Prompt) -> Iterator[Fault]:
         yield Fault("it has no messages")
 
 
+def unknown_choice(chosen: object, prompt: Prompt, wording: str = "") -> Iterator[Fault]:
+    if chosen and chosen not in [tool.name for tool in prompt.tools]:
+        yield Fault(f"tool_choice names {chosen!r}, which is not among its tools", wording)
+
+
 def out_of_range(options: Json, **ranges: tuple[float, float]) -> Iterator[Fault]:
     for name, (low, high) in ranges.items():
         value = options.get(name)

@@ -21,6 +21,7 @@ from langchain_core.messages import (
     ToolMessage,
 )
 from langchain_core.runnables import ConfigurableField
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 from pydantic_ai.capabilities import RetryOnModelErrors
@@ -250,12 +251,19 @@ def assert_rejected(fake, why):
         fake.verify()
 
 
+RENAMED_TOOL = {
+    "tools": [convert_to_openai_tool(weather)],
+    "tool_choice": {"type": "function", "function": {"name": "forecast"}},
+}
+
+
 @pytest.mark.parametrize("way", ["invoke", "stream"])
 @pytest.mark.parametrize(
     ("messages", "settings", "why"),
     [
         ([], {}, "no messages"),
         ("Hi", named_tool("order status"), "tool name 'order status'"),
+        ("Hi", RENAMED_TOOL, "names 'forecast', which is not among"),
         ("Hi", {"temperature": 7}, "from 0 to 2"),
         ("Hi", {"top_p": 2}, "from 0 to 1"),
         ([ToolMessage("Rain", tool_call_id="c")], {}, "no such call"),

@@ -86,6 +86,11 @@ REJECTED = {
         ({"max_tokens": 99}, "here it is max_output_tokens"),
         ({"input": [turn("user", SOUND_FILE)]}, "unsupported MIME type 'audio/mpeg'"),
         ({"max_output_tokens": 15}, "16 or more"),
+        (
+            {"tools": [{"type": "function", "name": "f"}]}
+            | {"tool_choice": {"type": "function", "name": "g"}},
+            "^Tool choice 'g' not found",
+        ),
     ],
     "anthropic": [
         ({"max_tokens": None}, "^max_tokens: Field required"),
@@ -112,6 +117,10 @@ REJECTED = {
         ({"tools": [claude_tool("a" * 129)]}, "1 to 128"),
         ({"tools": [claude_tool()] * 2}, "must be unique"),
         ({"tool_choice": "auto"}, "must be an object"),
+        (
+            {"tools": [claude_tool()], "tool_choice": {"type": "tool", "name": "g"}},
+            "^Tool 'g' not found",
+        ),
         ({"temperature": 1.5}, "from 0 to 1"),
         ({"response_format": {}}, "Extra inputs"),
         (THINKING | {"max_tokens": 1024}, "must be greater than"),

@@ -15,6 +15,7 @@ from pytest_advisors.providers._protocol import (
     out_of_range,
     repeated,
     repeated_tool_names,
+    unknown_choice,
 )
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.values._messages import Message
@@ -83,6 +84,9 @@ def _tool_faults(body: Json, prompt: Prompt) -> Iterator[Fault]:
                 yield Fault(f"tool {name} has no input_schema", words)
     names = (tool["name"] for tool in objects(body, "tools") if tool.get("name"))
     yield from repeated_tool_names(names, "tools: Tool names must be unique.")
+    if not body.get("mcp_servers"):
+        chosen = mapping(body.get("tool_choice")).get("name")
+        yield from unknown_choice(chosen, prompt, f"Tool '{chosen}' not found in provided tools.")
     calls = [call for message in prompt.messages for call in message.tool_calls]
     # Anthropic has been recorded to accept one id for two tools, in different messages.
     for each, _ in repeated((call.id, call.name) for call in calls):

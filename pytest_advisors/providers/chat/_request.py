@@ -9,7 +9,13 @@ from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, maybe, need, objects, read_each
 from pytest_advisors.providers._openai import OpenAIConversation, custom_names, usage_fields
 from pytest_advisors.providers._parameters import CHAT
-from pytest_advisors.providers._protocol import CREATED, Fault, Remembered, out_of_range
+from pytest_advisors.providers._protocol import (
+    CREATED,
+    Fault,
+    Remembered,
+    out_of_range,
+    unknown_choice,
+)
 from pytest_advisors.providers.chat._messages import OTHER_KEY, USUAL_KEY, read_message
 from pytest_advisors.providers.chat._reply import COUNTS, finish_reason, write_choice, write_deltas
 from pytest_advisors.values._chunks import Chunk
@@ -74,10 +80,7 @@ class ChatRequest(OpenAIConversation):
             if key in options and not prompt.tools:
                 words = f"'{key}' is only allowed when 'tools' are specified."
                 yield Fault(f"it has {key}, and no tools", f"Invalid value for '{key}': {words}")
-        chosen = self._named_tool()
-        if chosen and chosen not in [tool.name for tool in prompt.tools]:
-            words = "Invalid value for 'tool_choice'."
-            yield Fault(f"tool_choice names {chosen!r}, which is not among its tools", words)
+        yield from unknown_choice(self._named_tool(), prompt, "Invalid value for 'tool_choice'.")
         if self.body.get("stream_options") and not self.stream:
             words = "The 'stream_options' parameter is only allowed when 'stream' is enabled."
             yield Fault("it has stream_options, and is not streamed", words)

@@ -21,6 +21,7 @@ from pytest_advisors.providers._protocol import (
     Remembered,
     no_messages,
     out_of_range,
+    unknown_choice,
 )
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.providers.responses._items import PROVIDER, content_in, parts_in, write_items
@@ -82,6 +83,12 @@ class ResponsesRequest(OpenAIConversation):
         given = self.body.get("conversation")
         return f"conversation {mapping(given).get('id', given)}" if given else ""
 
+    def _lists_all_its_tools(self) -> bool:
+        """A stored prompt, an item, a namespace or a hosted tool may bring more."""
+        kinds = {tool.get("type") for tool in objects(self.body, "tools")}
+        has_more = self._stored_prompt or any("tools" in item for item in self._items())
+        return bool(kinds) and kinds <= {"function", "custom"} and not has_more
+
     def own_faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
         for index, tool in enumerate(objects(self.body, "tools")):
             if "function" in tool:
@@ -92,6 +99,10 @@ class ResponsesRequest(OpenAIConversation):
                 )
         yield from super().own_faults(prompt, remembered)
         yield from out_of_range(prompt.options, max_output_tokens=(16, inf))
+        if self._lists_all_its_tools():
+            chosen = mapping(self.body.get("tool_choice")).get("name")
+            words = f"Tool choice '{chosen}' not found in 'tools' parameter."
+            yield from unknown_choice(chosen, prompt, words)
         if self._thread() and self.body.get("previous_response_id"):
             yield Fault(
                 "it names both a conversation and a previous response; send one of them",
