@@ -104,6 +104,7 @@ REJECTED = {
         (says(text(" \n")), "non-whitespace"),
         ({"messages": [HI, turn("assistant", text("So "))]}, "trailing whitespace"),
         ({"messages": [HI | {"tool_calls": [CALL]}]}, "OpenAI's tool_calls"),
+        ({"messages": [HI | {"timestamp": 1}]}, "^messages.0.timestamp: Extra inputs"),
         (says(IMAGE), "which is OpenAI's"),
         (says({"type": "document", "source": WAV}), "should be application/pdf"),
         ({"messages": [HI, claude_round()[0], HI]}, "^`tool_use` ids were found without .*: c"),

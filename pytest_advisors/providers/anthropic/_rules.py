@@ -55,6 +55,15 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
     turns = body["messages"]
     for index, turn in enumerate(turns):
         yield from _turn_faults(index, turn, index == len(turns) - 1)
+        # A beta may add a field, and a system message has some of its own.
+        if turn["role"] != "system" and not (
+            "anthropic-beta" in headers or "anthropic_beta" in body
+        ):
+            for key in sorted(turn.keys() - {"role", "content"}):
+                yield Fault(
+                    f"message {index + 1} has the key {key!r}; send only its role and content",
+                    f"messages.{index}.{key}: Extra inputs are not permitted.",
+                )
     blocks = [block for turn in turns for block in blocks_in(turn)]
     results = [block for block in blocks if block["type"] == "tool_result"]
     marked = [*objects(body, "tools"), *blocks_in(body, "system"), *blocks]
