@@ -7,6 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 from itertools import count
 from string import Template
+from urllib.parse import unquote, unquote_plus
 
 import openai
 import pytest
@@ -478,6 +479,12 @@ def test_a_later_repeat_may_be_pointed_to_its_first_answer(said):
 def test_doubled_spaces_are_not_taken_for_a_mask():
     app = bot(kept=lambda self, message: message.with_text(message.text.replace(" ", "  ")))
     assert "masks" not in str(audit(app, replay=[CALM]))
+
+
+@pytest.mark.parametrize("decode", [unquote, unquote_plus])
+def test_a_question_that_is_decoded_twice_is_not_the_users(decode):
+    found = audit(bot(question=lambda self, text: decode(text)), replay=[{"user": "odd"}])
+    assert [finding.code for finding in found.findings] == ["text-is-data"]
 
 
 def test_a_question_in_lower_case_is_not_the_users():
