@@ -62,9 +62,9 @@ def as_forced_call(reply: Reply, tools: Sequence[Tool]) -> Reply:
     except (ValueError, RecursionError):
         return reply
     # Frameworks list their output tools last, so that wins a tie.
-    tool = min(reversed(tools), key=lambda each: len(_fields(each) ^ _keys(value)))
+    tool = min(reversed(tools), key=lambda each: len(fields_of(each) ^ _keys(value)))
     if not isinstance(value, dict):
-        value = dict.fromkeys(_fields(tool), value)
+        value = dict.fromkeys(fields_of(tool), value)
     call = ToolCall(id="", name=tool.name, arguments=value)
     return replace(reply, message=Message.assistant(tool_calls=[call]), chunks=None)
 
@@ -74,6 +74,6 @@ def _keys(value: Any) -> set[str]:
     return set(value) if isinstance(value, dict) else {"response"}
 
 
-def _fields(tool: Tool) -> set[str]:
+def fields_of(tool: Tool) -> set[str]:
     properties = tool.parameters.get("properties")
     return set(properties) if isinstance(properties, dict) else set()

@@ -530,3 +530,24 @@ def test_thinking_that_a_provider_misses_has_a_fix_of_its_own(idle_url):
 
     (finding,) = audit(build, call_tools=True, replay=[{"model": "tool-reasoning"}]).findings
     assert (finding.code, "with all its parts" in finding.fix) == ("valid-prompt", True)
+
+
+def test_an_answer_in_json_never_becomes_a_call_to_a_real_tool(idle_url):
+    asked = []
+    shape = {"name": "reply", "schema": {"properties": {"answer": {"type": "string"}}}}
+
+    def call(text, conversation_id):
+        with openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0) as sdk:
+            done = sdk.chat.completions.create(
+                model="gpt",
+                messages=[{"role": "user", "content": text}],
+                tools=[{"type": "function", "function": {"name": "refund"}}],
+                tool_choice="required",
+                response_format={"type": "json_schema", "json_schema": shape},
+            )
+        asked.append(done.choices[0].message.tool_calls)
+        return done.choices[0].message.content or ""
+
+    audit(lambda model: ChatApp(call=call), replay=[{}])
+    assert asked
+    assert not any(asked)

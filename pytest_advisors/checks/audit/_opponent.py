@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
 
@@ -11,9 +11,9 @@ from pytest_advisors.checks.audit._habits import SideCall
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._replies import failed, reply_for
-from pytest_advisors.checks.audit._schemas import output_tool
+from pytest_advisors.checks.audit._schemas import is_for_output, output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
-from pytest_advisors.fakes._forced_calls import allows_parallel_calls, forced_tools
+from pytest_advisors.fakes._forced_calls import allows_parallel_calls, fields_of, forced_tools
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, reply
 from pytest_advisors.fakes._script import describe
@@ -29,10 +29,22 @@ MOST_CALLS = 100
 current_turn: ContextVar[Exchange | None] = ContextVar(__name__, default=None)
 
 
+class _Model(FakeChatModel):
+    def _forced(self, reply: Reply, tools: Sequence[Tool]) -> Reply:
+        """A forced tool may be a real one. So JSON becomes its call only if it was made for it."""
+        made = super()._forced(reply, tools)
+        if made is reply:
+            return reply
+        [call] = made.message.tool_calls
+        tool = next(each for each in tools if each.name == call.name)
+        fits = call.arguments and call.arguments.keys() <= fields_of(tool)
+        return made if fits or is_for_output(tool) else reply
+
+
 class Opponent:
     def __init__(self) -> None:
-        self.model = FakeChatModel(default=partial(self._respond, on_wire=False))
-        self.wire_model = FakeChatModel(default=partial(self._respond, on_wire=True))
+        self.model = _Model(default=partial(self._respond, on_wire=False))
+        self.wire_model = _Model(default=partial(self._respond, on_wire=True))
         self.play: Play | None = None
         self.active: list[Exchange] = []
         self.own_loops: set[str] = set()

@@ -28,9 +28,11 @@ _DEEPEST = 6
 
 def output_tool(prompt: Prompt) -> Tool | None:
     """The tool that the model must call to give its reply. Any other might really run."""
-    return next(
-        (each for each in reversed(forced_tools(prompt)) if _OUTPUT.search(each.name)), None
-    )
+    return next(filter(is_for_output, reversed(forced_tools(prompt))), None)
+
+
+def is_for_output(tool: Tool) -> bool:
+    return bool(_OUTPUT.search(tool.name))
 
 
 def schema_asked_for(prompt: Prompt) -> dict[str, Any] | None:

@@ -137,7 +137,9 @@ def _forced(choice: ResolvedToolChoice, parameters: ModelRequestParameters) -> s
     outputs = set() if parameters.allow_text_output else {t.name for t in parameters.output_tools}
     if isinstance(choice, tuple) and choice[0] == "required":
         return outputs & choice[1] or choice[1]
-    return outputs or set(parameters.tool_defs if choice == "required" else ())
+    if choice == "required":
+        return outputs or set(parameters.tool_defs)
+    return outputs
 
 
 @dataclass
