@@ -15,7 +15,7 @@ from pytest_advisors.providers._http import Answer, Json, json_answer, without_c
 from pytest_advisors.providers._json import maybe, need, objects, without
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import arguments_text
+from pytest_advisors.values._parts import arguments_text, labels_in
 from pytest_advisors.values._requests import Prompt, Response
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._value import FrozenDict
@@ -196,7 +196,9 @@ def no_messages(prompt: Prompt) -> Iterator[Fault]:
 
 
 def unknown_choice(chosen: object, prompt: Prompt, wording: str = "") -> Iterator[Fault]:
-    if chosen and chosen not in [tool.name for tool in prompt.tools]:
+    """A provider's own block in a message may define one more tool."""
+    in_blocks = labels_in(part for each in prompt.messages for part in each.parts)
+    if chosen and chosen not in [*(tool.name for tool in prompt.tools), *in_blocks]:
         yield Fault(f"tool_choice names {chosen!r}, which is not among its tools", wording)
 
 

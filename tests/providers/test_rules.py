@@ -55,6 +55,12 @@ GEMINI_CALLS = {"role": "model", "parts": [{"functionCall": {"name": "f"}}] * 2}
 GEMINI_RESULT = {"parts": [{"functionResponse": {"name": "f"}}]}
 SOUND_FILE = {"type": "input_file", "filename": "a.mp3", "file_data": "data:audio/mpeg;base64,"}
 WAV = {"type": "base64", "media_type": "audio/wav", "data": ""}
+FORCES_G = {
+    "tools": [{"type": "function", "name": "f"}],
+    "tool_choice": {"type": "function", "name": "g"},
+}
+CLAUDE_FORCES_G = {"tools": [claude_tool()], "tool_choice": {"type": "tool", "name": "g"}}
+ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 
 # What the request changes, and how the error starts or what it then explains.
 REJECTED = {
@@ -86,11 +92,7 @@ REJECTED = {
         ({"max_tokens": 99}, "here it is max_output_tokens"),
         ({"input": [turn("user", SOUND_FILE)]}, "unsupported MIME type 'audio/mpeg'"),
         ({"max_output_tokens": 15}, "16 or more"),
-        (
-            {"tools": [{"type": "function", "name": "f"}]}
-            | {"tool_choice": {"type": "function", "name": "g"}},
-            "^Tool choice 'g' not found",
-        ),
+        (FORCES_G, "^Tool choice 'g' not found"),
     ],
     "anthropic": [
         ({"max_tokens": None}, "^max_tokens: Field required"),
@@ -118,10 +120,7 @@ REJECTED = {
         ({"tools": [claude_tool("a" * 129)]}, "1 to 128"),
         ({"tools": [claude_tool()] * 2}, "must be unique"),
         ({"tool_choice": "auto"}, "must be an object"),
-        (
-            {"tools": [claude_tool()], "tool_choice": {"type": "tool", "name": "g"}},
-            "^Tool 'g' not found",
-        ),
+        (CLAUDE_FORCES_G, "^Tool 'g' not found"),
         ({"temperature": 1.5}, "from 0 to 1"),
         ({"response_format": {}}, "Extra inputs"),
         (THINKING | {"max_tokens": 1024}, "must be greater than"),
@@ -163,11 +162,20 @@ ACCEPTED = {
         {"tools": [{"type": "openrouter:web_search"}]},
         says({"type": "a_part_of_next_year"}),
     ],
-    "responses": [{"input": [HI, {"type": "tool_search_call", "call_id": None, "arguments": {}}]}],
+    "responses": [
+        {"input": [HI, {"type": "tool_search_call", "call_id": None, "arguments": {}}]},
+        FORCES_G | {"conversation": "conv_1"},
+        FORCES_G | {"prompt": {"id": "pmpt_1"}},
+        FORCES_G | {"input": [HI, {"type": "additional_tools", "tools": []}]},
+        FORCES_G | {"tools": [{"type": "tool_search"}]},
+    ],
     "anthropic": [
         {"tools": [claude_tool("a" * 128), {"type": "mcp_toolset"}, {"type": "mcp_toolset"}]},
         {"messages": [HI, *claude_round(before=[text(" ")]), *claude_round(name="g")]},
         {"messages": [HI, turn("assistant")], "max_tokens": 0},
+        {"messages": [HI | {"a_new_key": 1}], "anthropic_beta": ["a-new-beta"]},
+        CLAUDE_FORCES_G | {"messages": [HI, turn("system", ADDS_G)]},
+        CLAUDE_FORCES_G | {"mcp_servers": [{"name": "shop"}]},
         {"messages": [HI, turn("system", text("Be brief."))]},
         {"messages": [turn("system") | {"output_config": {"effort": "low"}}, HI]},
         {"messages": [HI, *claude_round()], **THINKING},

@@ -18,7 +18,11 @@ from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.integrations._frameworks.replies import USUAL_WINDOW, prepared
 from pytest_advisors.integrations.langchain._errors import as_their_errors
-from pytest_advisors.integrations.langchain._messages import message_faults, prompt_of
+from pytest_advisors.integrations.langchain._messages import (
+    choice_faults,
+    message_faults,
+    prompt_of,
+)
 from pytest_advisors.integrations.langchain._output import output_check
 from pytest_advisors.integrations.langchain._replies import PROVIDER, pieces, whole
 from pytest_advisors.retrieval._filter import Filter, as_filter
@@ -164,7 +168,7 @@ class _ScriptedModel(BaseChatModel):
     ) -> PreparedReply:
         own = {name: getattr(self, name) for name in _SETTINGS}
         prompt = prompt_of(messages, own | settings | {"stop": stop})
-        for fault in message_faults(messages):
+        for fault in (*message_faults(messages), *choice_faults(messages, prompt)):
             self.fake._reject(prompt, fault)
         answer = await prepared(self.fake, prompt, forced_tools(prompt))
         arrives = not answer.reply.status and answer.reply.fail_after is None

@@ -1,13 +1,14 @@
 """LangChain's messages and tools as ours."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from pytest_advisors.providers._protocol import ToolDefinition
+from pytest_advisors.providers._json import mapping
+from pytest_advisors.providers._protocol import ToolDefinition, unknown_choice
 from pytest_advisors.providers.chat._messages import PROVIDER
 from pytest_advisors.values._data_urls import media_at
 from pytest_advisors.values._messages import Message, Role, Usage
@@ -145,3 +146,16 @@ def _media(block: Mapping[str, Any]) -> Media | None:
     except ValueError:
         return Media(url=address)  # Tests often have a placeholder for the bytes.
     return media._with(name=block.get("extras", {}).get("filename") or "")
+
+
+def choice_faults(messages: Sequence[BaseMessage], prompt: Prompt) -> Iterator[str]:
+    """A hosted tool is chosen by its type, and a system message's blocks may define a tool."""
+    has_blocks = any(
+        each.type == "system" and not isinstance(each.content, str) for each in messages
+    )
+    if prompt.tools and all("properties" in t.parameters for t in prompt.tools) and not has_blocks:
+        choice = prompt.options.get("tool_choice")
+        if not isinstance(choice, str):
+            choice = mapping(mapping(choice).get("function") or choice).get("name")
+        if str(choice).lower() not in ("auto", "none", "any", "required", "validated"):
+            yield from (fault.explanation for fault in unknown_choice(choice, prompt))

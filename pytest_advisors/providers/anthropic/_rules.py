@@ -55,20 +55,22 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
     turns = body["messages"]
     for index, turn in enumerate(turns):
         yield from _turn_faults(index, turn, index == len(turns) - 1)
-        # A beta may add a field, and a system message has some of its own.
-        if turn["role"] != "system" and not (
-            "anthropic-beta" in headers or "anthropic_beta" in body
-        ):
-            for key in sorted(turn.keys() - {"role", "content"}):
-                yield Fault(
-                    f"message {index + 1} has the key {key!r}; send only its role and content",
-                    f"messages.{index}.{key}: Extra inputs are not permitted.",
-                )
+    if "anthropic-beta" not in headers and "anthropic_beta" not in body:  # One may add a field.
+        yield from _stray_keys(turns)
     blocks = [block for turn in turns for block in blocks_in(turn)]
     results = [block for block in blocks if block["type"] == "tool_result"]
     marked = [*objects(body, "tools"), *blocks_in(body, "system"), *blocks]
     marked += [block for result in results for block in blocks_in(result)]
     yield from cache_faults(sum(bool(each.get("cache_control")) for each in marked))
+
+
+def _stray_keys(turns: list[Json]) -> Iterator[Fault]:
+    for index, turn in enumerate(turns):
+        for key in () if turn["role"] == "system" else sorted(turn.keys() - {"role", "content"}):
+            yield Fault(
+                f"message {index + 1} has the key {key!r}; send only its role and content",
+                f"messages.{index}.{key}: Extra inputs are not permitted.",
+            )
 
 
 def cache_faults(markers: int) -> Iterator[Fault]:

@@ -84,9 +84,10 @@ class ResponsesRequest(OpenAIConversation):
         return f"conversation {mapping(given).get('id', given)}" if given else ""
 
     def _lists_all_its_tools(self) -> bool:
-        """A stored prompt, an item, a namespace or a hosted tool may bring more."""
+        """What is stored, an item, a namespace or a hosted tool may bring more."""
         kinds = {tool.get("type") for tool in objects(self.body, "tools")}
-        has_more = self._stored_prompt or any("tools" in item for item in self._items())
+        is_stored = self._stored_prompt or self._thread() or self.body.get("previous_response_id")
+        has_more = is_stored or any("tools" in item for item in self._items())
         return bool(kinds) and kinds <= {"function", "custom"} and not has_more
 
     def own_faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
