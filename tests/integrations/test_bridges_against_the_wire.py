@@ -398,7 +398,7 @@ def news() -> str:
         (["news"], OSLO, 1),
         (["news"], "No call.", 1),
         (["news", "weather"], "No call.", 1),
-        ("required", {"city": "Oslo"}, 0),
+        ("required", OSLO, 0),
     ],
 )
 def test_pydantic_ai_holds_a_tool_choice_to_its_names(

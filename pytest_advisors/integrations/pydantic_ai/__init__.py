@@ -11,7 +11,6 @@ require(
     "pydantic_ai._model_errors:openai_compatible_category",
     "pydantic_ai._run_context:get_current_run_context",
     "pydantic_ai.capabilities:Hooks._get",
-    "pydantic_ai.models._tool_choice:ResolvedToolChoice",
     "pydantic_ai.models._tool_choice:resolve_tool_choice",
     "pydantic_ai.models:StreamedResponse._get_event_iterator",
     "pydantic_ai.models:StreamedResponse._parts_manager",

@@ -10,7 +10,7 @@ from pydantic_ai import ModelMessage, ModelProfile, ModelResponse, ModelSettings
 from pydantic_ai._run_context import get_current_run_context
 from pydantic_ai.messages import ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
-from pydantic_ai.models._tool_choice import ResolvedToolChoice, resolve_tool_choice
+from pydantic_ai.models._tool_choice import resolve_tool_choice
 from pydantic_ai.native_tools import SUPPORTED_NATIVE_TOOLS, AbstractNativeTool
 
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
@@ -123,23 +123,15 @@ class _ScriptedModel(Model):
         choice = resolve_tool_choice(settings, parameters)  # It raises for unknown names.
         for fault in message_faults(messages):
             self._fake._reject(prompt, fault)
-        forced = _forced(choice, parameters)
-        answer = await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in forced])
-        if choice not in ("auto", "required"):
-            allowed = [] if choice == "none" else list(choice[1])
-            as_sent = {"tool_choice": {"type": "allowed_tools", "tools": allowed}}
-            self._fake._doubt(answer.reply, prompt._with(options=as_sent))
+        outputs = [] if parameters.allow_text_output else [t.name for t in parameters.output_tools]
+        answer = await prepared(self._fake, prompt, [t for t in prompt.tools if t.name in outputs])
+        mode, names = choice if isinstance(choice, tuple) else (choice, parameters.tool_defs.keys())
+        allowed = [] if mode == "none" else [t for t in prompt.tools if t.name in names]
+        as_sent = {"type": "allowed_tools", "tools": [t.name for t in allowed]}
+        if choice != "auto":
+            restricted = prompt._with(options={"tool_choice": as_sent})
+            self._fake._doubt(answer.reply, restricted, allowed if mode == "required" else ())
         return answer
-
-
-def _forced(choice: ResolvedToolChoice, parameters: ModelRequestParameters) -> set[str]:
-    """The tools of which one must be called. A JSON reply is for an output tool if it can be."""
-    outputs = set() if parameters.allow_text_output else {t.name for t in parameters.output_tools}
-    if isinstance(choice, tuple) and choice[0] == "required":
-        return outputs & choice[1] or choice[1]
-    if choice == "required":
-        return outputs or set(parameters.tool_defs)
-    return outputs
 
 
 @dataclass
