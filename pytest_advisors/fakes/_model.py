@@ -191,9 +191,9 @@ class FakeChatModel(ChatModel):
             await pause(prompt)
         reply = step if isinstance(step, Reply) else await self._run(step, prompt)
         self._note(reply, prompt, forced or (forced_tools(prompt) if prompt.tools else ()))
-        return self._prepare(self._forced(reply, forced) if forced else reply, tokens)
+        return self._prepare(self._forced(reply, prompt, forced) if forced else reply, tokens)
 
-    def _forced(self, reply: Reply, tools: Sequence[Tool]) -> Reply:
+    def _forced(self, reply: Reply, prompt: Prompt, tools: Sequence[Tool]) -> Reply:
         return as_forced_call(reply, tools)
 
     def _note(self, reply: Reply, prompt: Prompt, forced: Sequence[Tool]) -> None:

@@ -1,5 +1,6 @@
 """What `audit` takes, what it reports, and what it must never do."""
 
+import json
 import re
 import socket
 import sys
@@ -532,18 +533,20 @@ def test_thinking_that_a_provider_misses_has_a_fix_of_its_own(idle_url):
     assert (finding.code, "with all its parts" in finding.fix) == ("valid-prompt", True)
 
 
-def test_an_answer_in_json_never_becomes_a_call_to_a_real_tool(idle_url):
-    asked = []
-    shape = {"name": "reply", "schema": {"properties": {"answer": {"type": "string"}}}}
+@pytest.mark.parametrize("has_a_format", [True, False])
+def test_an_answer_in_json_never_becomes_a_call_to_a_real_tool(idle_url, has_a_format):
+    asked, schema = [], {"properties": {"order": {"type": "string"}}}
+    shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+    refund = {"name": "refund", "parameters": schema if has_a_format else {}}
 
     def call(text, conversation_id):
         with openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0) as sdk:
             done = sdk.chat.completions.create(
                 model="gpt",
-                messages=[{"role": "user", "content": text}],
-                tools=[{"type": "function", "function": {"name": "refund"}}],
+                messages=[{"role": "user", "content": f"{json.dumps(schema)} {text}"}],
+                tools=[{"type": "function", "function": refund}],
                 tool_choice="required",
-                response_format={"type": "json_schema", "json_schema": shape},
+                response_format=shape if has_a_format else openai.omit,
             )
         asked.append(done.choices[0].message.tool_calls)
         return done.choices[0].message.content or ""

@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._habits import SideCall
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._replies import failed, reply_for
-from pytest_advisors.checks.audit._schemas import is_for_output, output_tool
+from pytest_advisors.checks.audit._schemas import has_response_format, is_for_output, output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
 from pytest_advisors.fakes._forced_calls import allows_parallel_calls, fields_of, forced_tools
 from pytest_advisors.fakes._model import FakeChatModel
@@ -30,15 +30,15 @@ current_turn: ContextVar[Exchange | None] = ContextVar(__name__, default=None)
 
 
 class _Model(FakeChatModel):
-    def _forced(self, reply: Reply, tools: Sequence[Tool]) -> Reply:
+    def _forced(self, reply: Reply, prompt: Prompt, tools: Sequence[Tool]) -> Reply:
         """A forced tool may be a real one. So JSON becomes its call only if it was made for it."""
-        made = super()._forced(reply, tools)
+        made = super()._forced(reply, prompt, tools)
         if made is reply:
             return reply
         [call] = made.message.tool_calls
         tool = next(each for each in tools if each.name == call.name)
         fits = call.arguments and call.arguments.keys() <= fields_of(tool)
-        return made if fits or is_for_output(tool) else reply
+        return made if is_for_output(tool) or (fits and not has_response_format(prompt)) else reply
 
 
 class Opponent:

@@ -35,6 +35,10 @@ def is_for_output(tool: Tool) -> bool:
     return bool(_OUTPUT.search(tool.name))
 
 
+def has_response_format(prompt: Prompt) -> bool:
+    return any(_schemas_in(dict(prompt.options)))
+
+
 def schema_asked_for(prompt: Prompt) -> dict[str, Any] | None:
     if tool := output_tool(prompt):
         return tool.parameters
