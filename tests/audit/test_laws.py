@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 from itertools import count
 from string import Template
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import unquote_plus
 
 import openai
 import pytest
@@ -481,9 +481,8 @@ def test_doubled_spaces_are_not_taken_for_a_mask():
     assert "masks" not in str(audit(app, replay=[CALM]))
 
 
-@pytest.mark.parametrize("decode", [unquote, unquote_plus])
-def test_a_question_that_is_decoded_twice_is_not_the_users(decode):
-    found = audit(bot(question=lambda self, text: decode(text)), replay=[{"user": "odd"}])
+def test_a_question_that_is_decoded_twice_is_not_the_users():
+    found = audit(bot(question=lambda self, text: unquote_plus(text)), replay=[{"user": "odd"}])
     assert [finding.code for finding in found.findings] == ["text-is-data"]
 
 

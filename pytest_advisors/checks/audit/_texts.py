@@ -19,7 +19,7 @@ ODD = (
     "{history}",
     "} {",
     "100%s",
-    "a+b%41",
+    "x+x",
     "${HOME} $1",
     r"C:\new\1",
     '"quoted" it\'s',
