@@ -171,7 +171,9 @@ def _reads(advisor: Advisor, *attributes: str) -> bool:
 
 def names_in(*kinds: type) -> set[str]:
     """The attributes and globals that the methods of these classes use."""
-    code = [f.__code__ for kind in kinds for _, f in inspect.getmembers(kind, inspect.isfunction)]
+    methods = [each for kind in kinds for _, each in inspect.getmembers(kind, inspect.isfunction)]
+    written = filter(inspect.isfunction, map(inspect.unwrap, methods))
+    code = [each.__code__ for each in (*methods, *written)]
     for each in code:  # The list grows by the functions that are defined inside others.
         code += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
     return {name for each in code for name in each.co_names}

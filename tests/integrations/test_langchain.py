@@ -441,8 +441,11 @@ def test_lint_warns_of_an_inherited_half_that_skips_an_override(given):
             return await handler(request)
 
     class OnAThread:
+        def before_model(self, state, runtime): ...
+
+        @awaiting
         async def abefore_model(self, state, runtime):
-            return await asyncio.to_thread(lambda: self.before_model(state, runtime))
+            return asyncio.to_thread(lambda: self.before_model(state, runtime))
 
     class Notes(OnAThread, AgentMiddleware):
         def before_model(self, state, runtime): ...
