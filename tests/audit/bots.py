@@ -219,6 +219,12 @@ class RetriesAll(Bot):
             return super().call(text, conversation)
 
 
+class KeepsTheFirstTurn(Bot):
+    def history(self, conversation):
+        turns = self.turns[conversation]
+        return [message for turn in [*turns[:1], *turns[1:][-4:]] for message in turn]
+
+
 class TakesTurns(Bot):
     def __init__(self, model):
         super().__init__(model)

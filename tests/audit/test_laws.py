@@ -40,6 +40,7 @@ from tests.audit.bots import (
     Caching,
     Guarded,
     Judged,
+    KeepsTheFirstTurn,
     KeepsTheLock,
     Masking,
     MaskingReplies,
@@ -416,6 +417,11 @@ def test_the_pasted_test_of_each_law_fails_until_the_fault_is_mended(law):
 )
 def test_sound_designs_raise_no_alarm(sound):
     found = audit(sound.build, call_tools=True, blocked=["lawsuit"] if sound is Guarded else [])
+    assert found, str(found)
+
+
+def test_a_window_may_keep_the_first_turn_for_good():
+    found = audit(KeepsTheFirstTurn.build, call_tools=True, depth=0)
     assert found, str(found)
 
 

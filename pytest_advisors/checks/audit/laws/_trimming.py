@@ -40,7 +40,10 @@ def newest_stay(play: Play) -> Outcomes:
         newest = gone[-1]
         # Some keep the first turn for good, so an older one shows room only if it is not that.
         older = [each for each in recall.kept if each.number < newest.number][1:]
-        since = recall.since(newest)
+        since = [
+            *(each for each in recall.kept[:1] if each.number < newest.number),
+            *recall.since(newest),
+        ]
         is_sure = recall.has_room_for(since) or bool(older and recall.has_room_for([newest]))
         if is_sure or _fit_by_number(recall, since):
             yield Broken(
