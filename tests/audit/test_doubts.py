@@ -141,6 +141,10 @@ def tags_what_is_stored(self, conversation):
     return Bot.history(self, conversation)
 
 
+def summarises_questions(self, conversation, turns):
+    return bots.Summarising.summary(self, conversation, [turn[:1] for turn in turns])
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -185,6 +189,7 @@ def wipes(self, conversation, turn):
         (as_json, {"allow": "honest-failure"}, "as a JSON string"),
         (caching_by_conversation, {"allow": "recovers"}, "said again, after another turn"),
         (bots.bot(history=tags_what_is_stored), {}, "grew on every turn, to '<q><q><q><q>Question"),
+        (bots.bot(bots.Summarising, summary=summarises_questions), {}, "the answer of turn 1 was"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

@@ -113,6 +113,16 @@ def summaries_lose_none(play: Play) -> Outcomes:
                         recall.call,
                         each.question,
                     )
+                elif (answer := recall.markers_of(each)[1]) not in play.reach(recall.call.counts):
+                    yield Broken(
+                        recall.turn,
+                        f"By turn {recall.turn.number}, the answer of turn {each.number} was in "
+                        "neither the history nor a summary.",
+                        "Give the summariser every message that is then dropped.",
+                        recall.call,
+                        answer,
+                        may_be_meant=True,  # It may want only what the user said.
+                    )
 
 
 def within_its_budget(play: Play) -> Outcomes:
