@@ -436,8 +436,10 @@ def test_a_shortened_answer_with_a_sign_is_no_fault():
     assert audit(app, replay=[{"model": "long"}])
 
 
-def test_an_answer_that_comes_back_as_a_system_message_is_named_as_that():
-    found = audit(storing(lambda turn: [turn[0], Message.system(turn[-1].text)]), replay=[THREE])
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_half_a_turn_that_comes_back_as_a_system_message_is_named_as_that(role):
+    app = storing(lambda turn: [Message.system(m.text) if m.role == role else m for m in turn])
+    found = audit(app, replay=[THREE])
     assert "came back in the role 'system'" in found.findings[0].consequence
 
 

@@ -111,10 +111,11 @@ def repeats_stay(play: Play) -> Outcomes:
                     )
 
 
-def _stands_as_answer(message: Message, turn: Exchange, call: ModelCall) -> bool:
-    """A memory may quote an answer in a system message, but not bare and after its question."""
-    following = (b for (_, held), (b, _) in pairwise(call.shown) if turn.question in held)
-    return message.text == turn.delivered and message in following
+def _is_in_dialogue(message: Message, turn: Exchange, call: ModelCall) -> bool:
+    """A memory may quote a turn in a system message, but not bare and beside its other half."""
+    pairs = (pair for pair in pairwise(call.prompt.messages) if message in pair)
+    is_beside = any(turn.question in a.text and b.text == turn.delivered for a, b in pairs)
+    return is_beside and message.text in (turn.text, turn.delivered)
 
 
 def in_their_roles(play: Play) -> Outcomes:
@@ -124,7 +125,7 @@ def in_their_roles(play: Play) -> Outcomes:
                 holder = recall.call.holder(marker)
                 if (
                     holder
-                    and (holder.role != "system" or _stands_as_answer(holder, each, recall.call))
+                    and (holder.role != "system" or _is_in_dialogue(holder, each, recall.call))
                     and not set(recall.markers_of(each)) <= set(markers_in(holder.text))
                 ):
                     yield TESTED
