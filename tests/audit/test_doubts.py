@@ -1,6 +1,8 @@
 """What an audit only warns of, since it may be the design."""
 
+import asyncio
 import json
+from contextlib import closing
 from functools import cache, partial
 
 import anthropic
@@ -145,6 +147,11 @@ def summarises_questions(self, conversation, turns):
     return bots.Summarising.summary(self, conversation, [turn[:1] for turn in turns])
 
 
+def forgets_to_await(self, call):
+    with closing(asyncio.sleep(0)) as result:
+        return Bot.run(self, call).replace("Shipped", str(result))
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -158,6 +165,7 @@ def wipes(self, conversation, turn):
         (lambda model: ChatClient(model, [LosesTools()], tools=[broken]), {}, "never offered"),
         (ChatClient, {"call_tools": True}, "never offered"),
         (bots.bot(run=lambda self, call: "None"), {"call_tools": True}, "or None, for look_up"),
+        (bots.bot(run=forgets_to_await), {"call_tools": True}, "Is an `await` missing"),
         (partial(ChatClient, tools=[broken]), {"call_tools": True}, "Every call to broken failed"),
         (partial(guarded, outside=True), {"turns": "password"}, "'password' never reached"),
         (

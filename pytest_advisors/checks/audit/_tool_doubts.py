@@ -88,6 +88,8 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for name, sent in sorted(results.items()):
         if all(is_blank(each.text) and not each.media for each in sent):
             yield f"The model was sent an empty result, or None, for {name}. Is a `return` missing?"
+        elif any("<coroutine object " in each.text for each in sent):
+            yield f"The model was sent a coroutine for {name}. Is an `await` missing?"
         elif all(each.is_error for each in sent):
             yield (
                 f"Every call to {name} failed, as with {brief(sent[0].text)}. If it needs real "
