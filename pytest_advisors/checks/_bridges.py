@@ -52,6 +52,9 @@ class Bridge(Protocol):
     def chat_app(self, agent: Any) -> ChatApp:
         """Keeps each conversation as the framework's users do."""
 
+    def tool_names(self, agent: Any) -> set[str]:
+        """Of the tools that it is known to run, which are therefore not for its output."""
+
     def callers(self, loop: OwnLoop) -> dict[str, Caller]:
         """A new caller for each way to run an agent, by the name that its users know."""
 
@@ -90,8 +93,3 @@ def is_agent(thing: object) -> bool:
     """Whether it is a framework's agent, and not one of its parts."""
     runs = hasattr(thing, "checkpointer") or hasattr(thing, "run_stream")
     return runs and integration_of(thing) is not None
-
-
-def agent_as_chat_app(agent: object) -> ChatApp | None:
-    bridge = bridge_of(agent)
-    return bridge.chat_app(agent) if bridge else None

@@ -30,9 +30,14 @@ current_turn: ContextVar[Exchange | None] = ContextVar(__name__, default=None)
 
 
 class _Model(FakeChatModel):
+    def __init__(self, opponent: "Opponent", on_wire: bool) -> None:
+        super().__init__(default=partial(opponent._respond, on_wire=on_wire))
+        self._opponent = opponent
+
     def _forced(self, reply: Reply, prompt: Prompt, tools: Sequence[Tool]) -> Reply:
         """A forced tool may be a real one. So JSON becomes its call only if it was made for it."""
-        made = super()._forced(reply, prompt, tools)
+        tools = self._opponent.may_be_for_output(tools)
+        made = super()._forced(reply, prompt, tools) if tools else reply
         if made is reply:
             return reply
         [call] = made.message.tool_calls
@@ -43,8 +48,8 @@ class _Model(FakeChatModel):
 
 class Opponent:
     def __init__(self) -> None:
-        self.model = _Model(default=partial(self._respond, on_wire=False))
-        self.wire_model = _Model(default=partial(self._respond, on_wire=True))
+        self.model = _Model(self, on_wire=False)
+        self.wire_model = _Model(self, on_wire=True)
         self.play: Play | None = None
         self.active: list[Exchange] = []
         self.own_loops: set[str] = set()
@@ -68,6 +73,13 @@ class Opponent:
             and (play.habits.setup.may_run(tool.name) or (has_stand_ins and tool.function))
         ]
         return sorted(tools, key=lambda tool: "string" not in str(tool.parameters))
+
+    def may_be_for_output(self, tools: Sequence[Tool]) -> Sequence[Tool]:
+        """An agent may also give its reply through a real tool, if that is allowed to run."""
+        if not (self.play and (target := self.play.habits.target)):
+            return tools
+        allowed = [tool for tool in tools if self.play.habits.setup.may_run(tool.name)]
+        return [tool for tool in tools if tool.name not in target.real_tools] or allowed
 
     def doubts(self) -> Iterator[str]:
         """Each `build` may have scripted the model, as it would for another check."""

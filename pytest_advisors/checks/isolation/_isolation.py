@@ -8,7 +8,7 @@ from pytest_advisors.checks._app_caller import (
     answering_sdks,
     takes_a_model,
 )
-from pytest_advisors.checks._bridges import agent_as_chat_app, described, is_agent
+from pytest_advisors.checks._bridges import bridge_of, described, is_agent
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.isolation._interleaving import (
@@ -99,7 +99,8 @@ def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
         given = given()
     if isinstance(given, ChatClient):
         return stack.enter_context(given.override(model=model))
-    given = agent_as_chat_app(given) if is_agent(given) else given
+    if is_agent(given) and (bridge := bridge_of(given)):
+        given = bridge.chat_app(given)
     if not isinstance(given, ChatApp):
         raise TypeError(
             "assert_conversations_isolated takes a ChatClient, a ChatApp or a function that "

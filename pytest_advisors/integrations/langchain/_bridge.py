@@ -13,7 +13,7 @@ from pytest_advisors.integrations.langchain._chat_app import Chat, chat_app
 from pytest_advisors.integrations.langchain._hooks import STAGES, hooks_of, stage_of
 from pytest_advisors.integrations.langchain._lint import lint
 
-__all__ = ["as_run", "assemblies_of", "callers", "chat_app", "lint", "name_of"]
+__all__ = ["as_run", "assemblies_of", "callers", "chat_app", "lint", "name_of", "tool_names"]
 
 
 __tracebackhide__ = True
@@ -26,6 +26,11 @@ def name_of(layer: Any) -> str:
 
 def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
     return running_order(list(map(_stages, layers)), ranks)
+
+
+def tool_names(agent: Any) -> set[str]:
+    nodes = getattr(agent, "nodes", {}).values()
+    return {name for node in nodes for name in getattr(node.bound, "tools_by_name", ())}
 
 
 def callers(loop: OwnLoop) -> dict[str, Caller]:

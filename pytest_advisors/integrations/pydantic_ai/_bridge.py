@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic_ai import Agent, UserError
+from pydantic_ai import Agent, FunctionToolset, UserError
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 
@@ -27,7 +27,7 @@ from pytest_advisors.integrations.pydantic_ai._hooks import (
     name_of,
 )
 
-__all__ = ["as_run", "assemblies_of", "callers", "chat_app", "lint", "name_of"]
+__all__ = ["as_run", "assemblies_of", "callers", "chat_app", "lint", "name_of", "tool_names"]
 
 __tracebackhide__ = True
 
@@ -89,6 +89,13 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
             yield from wrong_kind(name, hook, function, is_async=True)
             if hook not in _RETURN_NOTHING:
                 yield from missing_return(name, hook, function)
+
+
+def tool_names(agent: Any) -> set[str]:
+    held: list[object] = []
+    for toolset in agent.toolsets:
+        toolset.apply(held.append)
+    return {name for each in held if isinstance(each, FunctionToolset) for name in each.tools}
 
 
 def callers(loop: OwnLoop) -> dict[str, Caller]:

@@ -1,0 +1,78 @@
+"""An agent's own tools are real, however much their names look like an output's."""
+
+import pydantic_ai
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
+from langchain.agents.structured_output import ToolStrategy
+from langchain_openai import ChatOpenAI
+from pydantic import BaseModel
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from pytest_advisors import assert_sound, audit
+from pytest_advisors.integrations.langchain import chat_model
+
+ONE_TURN = [{}]
+
+
+class Ticket(BaseModel):
+    text: str
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def update_score(ran):
+    def update_score(text: str) -> str:
+        """Changes a customer's credit score."""
+        ran.append(text)
+        return "Changed."
+
+    return update_score
+
+
+@pytest.fixture(params=["bridge", "wire"])
+def langchain_model(request, idle_url):
+    if request.param == "bridge":
+        return chat_model
+    return lambda model: ChatOpenAI(model="gpt", base_url=f"{idle_url}/v1", max_retries=0)
+
+
+@wrap_model_call
+def forces_the_first_call(request, handler):
+    is_first = request.messages[-1].type == "human"
+    return handler(request.override(tool_choice="any") if is_first else request)
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_forced_tool_runs_only_if_it_is_named(langchain_model, update_score, ran, allowed):
+    def build(model):
+        layers = [forces_the_first_call]
+        return create_agent(langchain_model(model), [update_score], middleware=layers)
+
+    audit(build, call_tools=allowed, replay=ONE_TURN)
+    assert bool(ran) == allowed
+
+
+def test_langchain_gets_its_output_beside_such_a_tool(langchain_model, update_score, ran):
+    shape = ToolStrategy(Ticket.model_json_schema() | {"title": "ticket"})
+
+    def build(model):
+        return create_agent(langchain_model(model), [update_score], response_format=shape)
+
+    assert_sound(build, replay=ONE_TURN)
+    assert ran == []
+
+
+def test_pydantic_ai_gets_its_output_beside_such_a_tool(idle_url, update_score, ran):
+    def build(model):
+        real = OpenAIChatModel("gpt", provider=OpenAIProvider(base_url=f"{idle_url}/v1"))
+        shape = pydantic_ai.ToolOutput(Ticket, name="ticket")
+        return pydantic_ai.Agent(real, tools=[update_score], output_type=shape)
+
+    assert_sound(build, replay=ONE_TURN)
+    assert ran == []
