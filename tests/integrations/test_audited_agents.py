@@ -17,7 +17,7 @@ ONE_TURN = [{}]
 
 
 class Ticket(BaseModel):
-    text: str
+    subject: str
 
 
 @pytest.fixture
@@ -74,5 +74,5 @@ def test_pydantic_ai_gets_its_output_beside_such_a_tool(idle_url, update_score, 
         shape = pydantic_ai.ToolOutput(Ticket, name="ticket")
         return pydantic_ai.Agent(real, tools=[update_score], output_type=shape)
 
-    assert_sound(build, replay=ONE_TURN)
+    assert_sound(build, replies=['{"subject": "Late"}'], replay=ONE_TURN)
     assert ran == []
