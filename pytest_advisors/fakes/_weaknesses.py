@@ -29,7 +29,8 @@ def unlikely_moves(
 ) -> Iterator[tuple[str, str]]:
     """What a real model would not do in call `number`, each with its tool or other subject."""
     for call in reply.message.tool_calls:
-        if why := why_not_callable(call.name, prompt):
+        is_forced = any(tool.name == call.name for tool in forced)
+        if not is_forced and (why := why_not_callable(call.name, prompt)):
             fix = "A real model would hardly ask for it. Offer the tool in that request."
             yield call.name, f"asked for the tool {call.name!r}, but call {number} {why}. {fix}"
         elif _is_nested(call, prompt):

@@ -425,6 +425,14 @@ def test_pydantic_ai_holds_a_tool_choice_to_its_names(
     assert asyncio.run(warnings_or_error(model, bridged, stream)) == outcome
 
 
+def test_pydantic_ai_may_give_its_output_with_no_tool_allowed():
+    fake = FakeChatModel(tool_call("final_result", response=3))
+    model, settings = pydantic_ai_bridge.chat_model(fake), {"tool_choice": "none"}
+    agent = pydantic_ai.Agent(model, tools=[weather], output_type=int, model_settings=settings)
+    assert asyncio.run(agent.run("Hi")).output == 3
+    assert list(fake._weaknesses()) == []
+
+
 @each_way
 @pytest.mark.parametrize(
     ("options", "why"),
