@@ -90,6 +90,9 @@ def pytest_addoption(parser):
 def pytest_collection_finish():
     # On its first run, an older Hypothesis looks for itself among the objects that are not frozen.
     given(st.none())(lambda _: None)()
+    # That run adds a callback for deadlines, which we do not use. On Python 3.11 under coverage,
+    # it can kill a starting thread: see the network guard in docs/fixtures.md.
+    gc.callbacks.clear()
     gc.freeze()  # Else each full collection walks every SDK that the tests have imported.
 
 

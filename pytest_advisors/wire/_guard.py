@@ -125,7 +125,7 @@ def _install_hook() -> None:
     No Python code may run for other events. On Python 3.11 that would let two threads into
     `sys.settrace` at once, and under coverage one of them would die as it starts. So each event
     is set as an attribute: a watched one meets its property, and a second hook drops the rest.
-    That leaves only a finalizer, if the collector happens to run one during the event.
+    That leaves only a finalizer or a `gc` callback, if the collector happens to run in the event.
     """
 
     def check(event: str, _: object, args: tuple[Any, ...]) -> None:
