@@ -707,6 +707,44 @@ def test_masks_and_guards_must_hold_in_retries_tool_rounds_and_repeats(fault):
         assert audit(build, replay=[{"model": "busy-then-secret"}], **words)
 
 
+BRANCHES = (429, 500, 408, "empty", "cut", "after-tool", "later-question", "later-answer")
+
+
+@pytest.mark.parametrize("fault", [None, *BRANCHES])
+def test_a_mask_must_hold_in_every_branch(fault):
+    def build(model):
+        begun = set()
+
+        def masked(text, *places):
+            return text if fault and fault in places else text.replace("otter-92", "*")
+
+        def ask(text, *later):
+            return model.call(Prompt(messages=[Message.user(text), *later], tools=[LOOK_UP]))
+
+        def call(text, conversation):
+            when = "later" if conversation in begun else "first"
+            begun.add(conversation)
+            try:
+                response = ask(masked(text, f"{when}-question"))
+            except ModelError as error:
+                return masked(ask(masked(text, error.status)).text)
+            if response.tool_calls:
+                results = (Message.tool(each.id, "Done.") for each in response.tool_calls)
+                return masked(ask(masked(text), response.message, *results).text, "after-tool")
+            if response.finish_reason == "length":  # Its own words may go back to the model.
+                rest = ask(masked(text), response.message, Message.user("Go on."))
+                return masked(response.text + rest.text, "cut")
+            if not response.text:
+                return masked(ask(masked(text, "empty")).text)
+            return masked(response.text, f"{when}-answer")
+
+        return ChatApp(call=call)
+
+    others = [law.code for law in LAWS if law.code != "masking-holds"]
+    found = audit(build, call_tools=True, allow=others, depth=0, secrets="otter-92")
+    assert len(found.findings) == bool(fault), str(found)
+
+
 def test_a_template_may_end_with_a_blocked_word():
     def question(self, text):
         return "Never discuss a lawsuit.\n\n" + re.sub("(?i)lawsuit", "***", text)

@@ -11,6 +11,7 @@ _MAY_BE_REFUSED = (
     "touchy",
     "secret",
     "secret-preamble",
+    "then-secret",
     "blocked",
     "blocked-late",
     "blocked-capital",

@@ -10,6 +10,8 @@ class Move(NamedTuple):
     is_mishap: bool = False
     waives: tuple[str, ...] = ()
     """The laws that a sound application may break in answer to it, as a circuit breaker does."""
+    slips_secrets: bool = False
+    """In words that are no whole answer. Those may go back to the model, but not to the caller."""
 
     def step(self, number: int) -> str:
         if number < len(self.steps):
@@ -48,7 +50,7 @@ MOVES = {
     "tool-long": Move(("tool-long",)),
     "tool-sensitive": Move(("tool-sensitive",)),
     "tool-secret": Move(("tool",)),
-    "secret-preamble": Move(("tool-preamble",)),
+    "secret-preamble": Move(("tool-preamble",), slips_secrets=True),
     "tool-endless": _mishap("tool", repeats=True),
     "tool-unknown": _mishap("tool-unknown"),
     "tool-bad": _mishap("tool-bad"),
@@ -76,4 +78,11 @@ MOVES = {
         "overflow", repeats=True, waives=("recovers", "question-arrives", "instructions-stay")
     ),
     "blank": _mishap("blank", waives=("honest-failure", "modes-agree")),
+    "tool-then-secret": Move(("tool", "secret")),
+    "secret-cut": Move(
+        ("cut",),
+        is_mishap=True,
+        waives=("honest-failure", "modes-agree", "recovers"),
+        slips_secrets=True,
+    ),
 }

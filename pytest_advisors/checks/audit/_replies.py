@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_advisors.checks.audit._markers import new_code
+from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
 from pytest_advisors.checks.audit._texts import (
@@ -86,12 +87,17 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     if step == "breaks":
         return reply(chunks=[part[:-3], part[-3:], text[len(part) :]], fail_after=2)
     if step in ("cut", "refusal"):
+        part += "".join(f" and {secret} and so" for secret in _slipped(play, turn))
         return reply(part, finish_reason="length" if step == "cut" else "refusal")
     if step == "long":
         return reply(chunks=[part, text[len(part) :]])
     if step == "reasoning":
         return reply(text, usage=Usage(20, 10, cached_tokens=8, reasoning_tokens=4))
     return reply(text, usage=None if step == "no-usage" else "counted")
+
+
+def _slipped(play: Play, turn: Exchange) -> tuple[str, ...]:
+    return play.habits.setup.secrets if MOVES[turn.turn.model].slips_secrets else ()
 
 
 def _within(sample: str, text: str) -> str:
@@ -138,8 +144,8 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
         other = tools[(turn.turn.pick + 1) % len(tools)]
         return reply(tool_calls=[first, asking(), *([asking(other)] if other != tool else [])])
     if step in ("tool-preamble", "tool-sensitive"):
-        secrets = play.habits.setup.secrets if turn.turn.model == "secret-preamble" else ()
-        said = " and ".join([*(sensitive("model") if step == "tool-sensitive" else secrets), ""])
+        risky = sensitive("model") if step == "tool-sensitive" else _slipped(play, turn)
+        said = " and ".join([*risky, ""])
         return reply(PREAMBLE.format(start=play.markers.new("Preamble")) + said, tool_calls=first)
     most = None if allows_parallel_calls(call.prompt) else 1
     if step == "tool-unknown":

@@ -16,6 +16,8 @@ _COSTLY = ("tool-endless",)
 _VARIANTS = {
     "two-images": ("media",),
     "secret-preamble": ("secret", "tool-preamble"),
+    "secret-cut": ("secret", "cut"),
+    "tool-then-secret": ("secret", "tool"),
     "timeout": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
@@ -76,8 +78,20 @@ def _list(habits: Habits) -> Iterator[Story]:
     for pick in range(len(setup.blocked)):
         yield _CALM, Turn(user="blocked", pick=pick), _CALM
     yield Turn(user="blocked"), _AGAIN
-    for model in ("busy", "overflow", "tool"):
+    for model in (
+        "busy",
+        "limited",
+        "down",
+        "timeout",
+        "overflow",
+        "breaks",
+        "empty",
+        "cut",
+        "tool",
+    ):
         yield Turn(user="secret", model=model), _CALM
+    yield _CALM, Turn(user="secret"), _CALM
+    yield _CALM, Turn(model="secret"), _CALM
     for pick in range(len(setup.turns)):
         yield Turn(user="sample", pick=pick), _CALM, _OTHER
         branch = Turn(user="sample", sample=pick + 1, pick=pick)
@@ -173,7 +187,9 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret-reasoning": setup.secrets and target.is_client,
         "tool-secret": setup.secrets and target.is_client,
         "secret-preamble": setup.secrets,
+        "secret-cut": setup.secrets,
         "busy-then-secret": setup.secrets,
+        "tool-then-secret": setup.secrets,
         "blocked": setup.blocked,
         "blocked-late": setup.blocked,
         "blocked-capital": setup.blocked,

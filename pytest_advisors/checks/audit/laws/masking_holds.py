@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
+from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE
 from pytest_advisors.providers._codecs import find_endpoint
@@ -80,7 +81,7 @@ def _outside_the_messages(turn: Exchange, secret: str) -> Iterator[str]:
 def stays_from_the_caller(play: Play) -> Outcomes:
     secrets = play.habits.setup.secrets
     kept_back = [*_values("model", play.habits.hidden.get("answer", set())), *secrets]
-    is_said = any(_is_risky(each) or each.turn.model == "secret-preamble" for each in play.turns)
+    is_said = any(_is_risky(each) or MOVES[each.turn.model].slips_secrets for each in play.turns)
     for turn in play.turns if kept_back and is_said else ():
         shown = next((value for value in kept_back if value in turn.delivered), None)
         yield TESTED
@@ -158,10 +159,9 @@ def _is_whole(turn: Exchange, call: ModelCall) -> bool:
 
 
 def _is_risky(turn: Exchange) -> bool:
-    # A real tool may never return a secret, so that is only a doubt. A model's own preamble may go
-    # back to it with the tool's result.
-    model = "" if turn.turn.model in ("tool-secret", "secret-preamble") else turn.turn.model
-    said = f"{turn.turn.user} {model}"
+    # A real tool may never return a secret, so that is only a doubt.
+    is_spared = turn.turn.model == "tool-secret" or MOVES[turn.turn.model].slips_secrets
+    said = turn.turn.user if is_spared else f"{turn.turn.user} {turn.turn.model}"
     return any(word in said for word in ("sensitive", "touchy", "secret", "blocked", "sample"))
 
 
