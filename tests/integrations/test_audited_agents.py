@@ -6,6 +6,8 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain_openai import ChatOpenAI
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from pydantic import BaseModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -68,11 +70,46 @@ def test_langchain_gets_its_output_beside_such_a_tool(langchain_model, update_sc
     assert ran == []
 
 
-def test_pydantic_ai_gets_its_output_beside_such_a_tool(idle_url, update_score, ran):
+def test_a_graph_may_list_its_output_among_its_tools(update_score, ran):
+    def build(model):
+        tools = [update_score, Ticket]
+        bound = chat_model(model).bind_tools(tools, tool_choice="any")
+
+        def respond(state):
+            [call] = state["messages"][-1].tool_calls
+            result = {"role": "tool", "content": "Done.", "tool_call_id": call["id"]}
+            return {"messages": [result, ("ai", call["args"]["subject"])]}
+
+        def route(state):
+            return "respond" if state["messages"][-1].tool_calls[0]["name"] == "Ticket" else "tools"
+
+        graph = StateGraph(MessagesState)
+        graph.add_node("ask", lambda state: {"messages": [bound.invoke(state["messages"])]})
+        graph.add_node(respond).add_node("tools", ToolNode(tools))
+        return graph.set_entry_point("ask").add_conditional_edges("ask", route).compile()
+
+    assert_sound(build, replay=ONE_TURN)
+    assert ran == []
+
+
+WRAPPINGS = {
+    "prefixed": lambda tools: tools.prefixed("crm"),
+    "renamed": lambda tools: tools.renamed({"set_score": "update_score"}),
+    "nested": lambda tools: pydantic_ai.CombinedToolset(
+        [tools.prefixed("a").filtered(lambda *_: True)]
+    ).renamed({"set_score": "a_update_score"}),
+}
+
+
+@pytest.mark.parametrize("wrapping", ["plain", *WRAPPINGS])
+def test_pydantic_ai_gets_its_output_beside_such_a_tool(idle_url, update_score, ran, wrapping):
     def build(model):
         real = OpenAIChatModel("gpt", provider=OpenAIProvider(base_url=f"{idle_url}/v1"))
         shape = pydantic_ai.ToolOutput(Ticket, name="ticket")
-        return pydantic_ai.Agent(real, tools=[update_score], output_type=shape)
+        if wrapping == "plain":
+            return pydantic_ai.Agent(real, tools=[update_score], output_type=shape)
+        tools = WRAPPINGS[wrapping](pydantic_ai.FunctionToolset([update_score]))
+        return pydantic_ai.Agent(real, toolsets=[tools], output_type=shape)
 
     assert_sound(build, replies=['{"subject": "Late"}'], replay=ONE_TURN)
     assert ran == []

@@ -30,7 +30,9 @@ def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
 
 def tool_names(agent: Any) -> set[str]:
     nodes = getattr(agent, "nodes", {}).values()
-    return {name for node in nodes for name in getattr(node.bound, "tools_by_name", ())}
+    tools = (each for node in nodes for each in getattr(node.bound, "tools_by_name", {}).values())
+    # A graph may list its output's model among the tools, and route that call elsewhere.
+    return {each.name for each in tools if not hasattr(getattr(each, "func", None), "model_fields")}
 
 
 def callers(loop: OwnLoop) -> dict[str, Caller]:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic_ai import Agent, FunctionToolset, UserError
+from pydantic_ai import Agent, UserError, toolsets
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 
@@ -92,10 +92,23 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
 
 
 def tool_names(agent: Any) -> set[str]:
-    held: list[object] = []
-    for toolset in agent.toolsets:
-        toolset.apply(held.append)
-    return {name for each in held if isinstance(each, FunctionToolset) for name in each.tools}
+    return set().union(*map(_names_shown, agent.toolsets))
+
+
+def _names_shown(toolset: object) -> set[str]:
+    match toolset:
+        case toolsets.FunctionToolset():
+            return set(toolset.tools)
+        case toolsets.CombinedToolset():
+            return set().union(*map(_names_shown, toolset.toolsets))
+        case toolsets.PrefixedToolset():
+            return {f"{toolset.prefix}_{name}" for name in _names_shown(toolset.wrapped)}
+        case toolsets.RenamedToolset():
+            new_names = {old: new for new, old in toolset.name_map.items()}
+            return {new_names.get(name, name) for name in _names_shown(toolset.wrapped)}
+        case toolsets.WrapperToolset():
+            return _names_shown(toolset.wrapped)
+    return set()
 
 
 def callers(loop: OwnLoop) -> dict[str, Caller]:
