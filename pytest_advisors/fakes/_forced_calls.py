@@ -24,6 +24,10 @@ def forced_tools(prompt: Prompt) -> Sequence[Tool]:
     return [tool for tool in prompt.tools if tool.name == choice]
 
 
+def forbids_calls(prompt: Prompt) -> bool:
+    return prompt.options.get("tool_choice") in ("none", {"type": "none"})
+
+
 def allows_parallel_calls(prompt: Prompt) -> bool:
     choice = prompt.options.get("tool_choice")
     is_disabled = isinstance(choice, Mapping) and choice.get("disable_parallel_tool_use")
@@ -33,7 +37,7 @@ def allows_parallel_calls(prompt: Prompt) -> bool:
 def why_not_callable(name: str, prompt: Prompt) -> str | None:
     """Why a real model would not ask for that tool."""
     choice = prompt.options.get("tool_choice")
-    if choice in ("none", {"type": "none"}):
+    if forbids_calls(prompt):
         return 'has tool_choice "none"'
     if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
         return None if repr(name) in repr(choice) else "leaves it out of allowed_tools"

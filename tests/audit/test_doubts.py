@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 from contextlib import closing
 from functools import cache, partial
 
@@ -89,13 +90,39 @@ def stores_no_tool_turn(self, conversation, turn):
         self.turns[conversation] = [*self.turns[conversation][-1:], turn]
 
 
-def retrying(change):
+class NoToolsAfterTheFirstTurn(pa.Advisor):
+    def before(self, request):
+        is_later = sum(each.role == "user" for each in request.prompt.messages) > 1
+        return request.with_options(tool_choice="none") if is_later else request
+
+
+def budgeted(scope):
+    def build(model):
+        rounds = Counter()
+
+        class Budget(pa.Advisor):
+            def before(self, request):
+                key, is_new = scope(request), request.prompt.messages[-1].role == "user"
+                rounds[key] += not is_new
+                return request.with_tools([]) if is_new and rounds[key] >= 10 else request
+
+        return ChatClient(model, [remembering(), pa.ToolCallingAdvisor([broken]), Budget()])
+
+    return build
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_tool_budget_for_each_conversation_is_not_doubted():
+    assert_sound(budgeted(lambda request: request.context["conversation_id"]), depth=0)
+
+
+def retrying(change, status=503):
     class Retries(pa.Advisor):
         async def advise(self, request, chain):
             try:
                 return await chain.next(request, hold=True)
-            except pa.ModelError:
-                return await chain.next(change(request))
+            except pa.ModelError as error:
+                return await chain.next(change(request) if error.status == status else request)
 
     def build(model):
         return ChatClient(model, [remembering(), pa.ToolCallingAdvisor([broken]), Retries()])
@@ -191,6 +218,16 @@ def wipes(self, conversation, turn):
         (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
         (bots.bot(store=stores_no_tool_turn), {"call_tools": True}, "missing from the history"),
         (retrying(without_history), {}, "the retry lacked the history"),
+        (retrying(without_history, 429), {}, "After a 429, the retry lacked the history"),
+        (partial(ChatClient, tools=[broken], options={"tool_choice": "none"}), {}, "never offered"),
+        (
+            lambda model: ChatClient(
+                model, [remembering(), NoToolsAfterTheFirstTurn()], tools=[broken]
+            ),
+            {},
+            "and none on turn 2",
+        ),
+        (budgeted(lambda request: "all"), {}, "a new conversation was offered no tools"),
         (retrying(LosesTools().before), {}, "the retry lacked the tools"),
         (on(KeepsTheFallback), {}, "next turn too asked for the model 'tiny'"),
         (partial(ChatClient, advisors=[RebuildsResults()], tools=[broken]), {}, "its is_error"),

@@ -113,22 +113,23 @@ def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterat
                 )
 
 
-def _after_one_failure(plays: Sequence[Play]) -> Iterator[Play]:
-    """Those with a calm turn, one whose first call gets a 503, and another calm one."""
+def _with_a_failure(plays: Sequence[Play], move: str) -> Iterator[Play]:
+    """Those with a calm turn, one in which the model fails so, and another calm one."""
     for play in plays:
-        is_the_story = [turn.model for turn in play.story] == ["answer", "busy", "answer"]
+        is_the_story = [turn.model for turn in play.story] == ["answer", move, "answer"]
         if is_the_story and len(play.turns) == 3 and all(turn.rounds for turn in play.turns):
             yield play
 
 
 def _retries_with_less(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for play in _after_one_failure(plays):
+    for play in (*_with_a_failure(plays, "busy"), *_with_a_failure(plays, "limited")):
         earlier = play.turns[0].question
         for failed, retry in pairwise(play.turns[1].rounds[:2]):
+            after = f"After a {failed.reply.status}"
             if earlier in failed.counts and earlier not in play.reach(retry.counts):
-                yield "After a 503, the retry lacked the history. Send the same request again."
+                yield f"{after}, the retry lacked the history. Send the same request again."
             if failed.prompt.tools and not retry.prompt.tools:
-                yield "After a 503, the retry lacked the tools. Send the same request again."
+                yield f"{after}, the retry lacked the tools. Send the same request again."
 
 
 def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -136,7 +137,7 @@ def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[st
         return call.model or call.prompt.options.get("model")
 
     calm = [name_in(call) for _, call in plays[0].rounds()]
-    for play in _after_one_failure(plays):
+    for play in _with_a_failure(plays, "busy"):
         before, _, after = (name_in(turn.rounds[0]) for turn in play.turns)
         if after != before and after not in calm:
             yield (

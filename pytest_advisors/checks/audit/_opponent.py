@@ -13,7 +13,12 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._replies import failed, reply_for
 from pytest_advisors.checks.audit._schemas import has_response_format, is_for_output, output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
-from pytest_advisors.fakes._forced_calls import allows_parallel_calls, fields_of, forced_tools
+from pytest_advisors.fakes._forced_calls import (
+    allows_parallel_calls,
+    fields_of,
+    forbids_calls,
+    forced_tools,
+)
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, reply
 from pytest_advisors.fakes._script import describe
@@ -62,7 +67,7 @@ class Opponent:
         self._lock = threading.Lock()
 
     def callable_tools(self, play: Play, prompt: Prompt) -> list[Tool]:
-        if prompt.options.get("tool_choice") in ("none", {"type": "none"}):
+        if forbids_calls(prompt):
             return []
         has_stand_ins = any(span.name in self.own_loops for span in enclosing_spans())
         output = output_tool(prompt)

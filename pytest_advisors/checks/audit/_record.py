@@ -11,6 +11,7 @@ from pytest_advisors.checks.audit._markers import Markers, kind_of, markers_in
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit._turn import Story, Turn
 from pytest_advisors.engine._run import Mode
+from pytest_advisors.fakes._forced_calls import forbids_calls
 from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.tracing._span import Span
@@ -86,6 +87,10 @@ class ModelCall:
         return (
             text if text.startswith(("{", "[")) else text[text.find(self.given("Answer") or "") :]
         )
+
+    @property
+    def offers_tools(self) -> bool:
+        return bool(self.prompt.tools) and not forbids_calls(self.prompt)
 
     @property
     def failed(self) -> bool:

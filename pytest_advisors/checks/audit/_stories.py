@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
-from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, Story, Turn
+from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, MANY_TOOL_ROUNDS, Story, Turn
 from pytest_advisors.engine._run import Mode
 
 _CALM, _OTHER = Turn(), Turn(conversation="b")
@@ -138,6 +138,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     if habits.remembers:
         yield from _at_the_limit(habits)
     yield (Turn(user="two-images"),)
+    yield MANY_TOOL_ROUNDS
     if habits.remembers:
         yield Turn(times=3), replace(_AGAIN, back=2)
     if habits.remembers and not (habits.full_after or _has_one_engine(habits)):

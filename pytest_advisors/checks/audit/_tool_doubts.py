@@ -8,6 +8,7 @@ from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._record import Play, first_turns
 from pytest_advisors.checks.audit._texts import is_blank, own_words
+from pytest_advisors.checks.audit._turn import MANY_TOOL_ROUNDS
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import finish_reason_of
@@ -17,10 +18,11 @@ from pytest_advisors.values._transcript import brief
 def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     given = (turn.handed_in for play in plays for turn in play.turns[:1])
     is_expected = habits.setup.call_tools is True or any(each and each.tools for each in given)
-    if is_expected and not any(call.prompt.tools for play in plays for _, call in play.rounds()):
+    if is_expected and not any(call.offers_tools for play in plays for _, call in play.rounds()):
         yield (
             "The model was never offered a tool, so the audit tried none. Look for a layer that "
-            "drops them. If only some questions get tools, give one in turns=[...]."
+            'drops them or sets tool_choice to "none". If only some questions get tools, give one '
+            "in turns=[...]."
         )
 
 
@@ -38,11 +40,22 @@ def _no_stand_ins(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _tools_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for play in plays[:1]:  # The calm conversation, whose questions are all alike.
-        offers = [bool(turn.rounds[0].prompt.tools) for turn in play.turns if turn.rounds]
-        if offers and offers[0] and not all(offers):
-            number = offers.index(False) + 1
-            yield f"The model was offered tools on turn 1, and none on turn {number}."
+    offers = _offers_in(plays[0])  # The calm conversation, whose questions are all alike.
+    if offers and offers[0] and not all(offers):
+        number = offers.index(False) + 1
+        yield f"The model was offered tools on turn 1, and none on turn {number}."
+        return
+    for play in (each for each in plays if each.story == MANY_TOOL_ROUNDS):
+        offers = _offers_in(play)
+        if play.turns[-1].rounds and offers[0] and not offers[-1]:
+            yield (
+                "After one conversation's tool rounds, a new conversation was offered no tools. "
+                "Count rounds in the request's context, and not on the layer."
+            )
+
+
+def _offers_in(play: Play) -> list[bool]:
+    return [turn.rounds[0].offers_tools for turn in play.turns if turn.rounds]
 
 
 def _tools_last_one_round(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -76,6 +76,7 @@ class Turn:
 
 Story: TypeAlias = tuple[Turn, ...]
 LONGEST: Story = (Turn(times=26),)
+MANY_TOOL_ROUNDS: Story = (Turn(model="tool-rounds", times=6), Turn("b"))
 
 
 def spelled_out(story: Story) -> list[Turn]:
