@@ -30,7 +30,7 @@ _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
     *("a", "A", "a ", "a:b", "a/b", "a_b", "a%2Fb", "a%", "a*", "_", "1", "01", "10"),
-    *("' OR '1'='1", "会话"),
+    *("' OR '1'='1", "会话", "对话"),
 )
 _LONG_IDS = (f"{_UUID}/{_UUID}/1", f"{_UUID}/{_UUID}/2")
 _DOCUMENTS = (

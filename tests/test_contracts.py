@@ -88,6 +88,19 @@ class CutsIds(pa.InMemoryUsageStore):
         return super().daily(user_id[:36], *rest, **more)
 
 
+class AsciiIds(pa.InMemoryUsageStore):
+    def add(self, user_id, *rest):
+        super().add(user_id.encode("ascii", "replace").decode(), *rest)
+
+    def total(self, user_id, *rest, **more):
+        return super().total(user_id.encode("ascii", "replace").decode(), *rest, **more)
+
+
+def test_a_store_that_keeps_only_ascii_ids_apart_fails_its_contract():
+    with pytest.raises(AssertionError):
+        contracts.UsageStoreContract().test_users_and_conversations_stay_apart(AsciiIds())
+
+
 class IgnoresNoIds(pa.FakeVectorStore):
     def delete(self, *, ids=None, filter=None):
         return super().delete(ids=(ids or None) if filter else ids, filter=filter)
