@@ -1,11 +1,8 @@
 """Media as the addresses that providers and frameworks pass around."""
 
-import re
 from base64 import b64decode, b64encode
 
-from pytest_advisors.values._parts import Media
-
-_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
+from pytest_advisors.values._parts import DATA_URL, Media
 
 
 def media_from_base64(mime_type: str, encoded: str) -> Media:
@@ -13,7 +10,7 @@ def media_from_base64(mime_type: str, encoded: str) -> Media:
 
 
 def media_at(url: str) -> Media:
-    if header := _DATA_URL.match(url):
+    if header := DATA_URL.match(url):
         return media_from_base64(header[1], url[header.end() :])
     return Media(url=url)
 

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, Self, TypeAlias
 
@@ -12,6 +13,7 @@ from pydantic import model_validator
 from pytest_advisors.values._searching import is_found
 from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 
+DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _TEXT_TYPE = re.compile(
     "(text|message)/.*|.*(jsonl?|xml|yaml|toml|sql|(?<!post)script|x-sh|x-python)"
 )
@@ -39,9 +41,14 @@ class Media(Value):
 
 
 def text_of_file(media: Media) -> str:
-    """Empty for a picture or the like, and for a file that is given by its address."""
-    kind = media.mime_type.partition(";")[0].strip().lower()
-    return (media.data or b"").decode(errors="replace") if _TEXT_TYPE.fullmatch(kind) else ""
+    """Empty for a picture or the like, and for a file that only its address stands for."""
+    header = DATA_URL.match(media.url or "")
+    kind = (header[1] if header else media.mime_type).partition(";")[0].strip().lower()
+    if _TEXT_TYPE.fullmatch(kind):
+        with suppress(ValueError):
+            data = base64.b64decode(header.string[header.end() :]) if header else media.data
+            return (data or b"").decode(errors="replace")
+    return ""
 
 
 def media_as_json(media: Media) -> dict[str, Any]:

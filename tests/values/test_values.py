@@ -115,6 +115,12 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
         assert (address in Message.user("Read it", media=[file])) is is_found
 
 
+def test_in_reads_a_text_file_in_a_data_url():
+    assert "otter" in Message.user("Read it", media=[Media(url="data:text/plain;base64,b3R0ZXI=")])
+    for unread in ("data:image/png;base64,b3R0ZXI=", "data:text/plain;base64,b3R0Z"):
+        assert "otter" not in Message.user("Read it", media=[Media(url=unread)])
+
+
 @pytest.mark.parametrize(
     "kind",
     [
