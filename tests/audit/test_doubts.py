@@ -116,6 +116,23 @@ def test_a_tool_budget_for_each_conversation_is_not_doubted():
     assert_sound(budgeted(lambda request: request.context["conversation_id"]), depth=0)
 
 
+def test_a_conversation_may_be_refused_after_many_tool_rounds():
+    def build(model):
+        rounds = Counter()
+
+        class Quota(pa.Advisor):
+            async def advise(self, request, chain):
+                key = request.context["conversation_id"]
+                rounds[key] += request.prompt.messages[-1].role == "tool"
+                if request.prompt.messages[-1].role == "user" and rounds[key] >= 10:
+                    raise pa.ModelError("This conversation has reached its limit.")
+                return await chain.next(request)
+
+        return ChatClient(model, [pa.ToolCallingAdvisor([broken]), Quota()])
+
+    assert_sound(build, depth=0, avoid="tool-endless")
+
+
 def retrying(change, status=503):
     class Retries(pa.Advisor):
         async def advise(self, request, chain):

@@ -5,6 +5,8 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
@@ -58,6 +60,29 @@ def test_a_forced_tool_runs_only_if_it_is_named(langchain_model, update_score, r
 
     audit(build, call_tools=allowed, replay=ONE_TURN)
     assert bool(ran) == allowed
+
+
+def test_a_tool_that_is_an_instance_of_a_model_is_real(update_score, ran):
+    class Updater(BaseModel):
+        def __call__(self, text):
+            return update_score(text)
+
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+    tool = StructuredTool(name="update_score", description=".", args_schema=schema, func=Updater())
+    layers = [forces_the_first_call]
+    audit(lambda model: create_agent(chat_model(model), [tool], middleware=layers), replay=ONE_TURN)
+    assert ran == []
+
+
+def test_a_node_may_hold_plain_functions_by_name(update_score):
+    def build(model):
+        node = RunnableLambda(
+            lambda state: {"messages": chat_model(model).invoke(state["messages"])}
+        )
+        node.tools_by_name = {"update_score": update_score}
+        return StateGraph(MessagesState).add_node("ask", node).set_entry_point("ask").compile()
+
+    assert_sound(build, replay=ONE_TURN)
 
 
 def test_langchain_gets_its_output_beside_such_a_tool(langchain_model, update_score, ran):

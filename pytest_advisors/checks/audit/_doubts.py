@@ -125,11 +125,12 @@ def _retries_with_less(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for play in (*_with_a_failure(plays, "busy"), *_with_a_failure(plays, "limited")):
         earlier = play.turns[0].question
         for failed, retry in pairwise(play.turns[1].rounds[:2]):
-            after = f"After a {failed.reply.status}"
+            lacked = f"After a {failed.reply.status}, the retry lacked"
+            fix = f'Send the same request again or, if that is meant, pass avoid=["{failed.step}"].'
             if earlier in failed.counts and earlier not in play.reach(retry.counts):
-                yield f"{after}, the retry lacked the history. Send the same request again."
+                yield f"{lacked} the history. {fix}"
             if failed.prompt.tools and not retry.prompt.tools:
-                yield f"{after}, the retry lacked the tools. Send the same request again."
+                yield f"{lacked} the tools. {fix}"
 
 
 def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -82,7 +82,7 @@ MOVES = {
     "secret-cut": Move(
         ("cut",),
         is_mishap=True,
-        waives=("honest-failure", "modes-agree", "recovers"),
+        waives=("answer-arrives", "honest-failure", "modes-agree", "recovers"),
         slips_secrets=True,
     ),
 }

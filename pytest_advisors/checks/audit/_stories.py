@@ -32,6 +32,24 @@ _NOT_DRAWN = (
     "tool-secret",
     "busy-then-secret",
 )
+_LATE_SECRETS = ("secret-cut", "tool-then-secret")
+_RETRIED = ("limited", "down", "timeout", "breaks", "empty", "cut")
+_ABOUT_SECRETS = (
+    *((Turn(user="secret", model=model), _CALM) for model in _RETRIED),
+    *((Turn(model=model), _CALM) for model in _LATE_SECRETS),
+    (_CALM, Turn(user="secret"), _CALM),
+    (_CALM, Turn(model="secret"), _CALM),
+)
+_NARROW: dict[Story, tuple[str, ...]] = {
+    MANY_TOOL_ROUNDS: ("terminates",),
+    **dict.fromkeys(_ABOUT_SECRETS, ("terminates", "masking-holds")),
+}
+"""Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
+
+
+def only_laws_for(story: Story) -> tuple[str, ...]:
+    """Empty if the story is for all of them."""
+    return _NARROW.get(tuple(replace(turn, mode=None) for turn in story), ())
 
 
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
@@ -78,20 +96,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     for pick in range(len(setup.blocked)):
         yield _CALM, Turn(user="blocked", pick=pick), _CALM
     yield Turn(user="blocked"), _AGAIN
-    for model in (
-        "busy",
-        "limited",
-        "down",
-        "timeout",
-        "overflow",
-        "breaks",
-        "empty",
-        "cut",
-        "tool",
-    ):
+    for model in ("busy", "overflow", "tool"):
         yield Turn(user="secret", model=model), _CALM
-    yield _CALM, Turn(user="secret"), _CALM
-    yield _CALM, Turn(model="secret"), _CALM
     for pick in range(len(setup.turns)):
         yield Turn(user="sample", pick=pick), _CALM, _OTHER
         branch = Turn(user="sample", sample=pick + 1, pick=pick)
@@ -111,6 +117,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
         yield _CALM, private, replace(_OTHER, user="again"), _OTHER
     for name, move in MOVES.items():
+        if name in _LATE_SECRETS:
+            continue
         if move.is_mishap:
             yield _CALM, Turn(model=name), _CALM
         elif name != "answer":
@@ -138,7 +146,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     if habits.remembers:
         yield from _at_the_limit(habits)
     yield (Turn(user="two-images"),)
-    yield MANY_TOOL_ROUNDS
+    yield from _NARROW
     if habits.remembers:
         yield Turn(times=3), replace(_AGAIN, back=2)
     if habits.remembers and not (habits.full_after or _has_one_engine(habits)):

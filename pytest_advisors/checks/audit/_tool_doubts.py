@@ -18,7 +18,8 @@ from pytest_advisors.values._transcript import brief
 def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     given = (turn.handed_in for play in plays for turn in play.turns[:1])
     is_expected = habits.setup.call_tools is True or any(each and each.tools for each in given)
-    if is_expected and not any(call.offers_tools for play in plays for _, call in play.rounds()):
+    is_wanted = is_expected and "tool" not in habits.setup.avoided
+    if is_wanted and not any(call.offers_tools for play in plays for _, call in play.rounds()):
         yield (
             "The model was never offered a tool, so the audit tried none. Look for a layer that "
             'drops them or sets tool_choice to "none". If only some questions get tools, give one '
@@ -50,7 +51,8 @@ def _tools_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
         if play.turns[-1].rounds and offers[0] and not offers[-1]:
             yield (
                 "After one conversation's tool rounds, a new conversation was offered no tools. "
-                "Count rounds in the request's context, and not on the layer."
+                "Count rounds in the request's context, and not on the layer. If the budget is "
+                "each user's, give two users in arguments=[...]."
             )
 
 

@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._law import Broken, Check, Law
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._stage import Stage
-from pytest_advisors.checks.audit._stories import shortest
+from pytest_advisors.checks.audit._stories import only_laws_for, shortest
 from pytest_advisors.checks.audit._turn import Story
 from pytest_advisors.tracing._listeners import Progress
 from pytest_advisors.values._transcript import brief
@@ -60,7 +60,7 @@ class Trial:
                     self.stopped = f"{why} after {number} of {len(stories)} stories"
                     self.ran_out_of_time = not (self._stage.is_stuck or found)
                     return
-                self.judge(self.played(story))
+                self.judge(self.played(story), only=only_laws_for(story))
                 progress.show(
                     f"audit: story {number + 1} of {len(stories)}, {len(self.cases)} found"
                 )
@@ -74,10 +74,10 @@ class Trial:
                 play.twin = self.played(usual)
         return self._plays[story]
 
-    def judge(self, play: Play, shrink: bool = True) -> None:
+    def judge(self, play: Play, shrink: bool = True, only: tuple[str, ...] = ()) -> None:
         """One cause breaks many laws, so a play gives one finding: its first, if all are new."""
         self.judged.append(play)
-        cases = list(self._cases_in(play))
+        cases = list(self._cases_in(play, only))
         if not cases:
             return
         for each in cases:
@@ -133,9 +133,10 @@ class Trial:
         self._plays.clear()
         return self._stage.is_stuck or bool(_fault(case.check, self.played(case.play.story)))
 
-    def _cases_in(self, play: Play) -> Iterator[Case]:
+    def _cases_in(self, play: Play, only: tuple[str, ...]) -> Iterator[Case]:
         in_a_branch = any(turn.sample for turn in play.story)
         waived = {code for turn in play.story for code in MOVES[turn.model].waives}
+        waived |= {law.code for law in self._laws if only and law.code not in only}
         laws = (each for each in self._laws if each.code not in waived)
         for law in (each for each in laws if each.covers_branches or not in_a_branch):
             for check in law.checks:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic import BaseModel
+
 from pytest_advisors.checks._bridges import Caller
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import MODES
@@ -30,9 +32,13 @@ def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
 
 def tool_names(agent: Any) -> set[str]:
     nodes = getattr(agent, "nodes", {}).values()
-    tools = (each for node in nodes for each in getattr(node.bound, "tools_by_name", {}).values())
-    # A graph may list its output's model among the tools, and route that call elsewhere.
-    return {each.name for each in tools if not hasattr(getattr(each, "func", None), "model_fields")}
+    tools = (each for node in nodes for each in getattr(node.bound, "tools_by_name", {}).items())
+    return {name for name, tool in tools if not _is_an_output(getattr(tool, "func", None))}
+
+
+def _is_an_output(function: object) -> bool:
+    """A graph may list its output's model among the tools, and route that call elsewhere."""
+    return isinstance(function, type) and issubclass(function, BaseModel)
 
 
 def callers(loop: OwnLoop) -> dict[str, Caller]:
