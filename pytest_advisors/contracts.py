@@ -198,6 +198,8 @@ class VectorStoreContract:
             ("year > 2020 OR year < 300", ["ship"]),
             ("year <= 2020 AND kind >= 'Z'", ["refund"]),
             ("year >= 2020 AND year < 2024.5", ["refund"]),
+            ("year > 2020 AND year <= 2024.5", ["ship"]),
+            ("kind == 'faq' AND kind == 'policy'", []),
             ("(kind == 'faq' OR kind == 'policy') AND year == 2020", ["refund"]),
             ("NOT (kind == 'faq' OR year == 2020)", ["tea"]),
             ("kind IN ['FAQ', 'fa', 'policy']", ["refund"]),
@@ -314,7 +316,8 @@ class ChatMemoryRepositoryContract:
             Message.system(""),
             Message.user(_AWKWARD + "\x00", media=media, metadata={"a": {"b": [True]}}),
             Message.assistant("", calls),
-            *(Message.tool(call.id, "found") for call in calls),
+            Message.tool("1", "found"),
+            Message.tool("2", ""),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages

@@ -101,6 +101,34 @@ def test_a_store_that_keeps_only_ascii_ids_apart_fails_its_contract():
         contracts.UsageStoreContract().test_users_and_conversations_stay_apart(AsciiIds())
 
 
+class OneConditionForAKey(pa.FakeVectorStore):
+    def search(self, query, top_k=4, threshold=0.0, filter=None):
+        parsed = pa.Filter.parse(filter) if isinstance(filter, str) else filter
+        if isinstance(parsed, pa.Filter.And):
+            kept = tuple({getattr(each, "key", each): each for each in parsed.operands}.values())
+            parsed = pa.Filter.And(kept) if kept[1:] else kept[0]
+        return super().search(query, top_k, threshold, parsed)
+
+
+def test_a_store_that_keeps_one_condition_for_a_key_fails_its_contract():
+    test = contracts.VectorStoreContract().test_filter
+    store = OneConditionForAKey(contracts._DOCUMENTS)
+    with pytest.raises(AssertionError):  # noqa: PT012
+        for case in test.pytestmark[0].args[1]:
+            test(store, *case)
+
+
+def test_a_repository_that_drops_empty_results_fails_its_contract():
+    class Tidy(pa.InMemoryChatMemoryRepository):
+        def load(self, conversation_id):
+            return [
+                each for each in super().load(conversation_id) if each.text or each.role != "tool"
+            ]
+
+    with pytest.raises(AssertionError):
+        contracts.ChatMemoryRepositoryContract().test_every_part_of_a_message_comes_back(Tidy())
+
+
 class IgnoresNoIds(pa.FakeVectorStore):
     def delete(self, *, ids=None, filter=None):
         return super().delete(ids=(ids or None) if filter else ids, filter=filter)
