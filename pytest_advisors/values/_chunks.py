@@ -4,17 +4,20 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from pytest_advisors.values._messages import Message, Usage
+from pytest_advisors.values._messages import Message, Usage, said_in
 from pytest_advisors.values._parts import (
     Media,
     Opaque,
     Part,
     Reasoning,
     ToolCall,
+    argument_texts,
     arguments_text,
     is_usual,
+    labels_in,
     merged,
     read_tool_call,
+    text_of_file,
 )
 from pytest_advisors.values._requests import Response, finish_reason_of
 from pytest_advisors.values._searching import is_found
@@ -55,7 +58,11 @@ class Chunk(Value):
     tool_result: Message | None = if_set(None)
 
     def __contains__(self, text: object) -> bool:
-        return is_found(text, self.text, self.reasoning)
+        said = [self.text, self.reasoning, *(each.arguments for each in self.tool_calls)]
+        said += argument_texts(self.tool_started) if self.tool_started else []
+        said += said_in(self.tool_result) if self.tool_result else []
+        said += map(text_of_file, self.media)
+        return is_found(text, *said, beside=labels_in([*self.media, *self.opaque]))
 
     def with_text(self, text: str) -> "Chunk":
         """A copy with this `text`."""

@@ -6,6 +6,7 @@ import re
 import unittest
 from uuid import UUID
 
+import openai
 import pytest
 from syrupy.extensions.amber import AmberDataSerializer
 
@@ -187,6 +188,18 @@ def test_text_beside_what_was_said_is_not_missed_in_silence(part):
         assert "beaver" not in value
         with pytest.warns(WeakTestWarning, match="but it is there in an attachment's name"):
             assert "otter" not in value
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_text_in_an_added_header_is_not_missed_in_silence(fake_llm_api, fake_model, idle_url):
+    fake_model.script("Hello")
+    client = openai.OpenAI(base_url=f"{idle_url}/v1", default_headers={"Customer": "otter"})
+    client.responses.create(model="m", input="Hi")
+    [request] = fake_llm_api.requests
+    assert "Python" in request.headers["user-agent"]
+    assert "Python" not in request
+    with pytest.warns(WeakTestWarning, match="but it is there in a header"):
+        assert "otter" not in request
 
 
 def test_a_fake_model_is_not_searched(fake_model):

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from pytest_advisors import (
     ChatClient,
+    Chunk,
     Document,
     FakeChatModel,
     Media,
@@ -14,6 +15,7 @@ from pytest_advisors import (
     Request,
     Response,
     ToolCall,
+    ToolCallFragment,
     Usage,
 )
 
@@ -113,6 +115,21 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
     for mime_type, is_found in (("text/plain", True), ("image/png", False)):
         file = Media(mime_type=mime_type, data=address.encode())
         assert (address in Message.user("Read it", media=[file])) is is_found
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        {"tool_started": ToolCall("1", "find", {"animal": "otter"})},
+        {"tool_result": Message.tool("1", "An otter.")},
+        {"tool_calls": [ToolCallFragment(0, arguments='{"animal": "otter')]},
+        {"media": [Media(mime_type="text/plain", data=b"otter")]},
+    ],
+    ids=lambda held: next(iter(held)),
+)
+def test_in_finds_all_that_a_chunk_says(held):
+    assert "otter" in Chunk(**held)
+    assert "beaver" not in Chunk(**held)
 
 
 def test_in_reads_a_text_file_in_a_data_url():
