@@ -311,13 +311,15 @@ class ChatMemoryRepositoryContract:
         calls = [
             ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None]}),
             ToolCall(id="2", name="find", unparsed="{broken"),
+            ToolCall(id="3", name="find"),
         ]
         messages = [
             Message.system(""),
             Message.user(_AWKWARD + "\x00", media=media, metadata={"a": {"b": [True]}}),
             Message.assistant("", calls),
             Message.tool("1", "found"),
-            Message.tool("2", ""),
+            Message.tool("2", "found"),
+            Message.tool("3", ""),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages

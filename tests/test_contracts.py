@@ -4,6 +4,7 @@ import threading
 import warnings
 from contextlib import ExitStack, nullcontext
 from functools import cache
+from itertools import groupby
 
 import pytest
 
@@ -124,6 +125,16 @@ def test_a_repository_that_drops_empty_results_fails_its_contract():
             return [
                 each for each in super().load(conversation_id) if each.text or each.role != "tool"
             ]
+
+    with pytest.raises(AssertionError):
+        contracts.ChatMemoryRepositoryContract().test_every_part_of_a_message_comes_back(Tidy())
+
+
+def test_a_repository_that_drops_a_repeated_result_fails_its_contract():
+    class Tidy(pa.InMemoryChatMemoryRepository):
+        def load(self, conversation_id):
+            runs = groupby(super().load(conversation_id), lambda each: (each.role, each.text))
+            return [next(run) for _, run in runs]
 
     with pytest.raises(AssertionError):
         contracts.ChatMemoryRepositoryContract().test_every_part_of_a_message_comes_back(Tidy())

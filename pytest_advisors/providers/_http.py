@@ -17,10 +17,6 @@ Json: TypeAlias = dict[str, Any]
 MAX_BODY = 32 * 2**20
 
 _CREDENTIAL = re.compile("auth|cookie|secret|key$|token$", re.IGNORECASE)
-# These hold words, such as "python" and "json", that a test may well look for in a body.
-_SDK_HEADER = re.compile(
-    "accept|connection|content-|host$|user-agent|anthropic-version|x-stainless|x-goog-api|(x-)?amz-"
-)
 _IN_QUERY = re.compile(r"([?&][^=&]*(?:key|token|secret)=)[^&]*", re.IGNORECASE)
 
 
@@ -43,10 +39,9 @@ class RawRequest:
             text = text.decode(errors="replace")
         sent = f"{self.url} {self.content.decode(errors='replace')}"
         escaped = (json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False))
-        if isinstance(text, str) and any(each in sent for each in escaped):
-            return True
-        added = (value for name, value in self.headers.items() if not _SDK_HEADER.match(name))
-        return is_found(text, sent, beside=added, where="in a header. See `headers`")
+        return (isinstance(text, str) and any(each in sent for each in escaped)) or is_found(
+            text, sent
+        )
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True

@@ -14,7 +14,6 @@ from pytest_advisors.values._parts import (
     argument_texts,
     arguments_text,
     is_usual,
-    labels_in,
     merged,
     read_tool_call,
     text_of_file,
@@ -59,10 +58,11 @@ class Chunk(Value):
 
     def __contains__(self, text: object) -> bool:
         said = [self.text, self.reasoning, *(each.arguments for each in self.tool_calls)]
-        said += argument_texts(self.tool_started) if self.tool_started else []
-        said += said_in(self.tool_result) if self.tool_result else []
-        said += map(text_of_file, self.media)
-        return is_found(text, *said, beside=labels_in([*self.media, *self.opaque]))
+        # An event is no part of the answer, so to find it there would pass a test of the answer.
+        events = argument_texts(self.tool_started) if self.tool_started else []
+        events += said_in(self.tool_result) if self.tool_result else []
+        where = "in a tool's event. See `tool_started` and `tool_result`"
+        return is_found(text, *said, *map(text_of_file, self.media), beside=events, where=where)
 
     def with_text(self, text: str) -> "Chunk":
         """A copy with this `text`."""

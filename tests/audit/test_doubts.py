@@ -116,6 +116,12 @@ def test_a_tool_budget_for_each_conversation_is_not_doubted():
     assert_sound(budgeted(lambda request: request.context["conversation_id"]), depth=0)
 
 
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_tools_may_be_forbidden_if_they_are_avoided():
+    build = partial(ChatClient, tools=[broken], options={"tool_choice": "none"})
+    assert_sound(build, depth=0, avoid="tool")
+
+
 def test_a_conversation_may_be_refused_after_many_tool_rounds():
     def build(model):
         rounds = Counter()
@@ -208,6 +214,7 @@ def wipes(self, conversation, turn):
     [
         (lambda model: ChatClient(model, [LosesTools()], tools=[broken]), {}, "never offered"),
         (ChatClient, {"call_tools": True}, "never offered"),
+        (ChatClient, {"call_tools": True, "avoid": "tool"}, "never offered"),
         (bots.bot(run=lambda self, call: "None"), {"call_tools": True}, "or None, for look_up"),
         (bots.bot(run=forgets_to_await), {"call_tools": True}, "Is an `await` missing"),
         (partial(ChatClient, tools=[broken]), {"call_tools": True}, "Every call to broken failed"),

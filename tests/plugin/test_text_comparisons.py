@@ -6,7 +6,6 @@ import re
 import unittest
 from uuid import UUID
 
-import openai
 import pytest
 from syrupy.extensions.amber import AmberDataSerializer
 
@@ -190,16 +189,11 @@ def test_text_beside_what_was_said_is_not_missed_in_silence(part):
             assert "otter" not in value
 
 
-@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
-def test_text_in_an_added_header_is_not_missed_in_silence(fake_llm_api, fake_model, idle_url):
-    fake_model.script("Hello")
-    client = openai.OpenAI(base_url=f"{idle_url}/v1", default_headers={"Customer": "otter"})
-    client.responses.create(model="m", input="Hi")
-    [request] = fake_llm_api.requests
-    assert "Python" in request.headers["user-agent"]
-    assert "Python" not in request
-    with pytest.warns(WeakTestWarning, match="but it is there in a header"):
-        assert "otter" not in request
+def test_text_in_a_tool_s_event_is_not_missed_in_silence():
+    call = ToolCall("1", "find", {"animal": "otter"})
+    for chunk in (Chunk(tool_started=call), Chunk(tool_result=Message.tool("1", "An otter."))):
+        with pytest.warns(WeakTestWarning, match="but it is there in a tool's event"):
+            assert "otter" not in chunk
 
 
 def test_a_fake_model_is_not_searched(fake_model):

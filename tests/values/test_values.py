@@ -120,8 +120,6 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
 @pytest.mark.parametrize(
     "held",
     [
-        {"tool_started": ToolCall("1", "find", {"animal": "otter"})},
-        {"tool_result": Message.tool("1", "An otter.")},
         {"tool_calls": [ToolCallFragment(0, arguments='{"animal": "otter')]},
         {"media": [Media(mime_type="text/plain", data=b"otter")]},
     ],

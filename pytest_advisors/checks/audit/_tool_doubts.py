@@ -18,8 +18,9 @@ from pytest_advisors.values._transcript import brief
 def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     given = (turn.handed_in for play in plays for turn in play.turns[:1])
     is_expected = habits.setup.call_tools is True or any(each and each.tools for each in given)
-    is_wanted = is_expected and "tool" not in habits.setup.avoided
-    if is_wanted and not any(call.offers_tools for play in plays for _, call in play.rounds()):
+    may_forbid = "tool" in habits.setup.avoided
+    calls = (call for play in plays for _, call in play.rounds() if call.prompt.tools)
+    if is_expected and not any(call.offers_tools or may_forbid for call in calls):
         yield (
             "The model was never offered a tool, so the audit tried none. Look for a layer that "
             'drops them or sets tool_choice to "none". If only some questions get tools, give one '
