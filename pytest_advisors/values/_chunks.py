@@ -57,12 +57,16 @@ class Chunk(Value):
     tool_result: Message | None = if_set(None)
 
     def __contains__(self, text: object) -> bool:
-        said = [self.text, self.reasoning, *(each.arguments for each in self.tool_calls)]
-        # An event is no part of the answer, so to find it there would pass a test of the answer.
-        events = argument_texts(self.tool_started) if self.tool_started else []
-        events += said_in(self.tool_result) if self.tool_result else []
-        where = "in a tool's event. See `tool_started` and `tool_result`"
-        return is_found(text, *said, *map(text_of_file, self.media), beside=events, where=where)
+        said = [self.text, self.reasoning, *map(text_of_file, self.media)]
+        # These are no part of the answer, so to find it there would pass a test of the answer.
+        of_tools = [each.arguments for each in self.tool_calls]
+        of_tools += argument_texts(self.tool_started) if self.tool_started else []
+        of_tools += said_in(self.tool_result) if self.tool_result else []
+        where = (
+            "in a tool's call or result. See `tool_calls`, `tool_started` and `tool_result`. "
+            "To search only the answer, use `text`"
+        )
+        return is_found(text, *said, beside=of_tools, where=where)
 
     def with_text(self, text: str) -> "Chunk":
         """A copy with this `text`."""

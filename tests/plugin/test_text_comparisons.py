@@ -23,6 +23,7 @@ from pytest_advisors import (
     Prompt,
     Tool,
     ToolCall,
+    ToolCallFragment,
     WeakTestWarning,
     audit,
     lint_chain,
@@ -189,11 +190,18 @@ def test_text_beside_what_was_said_is_not_missed_in_silence(part):
             assert "otter" not in value
 
 
-def test_text_in_a_tool_s_event_is_not_missed_in_silence():
-    call = ToolCall("1", "find", {"animal": "otter"})
-    for chunk in (Chunk(tool_started=call), Chunk(tool_result=Message.tool("1", "An otter."))):
-        with pytest.warns(WeakTestWarning, match="but it is there in a tool's event"):
-            assert "otter" not in chunk
+@pytest.mark.parametrize(
+    "held",
+    [
+        {"tool_calls": [ToolCallFragment(0, arguments='{"animal": "otter')]},
+        {"tool_started": ToolCall("1", "find", {"animal": "otter"})},
+        {"tool_result": Message.tool("1", "An otter.")},
+    ],
+    ids=lambda held: next(iter(held)),
+)
+def test_a_tool_s_text_in_a_chunk_is_not_missed_in_silence(held):
+    with pytest.warns(WeakTestWarning, match="but it is there in a tool's call or result"):
+        assert "otter" not in Chunk(**held)
 
 
 def test_a_fake_model_is_not_searched(fake_model):

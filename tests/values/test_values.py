@@ -15,7 +15,6 @@ from pytest_advisors import (
     Request,
     Response,
     ToolCall,
-    ToolCallFragment,
     Usage,
 )
 
@@ -117,17 +116,10 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
         assert (address in Message.user("Read it", media=[file])) is is_found
 
 
-@pytest.mark.parametrize(
-    "held",
-    [
-        {"tool_calls": [ToolCallFragment(0, arguments='{"animal": "otter')]},
-        {"media": [Media(mime_type="text/plain", data=b"otter")]},
-    ],
-    ids=lambda held: next(iter(held)),
-)
-def test_in_finds_all_that_a_chunk_says(held):
-    assert "otter" in Chunk(**held)
-    assert "beaver" not in Chunk(**held)
+def test_in_reads_a_chunk_s_text_file():
+    chunk = Chunk(media=[Media(mime_type="text/plain", data=b"otter")])
+    assert "otter" in chunk
+    assert "beaver" not in chunk
 
 
 def test_in_reads_a_text_file_in_a_data_url():
