@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import from_json
 
-from pytest_advisors.values._searching import is_found
+from pytest_advisors.values._searching import is_found, unescaped
 from pytest_advisors.values._vain_comparisons import warn_if_vain
 
 Json: TypeAlias = dict[str, Any]
@@ -38,10 +38,7 @@ class RawRequest:
         if isinstance(text, bytes):
             text = text.decode(errors="replace")
         sent = f"{self.url} {self.content.decode(errors='replace')}"
-        escaped = (json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False))
-        return (isinstance(text, str) and any(each in sent for each in escaped)) or is_found(
-            text, sent
-        )
+        return is_found(text, sent, unescaped(sent))
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True

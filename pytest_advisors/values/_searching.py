@@ -9,6 +9,7 @@ from pytest_advisors.values._vain_comparisons import calling_test, warn_a_test
 __tracebackhide__ = True
 
 _SEARCHERS = ("is_found", "__contains__")
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++')
 _IN_PARTS = "in an attachment's name or address, or in a provider's own block. See the parts"
 
 
@@ -16,22 +17,29 @@ def is_found(
     wanted: object, *texts: str, beside: Iterable[str] = (), where: str = _IN_PARTS
 ) -> bool:
     """`beside` is what is sent too, but is not searched, as it holds signatures and the like."""
-    if isinstance(wanted, re.Pattern):
-        return any(map(wanted.search, texts))
-    if not isinstance(wanted, str):
+    if not isinstance(wanted, str | re.Pattern):
         if calling_test(_SEARCHERS):
             raise TypeError(
                 f"`in` looks for a str or a re.Pattern, so it would never find this "
                 f"{type(wanted).__name__}. Give its text, as with str(...) or .text."
             )
         return False
-    if any(wanted in text for text in texts):
+    if _is_in(wanted, texts):
         return True
-    if not wanted.isascii() and any(json.dumps(wanted)[1:-1] in text for text in texts):
-        place = f"as JSON escapes it, and a model can read that: {json.dumps(wanted)}"
-    elif any(wanted in text for text in beside):
+    if _is_in(wanted, map(unescaped, texts)):
+        place = "as JSON escapes it, and a model can read that. Decode the JSON first"
+    elif isinstance(wanted, str) and _is_in(wanted, beside):
         place = where
     else:
         return False
     warn_a_test(f"`in` does not find {wanted!r}, but it is there {place}.", _SEARCHERS)
     return False
+
+
+def _is_in(wanted: str | re.Pattern[str], texts: Iterable[str]) -> bool:
+    return any(wanted in text if isinstance(wanted, str) else wanted.search(text) for text in texts)
+
+
+def unescaped(text: str) -> str:
+    """With JSON's escapes undone. The JSON may be only a part of the text."""
+    return _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)

@@ -86,11 +86,27 @@ def test_a_test_s_own_list_may_mix_values_and_text():
         assert "secret" in [PROMPT, "secret"]
 
 
-def test_text_that_json_escaped_is_not_found_in_silence():
-    prompt = Prompt(messages=[Message.user(json.dumps({"name": "Müller"}))])
+NOTE = json.dumps({"note": 'Müller 🙂 said "hi":\n4711'})
+ESCAPED = ["Müller", "🙂", '"hi"', ":\n4711", re.compile("M.ller"), re.compile(r"\b4711\b")]
+
+
+@pytest.mark.parametrize("wanted", ESCAPED)
+def test_text_that_json_escaped_is_not_found_in_silence(wanted):
+    prompt = Prompt(messages=[Message.user(f"Found: {NOTE}")])
     assert "Möller" not in prompt
     with pytest.warns(WeakTestWarning, match="as JSON escapes it"):
-        assert "Müller" not in prompt
+        assert wanted not in prompt
+
+
+@pytest.mark.parametrize("wanted", ESCAPED)
+def test_a_request_is_searched_as_the_provider_reads_it(wanted):
+    def posted(body):
+        return raw_request("POST", "http://127.0.0.1/v1", "/v1", {}, body.encode())
+
+    assert wanted in posted(NOTE)
+    assert re.compile(r"\b471\b") not in posted(NOTE)
+    with pytest.warns(WeakTestWarning, match="as JSON escapes it"):
+        assert wanted not in posted(json.dumps({"content": NOTE}))
 
 
 def test_a_request_is_searched_for_bytes_too():
