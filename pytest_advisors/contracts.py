@@ -324,6 +324,20 @@ class ChatMemoryRepositoryContract:
         repository.append("c", messages)
         assert repository.load("c") == messages
 
+    def test_every_role_keeps_metadata_and_media(self, repository: ChatMemoryRepository) -> None:
+        """A summary is a system message that only its metadata marks. Tools return images."""
+        image = Media(mime_type="image/png", data=b"\x89PNG")
+        held = {"metadata": {"a": "b"}, "media": (image,)}
+        messages = [
+            Message.system("So far").model_copy(update={"metadata": held["metadata"]}),
+            Message.user("Draw it").model_copy(update=held),
+            Message.assistant("", [ToolCall(id="1", name="draw")]),
+            Message.tool("1", "Drawn").model_copy(update=held),
+            Message.assistant("Here").model_copy(update=held),
+        ]
+        repository.append("c", messages)
+        assert repository.load("c") == messages
+
     def test_text_that_looks_like_data_stays_text(self, repository: ChatMemoryRepository) -> None:
         """Tool results and structured replies are often JSON. Its spelling is kept."""
         texts = ("1.10", '{"ok":  true}', "null", '"a"', "007", "[]")

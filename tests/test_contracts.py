@@ -140,6 +140,23 @@ def test_a_repository_that_drops_a_repeated_result_fails_its_contract():
         contracts.ChatMemoryRepositoryContract().test_every_part_of_a_message_comes_back(Tidy())
 
 
+@pytest.mark.parametrize(
+    ("role", "lost"),
+    [
+        *((role, {"metadata": {}}) for role in ("system", "assistant", "tool")),
+        *((role, {"media": ()}) for role in ("assistant", "tool")),
+    ],
+)
+def test_a_repository_that_keeps_less_for_one_role_fails_its_contract(role, lost):
+    class Tidy(pa.InMemoryChatMemoryRepository):
+        def load(self, conversation_id):
+            stored = super().load(conversation_id)
+            return [each.model_copy(update=lost) if each.role == role else each for each in stored]
+
+    with pytest.raises(AssertionError):
+        contracts.ChatMemoryRepositoryContract().test_every_role_keeps_metadata_and_media(Tidy())
+
+
 class IgnoresNoIds(pa.FakeVectorStore):
     def delete(self, *, ids=None, filter=None):
         return super().delete(ids=(ids or None) if filter else ids, filter=filter)
