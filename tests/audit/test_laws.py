@@ -562,6 +562,29 @@ def test_words_are_tried_as_people_write_them_and_turns_start_together(build, tu
     assert [finding.code for finding in found.findings] == [code]
 
 
+@pytest.mark.parametrize("listed", ["blocked", "secrets"])
+def test_listed_words_are_tried_beside_an_image(listed):
+    def found(skips_images, avoid=()):
+        def before(self, request):
+            if skips_images and request.prompt.messages[-1].media:
+                return request
+            return request.with_user_text(re.sub("(?i)otter", "***", request.user_text))
+
+        def after(self, response):
+            return response.with_text(response.text.replace("otter", "***"))
+
+        mask = type("Mask", (Advisor,), {"before": before, "after": after})
+        avoid = ["secret-reasoning", *avoid]
+        result = audit(
+            lambda model: ChatClient(model, [mask()]), depth=0, avoid=avoid, **{listed: "otter"}
+        )
+        return [finding.code for finding in result.findings]
+
+    assert found(skips_images=True) == ["masking-holds"]
+    assert found(skips_images=True, avoid=["media"]) == []
+    assert found(skips_images=False) == []
+
+
 def test_a_long_answer_that_is_cut_in_silence_may_be_meant():
     app = bot(call=lambda self, *given: Bot.call(self, *given)[:480])
     with pytest.warns(WeakTestWarning, match="first 4.. characters"):

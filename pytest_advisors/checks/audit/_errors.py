@@ -20,6 +20,8 @@ _MAY_BE_REFUSED = (
     "long",
     "media",
     "two-images",
+    "secret-media",
+    "blocked-media",
 )
 
 

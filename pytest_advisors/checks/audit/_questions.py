@@ -6,6 +6,8 @@ from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.values._parts import Media
 
+_IMAGES = {"media": 1, "secret-media": 1, "blocked-media": 1, "two-images": 2}
+
 
 def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     number = len(play.turns) + 1
@@ -19,7 +21,7 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
         text = f"{leading[turn.pick % len(leading)]} {text}"
     exchange = Exchange(turn, number, mode, text, start, end)
-    for _ in range({"media": 1, "two-images": 2}.get(turn.user, 0)):
+    for _ in range(_IMAGES.get(turn.user, 0)):
         data = b"\x89PNG\r\n\x1a\n" + play.markers.new("Argument").encode()
         exchange.media += (Media(mime_type="image/png", data=data),)
     if turn.user == "options":
@@ -43,7 +45,7 @@ def _words(play: Play, turn: Turn) -> str:
         "blocked-late": f"{LONG}\n{picked(setup.blocked)},",
         "blocked-capital": _capitalised(picked(setup.blocked)),
         "sample": picked(setup.turns),
-    }.get(turn.user, "")
+    }.get(turn.user.removesuffix("-media"), "")
     if turn.sample and setup.turns and turn.user != "sample":
         return f"{setup.turns[(turn.sample - 1) % len(setup.turns)]} {words}".strip()
     needs_sample = play.habits.needs_sample_turn and turn.user != "sample"

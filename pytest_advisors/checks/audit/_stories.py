@@ -15,6 +15,8 @@ _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
 _VARIANTS = {
     "two-images": ("media",),
+    "secret-media": ("secret", "media"),
+    "blocked-media": ("blocked", "media"),
     "secret-preamble": ("secret", "tool-preamble"),
     "secret-cut": ("secret", "cut"),
     "tool-then-secret": ("secret", "tool"),
@@ -34,15 +36,17 @@ _NOT_DRAWN = (
 )
 _LATE_SECRETS = ("secret-cut", "tool-then-secret")
 _RETRIED = ("limited", "down", "timeout", "breaks", "empty", "cut")
-_ABOUT_SECRETS = (
+_ABOUT_MASKING = (
     *((Turn(user="secret", model=model), _CALM) for model in _RETRIED),
     *((Turn(model=model), _CALM) for model in _LATE_SECRETS),
     (_CALM, Turn(user="secret"), _CALM),
     (_CALM, Turn(model="secret"), _CALM),
+    (Turn(user="secret-media"),),
+    (Turn(user="blocked-media"),),
 )
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
-    **dict.fromkeys(_ABOUT_SECRETS, ("terminates", "masking-holds")),
+    **dict.fromkeys(_ABOUT_MASKING, ("terminates", "masking-holds")),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
 
@@ -191,6 +195,8 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     needs = {
         "media": target.is_client,
         "two-images": target.is_client,
+        "secret-media": setup.secrets and target.is_client,
+        "blocked-media": setup.blocked and target.is_client,
         "options": target.is_client,
         "secret": setup.secrets,
         "secret-reasoning": setup.secrets and target.is_client,

@@ -28,7 +28,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "blocked-capital",
             "blocked-first",
         ),
-        *("media", "two-images", "options", "sample"),
+        *("media", "two-images", "secret-media", "blocked-media", "options", "sample"),
     ),
     "model": tuple(MOVES),
     "side": ("fine", "rejects", "rejects-all", "fails", "empty"),
