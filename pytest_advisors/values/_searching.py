@@ -9,7 +9,13 @@ from pytest_advisors.values._vain_comparisons import calling_test, warn_a_test
 __tracebackhide__ = True
 
 _SEARCHERS = ("is_found", "__contains__")
-_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++')
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+# Outside quotes, a backslash is more often part of a path or a formula.
+_MAY_BE_JSON = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|(?:\\u[0-9a-fA-F]{4})+')
+_ESCAPED = (
+    "as JSON escapes it, and a model can read that. Decode the JSON first or, to search only "
+    "what is written, use a message's `text`"
+)
 _IN_PARTS = "in an attachment's name or address, or in a provider's own block. See the parts"
 
 
@@ -27,7 +33,7 @@ def is_found(
     if _is_in(wanted, texts):
         return True
     if _is_in(wanted, map(unescaped, texts)):
-        place = "as JSON escapes it, and a model can read that. Decode the JSON first"
+        place = _ESCAPED
     elif isinstance(wanted, str) and _is_in(wanted, beside):
         place = where
     else:
@@ -42,4 +48,8 @@ def _is_in(wanted: str | re.Pattern[str], texts: Iterable[str]) -> bool:
 
 def unescaped(text: str) -> str:
     """With JSON's escapes undone. The JSON may be only a part of the text."""
-    return _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
+    return _MAY_BE_JSON.sub(lambda part: _ESCAPES.sub(_decoded, part[0]), text)
+
+
+def _decoded(escapes: re.Match[str]) -> str:
+    return str(json.loads(f'"{escapes[0]}"'))

@@ -98,6 +98,16 @@ def test_text_that_json_escaped_is_not_found_in_silence(wanted):
         assert wanted not in prompt
 
 
+@pytest.mark.parametrize("text", [r"Open C:\new\t\users", r"Solve \frac{1}{2}", r'"\\\underline'])
+def test_a_path_or_a_formula_is_not_taken_for_json(text):
+    assert re.compile(r"[\n\t\f]") not in Message.user(text)
+
+
+def test_a_stray_quote_does_not_hide_an_escaped_letter():
+    with pytest.warns(WeakTestWarning, match="as JSON escapes it"):
+        assert "Müller" not in Message.user(f'A 5" nail: {NOTE}')
+
+
 @pytest.mark.parametrize("wanted", ESCAPED)
 def test_a_request_is_searched_as_the_provider_reads_it(wanted):
     def posted(body):
