@@ -326,14 +326,13 @@ class ChatMemoryRepositoryContract:
 
     def test_every_role_keeps_metadata_and_media(self, repository: ChatMemoryRepository) -> None:
         """A summary is a system message that only its metadata marks. Tools return images."""
-        image = Media(mime_type="image/png", data=b"\x89PNG")
-        held = {"metadata": {"a": "b"}, "media": (image,)}
+        media, metadata = [Media(mime_type="image/png", data=b"\x89PNG")], {"a": "b"}
         messages = [
-            Message.system("So far").model_copy(update={"metadata": held["metadata"]}),
-            Message.user("Draw it").model_copy(update=held),
+            Message(role="system", text="So far", metadata=metadata),
+            Message.user("Draw it", media=media, metadata=metadata),
             Message.assistant("", [ToolCall(id="1", name="draw")]),
-            Message.tool("1", "Drawn").model_copy(update=held),
-            Message.assistant("Here").model_copy(update=held),
+            Message(role="tool", text="Drawn", tool_call_id="1", media=media, metadata=metadata),
+            Message(role="assistant", text="Here", media=media, metadata=metadata),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
