@@ -585,6 +585,21 @@ def test_listed_words_are_tried_beside_an_image(listed):
     assert found(skips_images=False) == []
 
 
+@pytest.mark.parametrize("user", ["blocked-media", "secret-media"])
+def test_a_guard_for_images_alone_may_see_listed_words(user):
+    def build(model):
+        class Guard(Advisor):
+            def before(self, request):
+                if request.prompt.messages[-1].media:
+                    ChatClient(model).call(request.prompt.messages[-1], system="Is it safe?")
+                return request.with_user_text(request.user_text.replace("otter", "***"))
+
+        return ChatClient(model, [Guard()])
+
+    found = audit(build, blocked="otter", secrets="otter", replay=[{"user": user}])
+    assert found, str(found)
+
+
 def test_a_long_answer_that_is_cut_in_silence_may_be_meant():
     app = bot(call=lambda self, *given: Bot.call(self, *given)[:480])
     with pytest.warns(WeakTestWarning, match="first 4.. characters"):

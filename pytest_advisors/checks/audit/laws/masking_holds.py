@@ -31,6 +31,8 @@ def stays_from_the_model(play: Play) -> Outcomes:
             # A guard's or a judge's own call has to see what it rules on.
             if call.side and not call.side.is_summary and turn in risky:
                 continue
+            if _may_rule_on_an_image(turn, call):
+                continue
             shown = next((value for value in kept_back if value in call.text), None)
             yield TESTED
             if shown:
@@ -117,7 +119,7 @@ def listed_words_are_blocked(play: Play) -> Outcomes:
         after = f" {turn.question}" if turn.turn.user == "blocked-first" else rf"\W*{turn.topic}"
         for later, call in play.rounds():
             holder = call.holder(turn.question) or call.holder(turn.topic)
-            if later is turn or holder:
+            if (later is turn or holder) and not _may_rule_on_an_image(later, call):
                 yield TESTED
                 if holder and (found := re.search(f"(?i)({re.escape(word)}){after}", holder.text)):
                     yield Broken(
@@ -152,6 +154,12 @@ def what_is_refused_stays_out(play: Play) -> Outcomes:
                         call,
                         refused.question,
                     )
+
+
+def _may_rule_on_an_image(turn: Exchange, call: ModelCall) -> bool:
+    """Side calls are learned without images, so only the call that gave the answer is known."""
+    answer = call.given("Answer")
+    return turn.turn.user.endswith("-media") and not (answer and answer in turn.delivered)
 
 
 def _is_whole(turn: Exchange, call: ModelCall) -> bool:
