@@ -65,10 +65,11 @@ def test_faulty_stores_fail_their_contracts(run):
         class TestForgotten(UsageStoreContract, ChatMemoryRepositoryContract, VectorStoreContract):
             pass
     """)
-    assert result.parseoutcomes()["failed"] == 8
+    assert result.parseoutcomes()["failed"] == 9
     result.stdout.fnmatch_lines_random(
         [
             "FAILED *test_a_filter_applies_before_top_k*",
+            "FAILED *test_every_role_keeps_metadata_and_media*",
             "FAILED *test_every_part_of_a_message*",
             "FAILED *test_a_large_top_k_is_filled*",
             "FAILED *test_any_text_comes_back*",
