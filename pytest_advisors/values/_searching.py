@@ -23,15 +23,15 @@ def is_found(
     wanted: object, *texts: str, beside: Iterable[str] = (), where: str = _IN_PARTS
 ) -> bool:
     """`beside` is what is sent too, but is not searched, as it holds signatures and the like."""
-    if not isinstance(wanted, str | re.Pattern):
-        if calling_test(_SEARCHERS):
-            raise TypeError(
-                f"`in` looks for a str or a re.Pattern, so it would never find this "
-                f"{type(wanted).__name__}. Give its text, as with str(...) or .text."
-            )
-        return False
-    if _is_in(wanted, texts):
+    if isinstance(wanted, str | re.Pattern) and _is_in(wanted, texts):
         return True
+    if not calling_test(_SEARCHERS):
+        return False  # The rest explains a miss, and only a test is told.
+    if not isinstance(wanted, str | re.Pattern):
+        raise TypeError(
+            f"`in` looks for a str or a re.Pattern, so it would never find this "
+            f"{type(wanted).__name__}. Give its text, as with str(...) or .text."
+        )
     if _is_in(wanted, map(unescaped, texts)):
         place = _ESCAPED
     elif isinstance(wanted, str) and _is_in(wanted, beside):
