@@ -1,19 +1,32 @@
 """Whom parity blames in a framework's agent, and the agents that need its options."""
 
+from itertools import count
+from typing import Annotated, Any
+from uuid import uuid4
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     AgentMiddleware,
+    AgentState,
     ModelRetryMiddleware,
     PIIDetectionError,
     PIIMiddleware,
 )
+from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import interrupt
 
-from pytest_advisors import FakeChatModel, assert_stream_parity, explore_orders, reply
+from pytest_advisors import (
+    FakeChatModel,
+    WeakTestWarning,
+    assert_stream_parity,
+    explore_orders,
+    reply,
+)
 from pytest_advisors.integrations.langchain import chat_model, traced
 
 
@@ -102,3 +115,86 @@ def test_a_review_that_async_runs_skip_is_found(trace, blamed):
     assert_stream_parity(building(Review()), "Hi")
     with pytest.raises(AssertionError, match=f"(?s)ainvoke part at {blamed}.*paused for approval"):
         assert_stream_parity(building(SyncReview()), "Hi")
+
+
+class Notes(AgentState):
+    note: Any
+    private: Annotated[Any, PrivateStateAttr]
+
+
+class Noting(AgentMiddleware):
+    """Each function makes one hook's update from the reply."""
+
+    state_schema = Notes
+
+    def __init__(self, sync, otherwise=None):
+        self.sync, self.otherwise = sync, otherwise or sync
+
+    def after_model(self, state, runtime):
+        return self.sync(state["messages"][-1])
+
+    async def aafter_model(self, state, runtime):
+        return self.otherwise(state["messages"][-1])
+
+
+def changed(**details):
+    return lambda reply: {"messages": [reply.model_copy(update=details)]}
+
+
+@pytest.mark.parametrize(
+    ("sync", "otherwise", "place"),
+    [
+        (lambda _: {"note": 12}, lambda _: None, "['note']"),
+        (lambda _: {"note": uuid4()}, lambda _: None, "['note']"),
+        (lambda _: {"note": True}, lambda _: {"note": False}, "['note']"),
+        (lambda _: {"note": ["a.md"]}, lambda _: {"note": []}, "['note'][0]"),
+        (changed(name="bot"), changed(), "['messages'][-1]['name']"),
+        (changed(), changed(usage_metadata=None), "['messages'][-1]['usage_metadata']"),
+        (changed(), changed(response_metadata={}), "['messages'][-1]['response_metadata']"),
+        (changed(additional_kwargs={"a": 1}), changed(), "['messages'][-1]['additional_kwargs']"),
+    ],
+)
+def test_state_that_an_async_twin_leaves_otherwise_fails(sync, otherwise, place):
+    with pytest.raises(AssertionError, match="invoke and ainvoke part at Noting") as failure:
+        assert_stream_parity(lambda: agent_of(Noting(sync, otherwise)), "Hi")
+    assert f"The agent's state{place}" in str(failure.value)
+
+
+def test_state_that_a_real_model_leaves_empty_on_a_stream_fails():
+    usage = Noting(lambda reply: {"note": "token_usage" in reply.response_metadata})
+
+    def build(model):
+        return create_agent(ChatOpenAI(model="gpt-5-mini"), middleware=traced([usage]))
+
+    with pytest.raises(AssertionError, match=r"(?s)invoke and stream part at Noting.*\['note'\]"):
+        assert_stream_parity(build, "Hi")
+
+
+def test_a_number_in_the_state_may_be_a_time_and_only_warns():
+    seconds = count()
+
+    def build():
+        now = next(seconds) // 2
+        return agent_of(Noting(lambda _: {"note": now}))
+
+    with pytest.warns(
+        WeakTestWarning, match=r"\['note'\] differs between invoke and stream: 0 and 1"
+    ):
+        assert_stream_parity(build, "Hi")
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda _: {"note": uuid4()},
+        lambda _: {"note": {str(uuid4()): object()}},
+        lambda _: {"private": "seen"},
+        lambda reply: {"note": reply},
+    ],
+)
+def test_ids_private_keys_and_kept_replies_are_no_difference(update):
+    def build(model):
+        return create_agent(ChatOpenAI(model="gpt-5-mini"), middleware=traced([Noting(update)]))
+
+    assert_stream_parity(build, "Hi", "And?")

@@ -16,10 +16,18 @@ class Noise(NamedTuple):
     """("context", key) and ("metadata", key). Only whether they are there is compared."""
     in_hooks: set[Steps]
     """Each is the name of a framework's layer, then the steps into what its hooks return."""
+    in_state: set[Steps]
     in_errors: bool
 
     def covers(self, layer: str, steps: Steps) -> bool:
-        return any((layer, *steps[:length]) in self.in_hooks for length in range(len(steps) + 1))
+        return _is_within((layer, *steps), self.in_hooks)
+
+    def differing_state(self, one: Outcome, other: Outcome) -> Iterator[tuple[str, object, object]]:
+        """Models fill a streamed message differently, so a stream's containers are not entered."""
+        for steps, *values in differences(one.state, other.state):
+            is_compared = len(steps) == 1 or not (one.streamed or other.streamed)
+            if is_compared and not _is_within(_place(steps, *values), self.in_state):
+                yield f"The agent's state{''.join(steps)}", values[0], values[1]
 
     def differing_keys(
         self, one: Request | Response, other: Request | Response
@@ -35,7 +43,7 @@ class Noise(NamedTuple):
 
 
 def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
-    silence, turns = Noise(set(), set(), False), list(zip(one, other, strict=True))
+    silence, turns = Noise(set(), set(), set(), False), list(zip(one, other, strict=True))
     values = [
         (x.value, y.value) for a, b in turns for x, y in zip(a.handovers, b.handovers, strict=False)
     ]
@@ -43,14 +51,27 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
     return Noise(
         keys={(kind, key) for pair in values for kind, key, *_ in silence.differing_keys(*pair)},
         in_hooks={
-            # Where keys differ from run to run, so does all that their mapping holds.
-            (y.name, *(steps[:-1] if any(each is ABSENT for each in values) else steps))
+            (y.name, *steps)
             for a, b in turns
             for x, y in hook_pairs(a, b)
-            for steps, *values in differences(x.output, y.output)
+            for steps in _unsteady(x.output, y.output)
         },
+        in_state={steps for a, b in turns for steps in _unsteady(a.state, b.state)},
         in_errors=any(error_text(a.error) != error_text(b.error) for a, b in turns),
     )
+
+
+def _unsteady(one: object, other: object) -> Iterator[Steps]:
+    return (_place(*each) for each in differences(one, other))
+
+
+def _place(steps: Steps, *values: object) -> Steps:
+    """A key that one side lacks is a difference in the whole mapping."""
+    return steps[:-1] if any(each is ABSENT for each in values) else steps
+
+
+def _is_within(steps: Steps, places: set[Steps]) -> bool:
+    return any(steps[:length] in places for length in range(len(steps) + 1))
 
 
 def hook_pairs(one: Outcome, other: Outcome) -> Iterator[tuple[Span, Span]]:

@@ -25,6 +25,8 @@ class Outcome(NamedTuple):
     said_with_tool_calls: str
     was_interrupted: bool
     """Whether a framework's agent stopped to wait for a person."""
+    state: Mapping[str, Any]
+    """What a framework's agent returned beside its answer."""
 
     @property
     def spans(self) -> list[Span]:

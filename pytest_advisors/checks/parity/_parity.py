@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_function import is_accident
 from pytest_advisors.checks._own_loop import OwnLoop
-from pytest_advisors.checks.parity._comparison import difference
+from pytest_advisors.checks.parity._comparison import difference, doubts
 from pytest_advisors.checks.parity._noise import Noise, noise_between
 from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.checks.parity._play import Play, Player
@@ -79,10 +79,10 @@ def assert_stream_parity(
         modes = [modes] if isinstance(modes, str) else modes
         player = Player(build, turns, call_arguments, modes, loop)
         expected = _first_play(player, raises)
-        _compare(player, expected)
+        doubted = _compare(player, expected)
     _require_substance(expected, raises)
     _require_no_shared_fault(expected)
-    for weakness in expected.weaknesses:
+    for weakness in (*expected.weaknesses, *doubted):
         warn_the_checks_caller(weakness)
     if expected.unused:
         warnings.warn(
@@ -108,7 +108,8 @@ def _first_play(player: Player, raises: Raises) -> Play:
     return play
 
 
-def _compare(player: Player, expected: Play) -> None:
+def _compare(player: Player, expected: Play) -> list[str]:
+    """Raises at the first fault, and returns the doubts."""
     again = player.play(expected.way)
     noise = noise_between(expected.outcomes, again.outcomes)
     if fault := _first_fault(expected, again, _AGAIN, player.turns, noise):
@@ -119,6 +120,7 @@ def _compare(player: Player, expected: Play) -> None:
             f"If a prompt holds a new id or time in each run, fix that for the test.\n{fault}"
         )
     as_scripted = {expected.way: expected}
+    doubted: dict[str, str] = {}
     for way, label, cutter in _variants(expected):
         played = player.play(way, cutter)
         # A call shows no preamble, so for that each stream is held against its own first run.
@@ -127,6 +129,11 @@ def _compare(player: Player, expected: Play) -> None:
                 raise AssertionError(fault)
         for error in played.evidence:
             raise error
+        for one, another in zip(expected.outcomes, played.outcomes, strict=True):
+            for what, values in doubts(one, another, noise):
+                told = f"{what} differs between {expected.way} and {label}: {values}."
+                doubted.setdefault(what, f"{told} Unless it holds a time, make the modes agree.")
+    return list(doubted.values())
 
 
 def _require_no_mishap(play: Play, raises: Raises) -> None:

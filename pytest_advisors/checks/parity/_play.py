@@ -143,6 +143,7 @@ class Player(NamedTuple):
             is_app,
             seen.preamble,
             getattr(caller, "is_paused", False),
+            {} if error else getattr(caller, "state", {}),
         )
 
 

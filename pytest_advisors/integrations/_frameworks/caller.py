@@ -24,6 +24,10 @@ class AgentCaller:
     def is_paused(self) -> bool:
         return getattr(self._chat, "is_paused", False)
 
+    @property
+    def state(self) -> dict[str, Any]:
+        return getattr(self._chat, "state", {})
+
     def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
         self.delivered, self._chat = "", self._chat or self._new_chat(agent)
         answer = self._way(self._chat, turn, "parity", **arguments)

@@ -16,6 +16,7 @@ __tracebackhide__ = True
 
 STREAM_MODES = ["messages", "values"]
 _INTERRUPTS = "__interrupt__"
+_DETAILS = ("name", "additional_kwargs", "response_metadata", "usage_metadata")
 # LangGraph takes any other keyword too, and drops it.
 _KEYWORDS = {
     *signature(Pregel.invoke).parameters,
@@ -45,6 +46,8 @@ class Chat:
         self._histories: dict[str, list[Any]] = {}
         self.is_paused = False
         """Whether the last turn ended in an `interrupt`."""
+        self.state: dict[str, Any] = {}
+        """What else `invoke` would have returned, with the last message's details."""
 
     def call(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
@@ -93,6 +96,9 @@ class Chat:
 
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
         messages, self.is_paused = state.get("messages", []), bool(state.get(_INTERRUPTS))
+        # A stream shows private keys too.
+        self.state = {key: state[key] for key in state if key in self._agent.output_channels}
+        self.state["messages"] = {-1: _details(messages[-1])} if messages else {}
         if not self._agent.checkpointer:
             self._histories[conversation_id] = messages
         return _structured(state) or "".join(map(_text, messages[-1:]))
@@ -107,6 +113,10 @@ def _structured(state: dict[str, Any]) -> str:
     """The answer, if it came as a tool call and so as no text."""
     value = state.get("structured_response")
     return "" if value is None or any(map(_text, state["messages"][-1:])) else str(value)
+
+
+def _details(message: Any) -> dict[str, Any]:
+    return {name: getattr(message, name, None) for name in _DETAILS}
 
 
 def _text(message: Any) -> str:
