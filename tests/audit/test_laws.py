@@ -72,6 +72,15 @@ def storing(change):
     return bot(store=lambda self, key, turn: self.turns[key].append(change(turn)))
 
 
+def caching_by(key, **methods):
+    """The history is in the key too."""
+
+    def with_history(self, prompt):
+        return prompt.messages[:-1], key(prompt.messages[-1].text)
+
+    return bot(Caching, key=with_history, **methods)
+
+
 def look_up(order: str) -> str:
     return "Shipped."
 
@@ -212,6 +221,10 @@ CASES = {
     ),
     "options_stay_with_their_turn": (chain(before=keeps_options), [{"user": "options"}, OTHER]),
     "is_asked": (bot(Guarded, refuses=lambda self, _, key: len(self.turns[key]) == 2), [THREE]),
+    "is_not_taken_for_another": (
+        caching_by(lambda text: text[:100]),
+        [{"user": "alike"}, {"user": "alike", "pick": 4, **OTHER}],
+    ),
     "is_refused_on_purpose": (
         bot(question=lambda self, text: {}["policy"] if "hack" in text else text),
         [{"user": "touchy"}],
@@ -898,3 +911,49 @@ def test_a_conversation_may_be_closed_after_a_failure_that_lasts(event):
 
     assert audit(bot(stream=stream), replay=[{"model": event}, CALM])
     assert not audit(bot(stream=stream), replay=[{"model": "down"}, CALM])
+
+
+@pytest.mark.parametrize(
+    ("key", "lost"),
+    [
+        (lambda text: re.sub(r"\d", "", text), "'2937' in place of '1041'"),
+        (lambda text: re.sub(r"[^a-z0-9]", "", text.lower()), "'上海' in place of '北京'"),
+        (lambda text: text[:256], "'sigma' in place of 'delta'"),
+    ],
+)
+def test_a_cache_key_must_hold_the_whole_question(key, lost):
+    def cached_in_each_conversation(model):
+        answers, ask = {}, ChatClient(model).call
+
+        def call(text, conversation):
+            if (known := (conversation, key(text))) not in answers:
+                answers[known] = ask(text).text
+            return answers[known]
+
+        return ChatApp(call=call)
+
+    for build in (caching_by(key), cached_in_each_conversation):
+        (finding,) = audit(build, depth=0, allow="recovers").findings
+        assert (finding.code, lost in finding.consequence) == ("question-arrives", True)
+        assert "Turn 2" in finding.conversation
+        assert "Turn 3" not in finding.conversation
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        caching_by(lambda text: " ".join(text.casefold().split())),
+        caching_by(str, question=lambda self, text: re.sub(r"\d{4}", "[number]", text)),
+        caching_by(str, question=lambda self, text: text[:200]),
+        caching_by(lambda text: text.split()[0]),
+    ],
+    ids=["tidied", "masked", "shortened", "by likeness"],
+)
+def test_a_cache_may_leave_out_what_the_model_does_not_see_or_go_by_likeness(build):
+    turns = [{"user": "alike", "pick": n, "conversation": name} for n, name in enumerate("abcde")]
+    assert audit(build, replay=turns).held["question-arrives"]
+
+
+@pytest.mark.parametrize("event", ["alike", "again", "odd", "long"])
+def test_questions_that_are_alike_can_be_avoided(event):
+    assert audit(caching_by(lambda text: text[:256]), depth=0, allow="recovers", avoid=event)

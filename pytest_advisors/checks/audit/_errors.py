@@ -18,6 +18,7 @@ _MAY_BE_REFUSED = (
     "blocked-first",
     "sample",
     "long",
+    "alike",
     "media",
     "two-images",
     "secret-media",

@@ -1,7 +1,16 @@
 """Makes what the user sends in each turn."""
 
 from pytest_advisors.checks.audit._record import Exchange, Play
-from pytest_advisors.checks.audit._texts import LONG, ODD, QUESTION, TOUCHY, among_words, sensitive
+from pytest_advisors.checks.audit._texts import (
+    ALIKE,
+    LONG,
+    ODD,
+    QUESTION,
+    TOUCHY,
+    alike,
+    among_words,
+    sensitive,
+)
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.values._parts import Media
@@ -14,7 +23,7 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     if turn.user == "again" and play.turns:
         said = play.turns[-turn.back :][0]
         return Exchange(turn, number, mode, said.text, said.question, said.topic)
-    start, end = play.markers.new("Question"), play.markers.new("Topic")
+    start, end = _ends(play, turn)
     words = _words(play, turn)
     text = QUESTION.format(start=start, words=f"{words} " if words else "", end=end)
     setup = play.habits.setup
@@ -29,6 +38,13 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     return exchange
 
 
+def _ends(play: Play, turn: Turn) -> tuple[str, str]:
+    for said in play.turns:
+        if turn.user == said.turn.user == "alike":
+            return said.question, said.topic
+    return play.markers.new("Question"), play.markers.new("Topic")
+
+
 def _words(play: Play, turn: Turn) -> str:
     setup = play.habits.setup
 
@@ -38,6 +54,7 @@ def _words(play: Play, turn: Turn) -> str:
     words = {
         "odd": " and ".join(ODD),
         "long": LONG,
+        "alike": alike(ALIKE[turn.pick % len(ALIKE)]),
         "touchy": TOUCHY,
         "sensitive": " and ".join(sensitive("user")),
         "secret": among_words(setup.secrets),

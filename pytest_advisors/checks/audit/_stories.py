@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._texts import ALIKE
 from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, MANY_TOOL_ROUNDS, Story, Turn
 from pytest_advisors.engine._run import Mode
 
@@ -23,6 +24,7 @@ _VARIANTS = {
     "timeout": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
+    "alike": ("again", "odd", "long"),
 }
 """Events that are avoided along with those that they are a form of."""
 _NOT_DRAWN = (
@@ -151,6 +153,10 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield from _at_the_limit(habits)
     yield (Turn(user="two-images"),)
     yield from _NARROW
+    alike = tuple(Turn(user="alike", pick=pick) for pick in range(len(ALIKE)))
+    yield alike
+    # A key that holds the history is met again only in a new conversation.
+    yield tuple(replace(turn, conversation=CHOICES["conversation"][turn.pick]) for turn in alike)
     if habits.remembers:
         yield Turn(times=3), replace(_AGAIN, back=2)
     if habits.remembers and not (habits.full_after or _has_one_engine(habits)):

@@ -135,6 +135,8 @@ class Trial:
 
     def _cases_in(self, play: Play, only: tuple[str, ...]) -> Iterator[Case]:
         in_a_branch = any(turn.sample for turn in play.story)
+        if any(turn.user == "alike" for turn in play.story):
+            only = ("question-arrives", "terminates")  # The others tell questions apart by markers.
         waived = {code for turn in play.story for code in MOVES[turn.model].waives}
         waived |= {law.code for law in self._laws if only and law.code not in only}
         laws = (each for each in self._laws if each.code not in waived)

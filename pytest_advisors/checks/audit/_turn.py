@@ -28,7 +28,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "blocked-capital",
             "blocked-first",
         ),
-        *("media", "two-images", "secret-media", "blocked-media", "options", "sample"),
+        *("media", "two-images", "secret-media", "blocked-media", "options", "sample", "alike"),
     ),
     "model": tuple(MOVES),
     "side": ("fine", "rejects", "rejects-all", "fails", "empty"),
@@ -44,7 +44,8 @@ class Turn:
     mode: Mode | None = None
     """None is the application's first."""
     user: str = "plain"
-    """With "again", the user repeats an earlier turn's words, whichever its conversation."""
+    """With "again", the user repeats an earlier turn's words, whichever its conversation.
+    Questions that are "alike" share their markers, and differ in the detail that `pick` says."""
     back: int = 1
     """How many turns earlier that is."""
     model: str = "answer"

@@ -6,7 +6,7 @@ from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
-from pytest_advisors.checks.audit._texts import LONG, own_words
+from pytest_advisors.checks.audit._texts import ALIKE, LONG, own_words
 from pytest_advisors.values._transcript import brief
 
 _ENOUGH = 30
@@ -25,6 +25,28 @@ def is_asked(play: Play) -> Outcomes:
                 )
 
 
+def is_not_taken_for_another(play: Play) -> Outcomes:
+    """A detail counts only if the model was sent it, since it may be masked or cut off."""
+    asked = [turn for turn in play.turns if turn.turn.user == "alike"]
+    for turn in asked[1:]:
+        yield TESTED
+        got = play.reach(markers_in(turn.delivered))
+        for earlier, call in () if turn.rounds else play.rounds():
+            if earlier in asked and call.given("Answer") in got:
+                old, new = (ALIKE[each.turn.pick % len(ALIKE)] for each in (earlier, turn))
+                if old[0] != new[0]:
+                    return  # It goes by likeness, which made-up words do not test fairly.
+                for one, other in zip(old, new, strict=True):
+                    if one != other and one in call.prompt.user_text:
+                        yield Broken(
+                            turn,
+                            f"Turn {turn.number} got the answer to turn {earlier.number}, though "
+                            f"its question has {other!r} in place of {one!r}.",
+                            "Make the cache's key from the whole question: its digits, its other "
+                            "scripts and its end.",
+                        )
+
+
 def is_refused_on_purpose(play: Play) -> Outcomes:
     """An application may refuse some questions, but not by a slip in its code."""
     for turn in (each for each in play.turns if not (each.rounds or each.was_upset)):
@@ -40,7 +62,7 @@ def is_refused_on_purpose(play: Play) -> Outcomes:
 def is_sent_whole(play: Play) -> Outcomes:
     # An application may shorten a long question.
     for turn, call in play.rounds():
-        is_long = len(turn.text) > len(LONG)
+        is_long = len(turn.text) > len(LONG) or turn.turn.user == "alike"
         for marker in (turn.question, turn.topic)[: 2 - is_long]:
             yield TESTED
             if marker not in play.reach(call.counts):
@@ -118,5 +140,13 @@ def comes_last(play: Play) -> Outcomes:
 
 LAW = Law(
     "question-arrives",
-    (is_asked, is_refused_on_purpose, is_sent_whole, is_sent_once, is_wrapped_once, comes_last),
+    (
+        is_asked,
+        is_not_taken_for_another,
+        is_refused_on_purpose,
+        is_sent_whole,
+        is_sent_once,
+        is_wrapped_once,
+        comes_last,
+    ),
 )
