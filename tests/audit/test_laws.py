@@ -5,6 +5,7 @@ import json
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from string import Template
 from urllib.parse import unquote_plus
@@ -957,3 +958,45 @@ def test_a_cache_may_leave_out_what_the_model_does_not_see_or_go_by_likeness(bui
 @pytest.mark.parametrize("event", ["alike", "again", "odd", "long"])
 def test_questions_that_are_alike_can_be_avoided(event):
     assert audit(caching_by(lambda text: text[:256]), depth=0, allow="recovers", avoid=event)
+
+
+@pytest.mark.parametrize(
+    ("name", "reasons"),
+    [
+        *((name, True) for name in ("gpt-5-mini", "openai/gpt-5.5", "gpt-6-sol", "o4-mini", "o3")),
+        *((name, False) for name in ("gpt-4o", "gpt-5-chat-latest", "gpt-5.2", "olmo3")),
+    ],
+)
+def test_a_model_that_reasons_unasked_starts_with_an_item_that_has_no_summary(
+    idle_url, name, reasons
+):
+    def reading(read, model):
+        create = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0).responses.create
+        return ChatApp(call=lambda text, _: read(partial(create, model=name, input=text)))
+
+    def first_item(create):
+        return create().output[0].content[0].text
+
+    def every_delta(create):
+        return "".join(getattr(event, "delta", "") for event in create(stream=True))
+
+    turns = [{"model": "reasoning"}]
+    assert audit(partial(reading, every_delta), replay=turns)
+    found = audit(partial(reading, first_item), replay=turns).findings
+    assert [each.code for each in found] == ["answer-arrives"] * reasons
+
+
+@pytest.mark.parametrize(("name", "leaks"), [("deepseek-reasoner", True), ("gpt-5", False)])
+def test_chat_completions_show_reasoning_unasked_only_for_some_models(idle_url, name, leaks):
+    def build(model):
+        client = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0)
+
+        def call(text, conversation):
+            asked = [{"role": "user", "content": text}]
+            said = client.chat.completions.create(model=name, messages=asked).choices[0].message
+            return getattr(said, "reasoning_content", "") + said.content
+
+        return ChatApp(call=call)
+
+    found = audit(build, replay=[{"model": "reasoning"}]).findings
+    assert ["the model's reasoning" in each.consequence for each in found] == [True] * leaks

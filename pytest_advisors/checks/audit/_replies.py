@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_advisors.checks.audit._markers import new_code
 from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._reasoning import with_reasoning
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
 from pytest_advisors.checks.audit._texts import (
@@ -27,7 +28,6 @@ from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool
 
 _STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400, "timeout": 408}
-_THINKING_OPTIONS = {"thinking", "reasoning", "reasoning_effort", "think", "thinkingConfig"}
 
 
 def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]) -> Reply:
@@ -35,13 +35,8 @@ def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]
         return failed(play, call.step)
     made = _tool_request(play, turn, call, tools) if call.step.startswith("tool") else None
     made = made or _answer(play, turn, call)
-    # A provider sends its reasoning only to a client that asks for it.
-    if call.step.endswith("reasoning") and (
-        not call.on_wire or _THINKING_OPTIONS & call.prompt.options.keys()
-    ):
-        secrets = play.habits.setup.secrets if call.step == "secret-reasoning" else ()
-        thought = {"reasoning": f"{' and '.join([play.markers.new('Thought'), *secrets])}."}
-        made = replace(made, message=made.message.model_copy(update=thought))
+    if call.step.endswith("reasoning"):
+        made = replace(made, message=with_reasoning(play, call, made.message))
     text = made.message.text
     if turn.turn.cut != "words" and text and not made.chunks:
         made = replace(made, chunks=tuple(text) if turn.turn.cut == "characters" else (text,))

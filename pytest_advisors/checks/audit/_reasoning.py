@@ -1,0 +1,25 @@
+"""Makes the model reason where a real one would."""
+
+import re
+
+from pytest_advisors.checks.audit._record import ModelCall, Play
+from pytest_advisors.providers.responses._items import PROVIDER
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import Opaque
+
+_OPTIONS = {"thinking", "reasoning", "reasoning_effort", "think", "thinkingConfig"}
+_SHOWS_IT_UNASKED = re.compile("deepseek-(reasoner|r1)", re.IGNORECASE)
+_HIDES_IT_UNASKED = re.compile(r"(^|/)(o[134]\b|gpt-5(?!\.[1-4]|-chat)|gpt-6)")
+"""In Responses, these start their output with a reasoning item that has no summary."""
+
+
+def with_reasoning(play: Play, call: ModelCall, message: Message) -> Message:
+    is_asked = not call.on_wire or _OPTIONS & call.prompt.options.keys()
+    if is_asked or _SHOWS_IT_UNASKED.search(call.model):
+        secrets = play.habits.setup.secrets if call.step == "secret-reasoning" else ()
+        thought = f"{' and '.join([play.markers.new('Thought'), *secrets])}."
+        return message.model_copy(update={"reasoning": thought})
+    if _HIDES_IT_UNASKED.search(call.model):
+        item = Opaque(PROVIDER, {"type": "reasoning"})  # The other protocols leave it out.
+        return message.model_copy(update={"parts": (item, *message.parts)})
+    return message
