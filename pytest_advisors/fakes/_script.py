@@ -38,6 +38,8 @@ class Rule:
 
     def explain_miss(self, prompt: Prompt) -> str:
         condition = self.condition
+        if isinstance(condition, str) and condition in prompt.user_text:
+            return f"when({condition!r}): an earlier rule answers first, or it was added too late"
         if isinstance(condition, str) and condition.casefold() in prompt.user_text.casefold():
             return f"when({condition!r}): only the letter case differs"
         return f"when({describe(condition)})"

@@ -117,6 +117,10 @@ def test_attribute(client, fake_model):
     fake_model.context_windw = 1
     client.call("A long question")
 
+def test_twin_rules(client, fake_model):
+    fake_model.when("Order").reply("a").when("Order").reply("b")
+    client.call("Order")
+
 def test_comma(client, fake_model, prompt_snapshot):
     client.call("Hi")
     assert fake_model.prompts, prompt_snapshot
@@ -148,7 +152,8 @@ def test_a_rule_for_some_examples(client, fake_model, text):
 
 def test_what_the_test_set_up_and_never_used_is_weak(run):
     result = run(UNUSED, "--snapshot-update", *STRICT)
-    result.assert_outcomes(passed=3, failed=5)
+    result.assert_outcomes(passed=3, failed=6)
+    result.stdout.fnmatch_lines(["*when('Order'): an earlier rule answers first*"])
     result.stdout.fnmatch_lines(
         [
             "*rule of fake_model answered no call*when('refund'): only the letter case differs.",
