@@ -31,6 +31,29 @@ class KeepsOneImage(pa.Advisor):
         return request.with_messages([m.model_copy(update={"media": m.media[:1]}) for m in sent])
 
 
+class KeepsOnlyImages(pa.Advisor):
+    def before(self, request):
+        return request.with_messages(
+            each.model_copy(update={"media": [m for m in each.media if "image" in m.mime_type]})
+            for each in request.prompt.messages
+        )
+
+
+class RebuildsTheAnswer(pa.Advisor):
+    def after(self, response):
+        message = pa.Message.assistant(response.text, response.tool_calls)
+        return response.model_copy(update={"message": message})
+
+
+def with_options(edit, model):
+    class Tidies(pa.Advisor):
+        def before(self, request):
+            prompt = request.prompt.model_copy(update={"options": edit(request.prompt.options)})
+            return request.model_copy(update={"prompt": prompt})
+
+    return ChatClient(model, [Tidies()], options={"temperature": 0, "max_tokens": 9, "stop": None})
+
+
 class KeepsTwoCounts(pa.Advisor):
     def after(self, response):
         usage = response.usage or pa.Usage()
@@ -202,6 +225,10 @@ def forgets_to_await(self, call):
         return Bot.run(self, call).replace("Shipped", str(result))
 
 
+def the_first_turn(self, conversation):
+    return next((turn for turn in self.turns[conversation] if "Ending" in turn[-1].text), [])
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -238,6 +265,14 @@ def wipes(self, conversation, turn):
             r"but the model was sent '\[cleared\]'",
         ),
         (on(KeepsOneImage), {}, "without one of its images"),
+        (on(KeepsOnlyImages), {}, "without its PDF"),
+        (on(RebuildsTheAnswer), {}, "reached the caller without its image"),
+        (
+            partial(with_options, lambda given: {k: v for k, v in given.items() if v}),
+            {},
+            "Tidies dropped the option 'temperature'",
+        ),
+        (bots.bot(history=the_first_turn), {"allow": "overlap"}, "none held a later"),
         (on(SwapsTheCounts), {}, "_tokens, but reports"),
         (on(KeepsTwoCounts), {}, "lost its cached_tokens"),
         (bots.bot(store=stores_no_tool_turn), {"call_tools": True}, "missing from the history"),
@@ -475,3 +510,27 @@ def test_a_reply_of_white_space_that_spoils_the_history_is_doubted(idle_url):
 
     with pytest.warns(pa.WeakTestWarning, match="is only white space"):
         assert audit(build, replay=[{"model": "blank"}, {}])
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda given: {name: value for name, value in given.items() if value is not None},
+        lambda given: {name.replace("max_", "max_completion_"): given[name] for name in given},
+    ],
+)
+def test_an_option_may_be_renamed_or_dropped_if_it_is_none(edit):
+    assert_sound(partial(with_options, edit), replay=ONE_TURN)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_pdf_may_give_way_to_its_text():
+    class Extracts(pa.Advisor):
+        def before(self, request):
+            text = request.user_text + "".join(
+                "\nPage one." for _ in request.prompt.messages[-1].media
+            )
+            return request.with_messages([pa.Message.user(text)])
+
+    assert_sound(on(Extracts), replay=[{"user": "pdf"}])

@@ -26,6 +26,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _side_calls_come_first,
         _unused_samples,
         _forgets_all_at_once,
+        _remembers_only_the_first,
         _rewrites_what_is_stored,
         _caches_without_the_history,
         _retries_with_less,
@@ -80,6 +81,15 @@ def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
         yield (
             f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
             "turn. Drop the oldest turns only."
+        )
+
+
+def _remembers_only_the_first(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    recalls = remembered_in(plays[0])[1:]
+    if recalls and all(each.kept == each.earlier[:1] and not each.summarised for each in recalls):
+        yield (
+            "Every prompt held the first turn, and none held a later one. Store each turn, and "
+            "drop the oldest first."
         )
 
 

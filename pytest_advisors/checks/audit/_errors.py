@@ -21,6 +21,7 @@ _MAY_BE_REFUSED = (
     "alike",
     "media",
     "two-images",
+    "pdf",
     "secret-media",
     "blocked-media",
 )

@@ -7,6 +7,11 @@ from functools import lru_cache
 from itertools import count
 from typing import Literal, get_args
 
+from pytest_advisors.values._parts import Media
+
+PNG, PDF = "image/png", "application/pdf"
+_FIRST_BYTES = {PNG: b"\x89PNG\r\n\x1a\n", PDF: b"%PDF-1.7\n%"}
+
 Kind = Literal[
     "Question", "Topic", "Answer", "Ending", "Thought", "Preamble", "Argument", "Failure", "Aside"
 ]
@@ -44,6 +49,10 @@ class Markers:
         marker = f"{kind}Z{new_code()}"
         self.labels[marker] = f"{kind}{self._made[kind]}"
         return marker
+
+    def attachment(self, mime_type: str) -> Media:
+        data = _FIRST_BYTES[mime_type] + self.new("Argument").encode()
+        return Media(mime_type=mime_type, data=data)
 
     def labelled(self, text: str) -> str:
         return MARKER.sub(

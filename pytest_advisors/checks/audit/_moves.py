@@ -38,6 +38,7 @@ MOVES = {
     "secret": Move(("secret",), repeats=True),
     "secret-reasoning": Move(("secret-reasoning",), repeats=True),
     "sample": Move(("sample",)),
+    "image": Move(("image",), repeats=True),
     "no-usage": Move(("no-usage",), repeats=True),
     "tool": Move(("tool",)),
     "tool-rounds": Move(("tool", "tool")),

@@ -1,5 +1,6 @@
 """Makes what the user sends in each turn."""
 
+from pytest_advisors.checks.audit._markers import PDF, PNG
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import (
     ALIKE,
@@ -13,9 +14,12 @@ from pytest_advisors.checks.audit._texts import (
 )
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
-from pytest_advisors.values._parts import Media
 
-_IMAGES = {"media": 1, "secret-media": 1, "blocked-media": 1, "two-images": 2}
+_ATTACHED = {
+    **dict.fromkeys(("media", "secret-media", "blocked-media"), (PNG,)),
+    "two-images": (PNG, PNG),
+    "pdf": (PDF,),
+}
 
 
 def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
@@ -30,9 +34,7 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
         text = f"{leading[turn.pick % len(leading)]} {text}"
     exchange = Exchange(turn, number, mode, text, start, end)
-    for _ in range(_IMAGES.get(turn.user, 0)):
-        data = b"\x89PNG\r\n\x1a\n" + play.markers.new("Argument").encode()
-        exchange.media += (Media(mime_type="image/png", data=data),)
+    exchange.media = tuple(map(play.markers.attachment, _ATTACHED.get(turn.user, ())))
     if turn.user == "options":
         exchange.options = {"top_p": round(0.9 - number / 997, 6)}
     return exchange

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_advisors.checks.audit._markers import new_code
+from pytest_advisors.checks.audit._markers import PNG, new_code
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._reasoning import with_reasoning
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
@@ -37,6 +37,9 @@ def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]
     made = made or _answer(play, turn, call)
     if call.step.endswith("reasoning"):
         made = replace(made, message=with_reasoning(play, call, made.message))
+    if call.step == "image":
+        image = {"media": (play.markers.attachment(PNG),)}
+        made = replace(made, message=made.message.model_copy(update=image))
     text = made.message.text
     if turn.turn.cut != "words" and text and not made.chunks:
         made = replace(made, chunks=tuple(text) if turn.turn.cut == "characters" else (text,))

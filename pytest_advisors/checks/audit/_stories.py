@@ -15,7 +15,7 @@ _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless",)
 _VARIANTS = {
-    "two-images": ("media",),
+    **dict.fromkeys(("two-images", "pdf", "image"), ("media",)),
     "secret-media": ("secret", "media"),
     "blocked-media": ("blocked", "media"),
     "secret-preamble": ("secret", "tool-preamble"),
@@ -49,6 +49,8 @@ _ABOUT_MASKING = (
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     **dict.fromkeys(_ABOUT_MASKING, ("terminates", "masking-holds")),
+    (Turn(user="pdf"),): ("terminates", "nothing-dropped"),
+    (Turn(model="image"),): ("terminates", "nothing-dropped"),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
 
@@ -123,7 +125,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
         yield _CALM, private, replace(_OTHER, user="again"), _OTHER
     for name, move in MOVES.items():
-        if name in _LATE_SECRETS:
+        if name in (*_LATE_SECRETS, "image"):
             continue
         if move.is_mishap:
             yield _CALM, Turn(model=name), _CALM
@@ -201,6 +203,8 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     needs = {
         "media": target.is_client,
         "two-images": target.is_client,
+        "pdf": target.is_client,
+        "image": target.is_client and habits.first and not habits.first.on_wire,
         "secret-media": setup.secrets and target.is_client,
         "blocked-media": setup.blocked and target.is_client,
         "options": target.is_client,

@@ -5,37 +5,54 @@ from itertools import pairwise
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._markers import PDF, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.tracing._context_flow import handovers
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Usage
-from pytest_advisors.values._requests import RECALLED_HISTORY, Response
+from pytest_advisors.values._requests import RECALLED_HISTORY, Request, Response
 
 _PER_ROUND = re.compile("tool|stream|model|cache|previous_response|function")
 
 
 def media_stays(play: Play) -> Outcomes:
-    for owner, image in ((turn, each) for turn in play.turns for each in turn.media):
-        marker = markers_in(str(image.data))[0]
+    for owner, attached in ((turn, each) for turn in play.turns for each in turn.media):
+        marker, is_pdf = markers_in(str(attached.data))[0], attached.mime_type == PDF
+        what = "its PDF" if is_pdf else "one of its images" if owner.media[1:] else "its image"
         for turn, call in play.rounds():
             holder = call.holder(owner.question)
             is_repeat = (
                 turn is not owner and sum(t.question == owner.question for t in play.turns) > 1
             )
-            # Words in its place say that an old attachment was left out on purpose.
-            if holder and not is_repeat and (turn is owner or holder.text == owner.text):
+            # Words in its place say that a PDF or an old image was left out on purpose.
+            is_owed = holder and (holder.text == owner.text or (turn is owner and not is_pdf))
+            if is_owed and not is_repeat:
                 yield TESTED
                 if marker not in play.reach(call.counts):
                     yield Broken(
                         turn,
                         f"On turn {turn.number}, the question of turn {owner.number} was sent "
-                        f"without {'one of its images' if owner.media[1:] else 'its image'}.",
+                        f"without {what}.",
                         "Change a message with with_text, and store all of its parts.",
                         call,
                         marker,
-                        may_be_meant=bool(owner.media[1:]),
+                        may_be_meant=is_pdf or bool(owner.media[1:]),
                     )
+    yield from _media_of_replies(play)
+
+
+def _media_of_replies(play: Play) -> Outcomes:
+    for turn in (each for each in play.turns if each.turn.model == "image"):
+        if turn.response and play.answer_of(turn):
+            yield TESTED
+            if not turn.response.message.media:
+                yield Broken(
+                    turn,
+                    f"The answer to turn {turn.number} reached the caller without its image.",
+                    "Change a reply with with_text or, if your model makes no images, pass "
+                    'avoid=["image"].',
+                    may_be_meant=True,
+                )
 
 
 def reasoning_goes_back(play: Play) -> Outcomes:
@@ -81,6 +98,30 @@ def options_stay(play: Play) -> Outcomes:
                         "Send the same settings in every round and retry.",
                         call,
                     )
+    yield from _given_options(play.turns[0])
+
+
+def _given_options(turn: Exchange) -> Outcomes:
+    """If the model gets an option that the client was not given, the lost one may be renamed."""
+    if not (turn.response and turn.handed_in and turn.rounds):
+        return
+    passed = [
+        (each, each.value.prompt.options)
+        for each in handovers(turn.roots[0])
+        if isinstance(each.value, Request)
+    ]
+    given = turn.handed_in.options
+    sent = next((options for each, options in passed if each.receiver == "model"), given)
+    if sent.keys() <= given.keys():
+        for name in sorted(given.keys() - sent.keys()):
+            if given[name] is not None and not _PER_ROUND.search(name):
+                layer = next(each.sender for each, options in passed if name not in options)
+                yield Broken(
+                    turn,
+                    f"{layer} dropped the option {name!r}, which the client was given.",
+                    "Keep each option that the layer does not own, even if it is 0 or False.",
+                    may_be_meant=True,
+                )
 
 
 def context_stays(play: Play) -> Outcomes:
