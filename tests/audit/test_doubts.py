@@ -534,3 +534,9 @@ def test_a_pdf_may_give_way_to_its_text():
             return request.with_messages([pa.Message.user(text)])
 
     assert_sound(on(Extracts), replay=[{"user": "pdf"}])
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_doubt_does_not_hide_a_finding():
+    with pytest.raises(AssertionError, match="(?s)lacked the option 'top_p'.*option 'max_tokens'"):
+        assert_sound(partial(with_options, lambda given: {}), depth=0)

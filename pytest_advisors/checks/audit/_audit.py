@@ -84,7 +84,7 @@ def audit_through(
         warnings.warn(f"The audit tried no such tool. {_never_offered(unseen)}", stacklevel=4)
     doubted = [] if findings or "replay" in options else doubts(habits, trial.judged)
     doubted += [*trial.doubts.values(), *opponent.doubts()]
-    for doubt in doubted:
+    for doubt in () if findings else doubted:  # As an error, a doubt would hide the findings.
         warn_the_checks_caller(doubt)
     unchecked = {
         law.code: "these turns do not test it" if "replay" in options else law.needs
