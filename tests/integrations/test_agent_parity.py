@@ -1,6 +1,6 @@
 """Whom parity blames in a framework's agent, and the agents that need its options."""
 
-from itertools import count
+from itertools import cycle
 from typing import Annotated, Any
 from uuid import uuid4
 
@@ -22,7 +22,6 @@ from langgraph.types import interrupt
 
 from pytest_advisors import (
     FakeChatModel,
-    WeakTestWarning,
     assert_stream_parity,
     explore_orders,
     reply,
@@ -146,6 +145,10 @@ def changed(**details):
     [
         (lambda _: {"note": 12}, lambda _: None, "['note']"),
         (lambda _: {"note": uuid4()}, lambda _: None, "['note']"),
+        (lambda _: {"note": uuid4()}, lambda _: {"note": None}, "['note']"),
+        (lambda _: {"note": 0.5}, lambda _: None, "['note']"),
+        (lambda _: {"note": 1}, lambda _: {"note": 0}, "['note']"),
+        (lambda _: {"note": {"sentiment": 1}}, lambda _: {"note": {"sentiment": 0}}, "['note']"),
         (lambda _: {"note": True}, lambda _: {"note": False}, "['note']"),
         (lambda _: {"note": ["a.md"]}, lambda _: {"note": []}, "['note'][0]"),
         (changed(name="bot"), changed(), "['messages'][-1]['name']"),
@@ -170,20 +173,39 @@ def test_state_that_a_real_model_leaves_empty_on_a_stream_fails():
         assert_stream_parity(build, "Hi")
 
 
-def test_a_number_in_the_state_may_be_a_time_and_only_warns():
-    seconds = count()
+@pytest.mark.parametrize("runs", ["aaabaa", "aab", "aabbbbbb", "--a-", "aa-a"])
+def test_state_that_was_alike_in_two_runs_by_chance_is_no_difference(runs):
+    notes = cycle(runs)
 
     def build():
-        now = next(seconds) // 2
-        return agent_of(Noting(lambda _: {"note": now}))
+        update = {} if (note := next(notes)) == "-" else {"note": note}
+        return agent_of(Noting(lambda _: update))
 
-    with pytest.warns(
-        WeakTestWarning, match=r"\['note'\] differs between invoke and stream: 0 and 1"
-    ):
-        assert_stream_parity(build, "Hi")
+    assert_stream_parity(build, "Hi")
 
 
-@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize(
+    ("sync", "otherwise"),
+    [
+        ({"note": 0.01}, {"note": 0.02}),
+        ({"note": {"took_ms": 1}}, {"note": {"took_ms": 2}}),
+        ({"note": None}, {}),
+    ],
+)
+def test_times_need_only_be_there_and_none_is_nothing(sync, otherwise):
+    assert_stream_parity(lambda: agent_of(Noting(lambda _: sync, lambda _: otherwise)), "Hi")
+
+
+def test_a_reply_s_content_may_be_blocks_on_a_stream():
+    def content(reply):
+        return {"note": reply.text if "token_usage" in reply.response_metadata else [reply.text]}
+
+    def build(model):
+        return create_agent(ChatOpenAI(model="gpt-5-mini"), middleware=[Noting(content)])
+
+    assert_stream_parity(build, "Hi")
+
+
 @pytest.mark.parametrize(
     "update",
     [

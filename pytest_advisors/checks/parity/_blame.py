@@ -82,9 +82,10 @@ def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[s
             return span.name, f"{span.name}.{span.hook} pauses the run in only one of the two."
     # What hooks return after a prompt has differed may be only an effect of that.
     early = set(_before_a_different_prompt(expected, actual))
+    in_state = {steps for steps, *_ in noise.differing_state(expected, actual)}
     for a, b in hook_pairs(expected, actual):
         for steps, *values in differences(a.output, b.output):
-            if b in early and not noise.covers(b.name, steps):
+            if b in early and (steps in in_state or not noise.covers(b.name, steps)):
                 _, one, other = contrast(*values)
                 place = f", at {''.join(steps)}" if steps else ""
                 return b.name, f"{b.name}.{b.hook} returned {other}, not {one}{place}."
@@ -103,7 +104,7 @@ def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[s
         span.name for span in actual.spans if span.hook and isinstance(span.output, Response)
     ]
     is_only_state = expected.delivered == actual.delivered and expected.prompts == actual.prompts
-    if repliers and is_only_state and any(noise.differing_state(expected, actual)):
+    if repliers and is_only_state and in_state:
         return " or ".join(dict.fromkeys(repliers)), (
             "Compare each hook that returns the reply with its twin. A trace does not show what "
             "else such a hook sets, or what a tool puts in the state."

@@ -74,18 +74,8 @@ def _observations(expected: Outcome, actual: Outcome, noise: Noise) -> Observati
         one, other = (set(call.input.context) for call in calls)
         what = f"The context keys that only one mode has at model call {number}"
         yield what, one - other or None, other - one or None
-    yield from (each for each in noise.differing_state(expected, actual) if not _may_be_time(each))
-
-
-def doubts(expected: Outcome, actual: Outcome, noise: Noise) -> Iterator[tuple[str, str]]:
-    """Each place where the difference may be no fault, and what the two have there."""
-    for what, *values in filter(_may_be_time, noise.differing_state(expected, actual)):
-        yield what, " and ".join(contrast(*values)[1:])
-
-
-def _may_be_time(observation: tuple[str, object, object]) -> bool:
-    """A rounded time may be equal in two runs by chance, and so not be known as noise."""
-    return all(any(map(str.isdigit, str(value))) for value in observation[1:])
+    for steps, *values in noise.differing_state(expected, actual):
+        yield f"The agent's state{''.join(steps)}", values[0], values[1]
 
 
 def _of_errors(one: Exception | None, other: Exception | None, noise: Noise) -> Observations:

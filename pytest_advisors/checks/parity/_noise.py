@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pytest_advisors.checks._difference import ABSENT, Steps, differences
 from pytest_advisors.checks.parity._outcome import Outcome
+from pytest_advisors.checks.parity._state import place_of, state_differences
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._requests import Request, Response
@@ -22,12 +23,12 @@ class Noise(NamedTuple):
     def covers(self, layer: str, steps: Steps) -> bool:
         return _is_within((layer, *steps), self.in_hooks)
 
-    def differing_state(self, one: Outcome, other: Outcome) -> Iterator[tuple[str, object, object]]:
-        """Models fill a streamed message differently, so a stream's containers are not entered."""
-        for steps, *values in differences(one.state, other.state):
-            is_compared = len(steps) == 1 or not (one.streamed or other.streamed)
-            if is_compared and not _is_within(_place(steps, *values), self.in_state):
-                yield f"The agent's state{''.join(steps)}", values[0], values[1]
+    def differing_state(
+        self, one: Outcome, other: Outcome
+    ) -> Iterator[tuple[Steps, object, object]]:
+        for steps, *values in state_differences(one, other):
+            if not _is_within(place_of(steps, *values), self.in_state):
+                yield steps, values[0], values[1]
 
     def differing_keys(
         self, one: Request | Response, other: Request | Response
@@ -51,23 +52,15 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
     return Noise(
         keys={(kind, key) for pair in values for kind, key, *_ in silence.differing_keys(*pair)},
         in_hooks={
-            (y.name, *steps)
+            # Where keys differ from run to run, so does all that their mapping holds.
+            (y.name, *(steps[:-1] if any(each is ABSENT for each in values) else steps))
             for a, b in turns
             for x, y in hook_pairs(a, b)
-            for steps in _unsteady(x.output, y.output)
+            for steps, *values in differences(x.output, y.output)
         },
-        in_state={steps for a, b in turns for steps in _unsteady(a.state, b.state)},
+        in_state={place_of(*each) for a, b in turns for each in differences(a.state, b.state)},
         in_errors=any(error_text(a.error) != error_text(b.error) for a, b in turns),
     )
-
-
-def _unsteady(one: object, other: object) -> Iterator[Steps]:
-    return (_place(*each) for each in differences(one, other))
-
-
-def _place(steps: Steps, *values: object) -> Steps:
-    """A key that one side lacks is a difference in the whole mapping."""
-    return steps[:-1] if any(each is ABSENT for each in values) else steps
 
 
 def _is_within(steps: Steps, places: set[Steps]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_function import is_accident
 from pytest_advisors.checks._own_loop import OwnLoop
-from pytest_advisors.checks.parity._comparison import difference, doubts
+from pytest_advisors.checks.parity._comparison import difference
 from pytest_advisors.checks.parity._noise import Noise, noise_between
 from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.checks.parity._play import Play, Player
@@ -29,6 +29,7 @@ __tracebackhide__ = True
 Raises: TypeAlias = type[Exception] | tuple[type[Exception], ...]
 
 _AGAIN = "a second client"
+_REPLAYS = 6
 
 
 def _every(size: int) -> Cutter:
@@ -79,10 +80,10 @@ def assert_stream_parity(
         modes = [modes] if isinstance(modes, str) else modes
         player = Player(build, turns, call_arguments, modes, loop)
         expected = _first_play(player, raises)
-        doubted = _compare(player, expected)
+        _compare(player, expected)
     _require_substance(expected, raises)
     _require_no_shared_fault(expected)
-    for weakness in (*expected.weaknesses, *doubted):
+    for weakness in expected.weaknesses:
         warn_the_checks_caller(weakness)
     if expected.unused:
         warnings.warn(
@@ -108,8 +109,7 @@ def _first_play(player: Player, raises: Raises) -> Play:
     return play
 
 
-def _compare(player: Player, expected: Play) -> list[str]:
-    """Raises at the first fault, and returns the doubts."""
+def _compare(player: Player, expected: Play) -> None:
     again = player.play(expected.way)
     noise = noise_between(expected.outcomes, again.outcomes)
     if fault := _first_fault(expected, again, _AGAIN, player.turns, noise):
@@ -120,20 +120,24 @@ def _compare(player: Player, expected: Play) -> list[str]:
             f"If a prompt holds a new id or time in each run, fix that for the test.\n{fault}"
         )
     as_scripted = {expected.way: expected}
-    doubted: dict[str, str] = {}
     for way, label, cutter in _variants(expected):
         played = player.play(way, cutter)
         # A call shows no preamble, so for that each stream is held against its own first run.
         for other in (expected, as_scripted.setdefault(way, played)):
+            _rule_out_chance(player, other, played, noise)
             if fault := _first_fault(other, played, label, player.turns, noise):
                 raise AssertionError(fault)
         for error in played.evidence:
             raise error
-        for one, another in zip(expected.outcomes, played.outcomes, strict=True):
-            for what, values in doubts(one, another, noise):
-                told = f"{what} differs between {expected.way} and {label}: {values}."
-                doubted.setdefault(what, f"{told} Unless it holds a time, make the modes agree.")
-    return list(doubted.values())
+
+
+def _rule_out_chance(player: Player, one: Play, other: Play, noise: Noise) -> None:
+    """A coin or a clock in an agent's state may have been alike in the first two runs."""
+    pairs = list(zip(one.outcomes, other.outcomes, strict=True))
+    for play in (one, other) * _REPLAYS:
+        if any(each for pair in pairs for each in noise.differing_state(*pair)):
+            again = player.play(play.way, play.cutter)
+            noise.in_state.update(noise_between(play.outcomes, again.outcomes).in_state)
 
 
 def _require_no_mishap(play: Play, raises: Raises) -> None:

@@ -37,6 +37,7 @@ _UNSCRIPTED_REPLY = "Here is the answer.\nIt has two lines, and ends without a f
 
 class Play(NamedTuple):
     way: str
+    cutter: Cutter | None
     ways: dict[str, Mode]
     """All the ways to call this client that were asked for, by the names that its users know."""
     outcomes: list[Outcome]
@@ -68,6 +69,7 @@ class Player(NamedTuple):
         scripts = [fake._script for fake in seen.fakes]
         return Play(
             way,
+            cutter,
             {name: caller.mode for name, caller in callers.items()},
             outcomes,
             swallowed(evidence),
