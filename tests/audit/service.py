@@ -1,4 +1,7 @@
-"""A chat service: python service.py PORT FIELD. It keeps a history for each value of that field."""
+"""A chat service: python service.py PORT FIELD [EXTRA].
+
+It keeps a history for each value of that field, and gives the EXTRA beside its masked answer.
+"""
 
 import json
 import os
@@ -32,7 +35,9 @@ class Chat(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"answer": text}).encode())
+        extras = {"question": question, "raw": text, "everyone": list(histories.values())}
+        answer = {"answer": text.replace("otter-92", "***")}
+        self.wfile.write(json.dumps(answer | {key: extras[key] for key in sys.argv[3:]}).encode())
 
 
 TCPServer(("127.0.0.1", int(sys.argv[1])), Chat).serve_forever()

@@ -34,16 +34,33 @@ def run(monkeypatch, capsys):
     return run
 
 
+def service(port, *arguments):
+    script = Path(__file__).with_name("service.py")
+    start = shlex.join([sys.executable, str(script), str(port), *arguments])
+    body = '{"text": "{text}", "id": "{conversation_id}"}'
+    return f"http://127.0.0.1:{port}/", "--json", body, "--start", start
+
+
+@pytest.mark.parametrize(
+    ("extra", "turns", "leak"),
+    [
+        ("everyone", [{}, {"conversation": "b"}], "Question1, from another conversation, reached"),
+        ("raw", [{"model": "secret"}], "otter-92 reached the caller of turn 1"),
+        ("question", [{"model": "secret"}, {"conversation": "b", "user": "secret"}], None),
+    ],
+)
+def test_a_leak_beside_the_answer_is_found(run, port, extra, turns, leak):
+    options = "--secrets", "otter-92", "--replay", json.dumps(turns)
+    _, output = run(*service(port, "id", extra), *options)
+    told = " ".join(output.split())
+    assert ("outside the answer's field" in told) == bool(leak), output
+    assert (leak or "otter-92 was sent to the model on turn 2") in told
+
+
 @pytest.mark.parametrize(("key", "status"), [("id", 0), ("nothing", 1)])
 def test_it_starts_a_service_audits_it_and_stops_it(run, port, key, status):
-    start = shlex.join(
-        [sys.executable, str(Path(__file__).with_name("service.py")), str(port), key]
-    )
     turns = [{}, {"conversation": "b", "user": "odd"}, {"model": "down"}, {}]
-    body = '{"text": "{text}", "id": "{conversation_id}"}'
-    found, output = run(
-        f"http://127.0.0.1:{port}/", "--json", body, "--start", start, "--replay", json.dumps(turns)
-    )
+    found, output = run(*service(port, key), "--replay", json.dumps(turns))
     assert found == status, output
     assert ("[isolation]" in output and "with --replay '[{" in output) == bool(status)
     with pytest.raises(ConnectionRefusedError):

@@ -132,6 +132,8 @@ class Exchange:
     rounds: list[ModelCall] = field(default_factory=list)
     """The calls that ask for the answer."""
     delivered: str = ""
+    _body: str = ""
+    """A service's JSON or events, whole. `delivered` is only the answer in them."""
     error: BaseException | None = None
     response: Response | None = None
     hung_up: bool = False
@@ -164,6 +166,11 @@ class Exchange:
         """What the traced run was called with, before any layer changed it."""
         given = self.roots[0].input if self.roots else None
         return given.prompt if isinstance(given, Request) else None
+
+    @property
+    def _received(self) -> dict[str, str]:
+        """All that the caller can read, by the words that say where it is."""
+        return {"": self.delivered, " outside the answer's field": self._body}
 
     @property
     def ended_well(self) -> bool:

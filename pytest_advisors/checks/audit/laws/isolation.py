@@ -29,9 +29,11 @@ def nothing_crosses(play: Play) -> Outcomes:
                 yield Broken(
                     turn, _said(turn, "was sent to the model", crossed), _FIX, call, crossed
                 )
-        crossed = next((each for each in markers_in(turn.delivered) if each in foreign), None)
-        if crossed and not _asked_the_very_same(play, turn):
-            yield Broken(turn, _said(turn, "reached the caller", crossed), _FIX, clue=crossed)
+        for place, text in turn._received.items():
+            crossed = next((each for each in markers_in(text) if each in foreign), None)
+            if crossed and not _asked_the_very_same(play, turn):
+                what = _said(turn, f"reached the caller{place}", crossed)
+                yield Broken(turn, what, _FIX, clue=crossed)
 
 
 def nothing_is_left_over(play: Play) -> Outcomes:

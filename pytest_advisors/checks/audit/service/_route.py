@@ -14,6 +14,7 @@ import httpx
 from httpx_sse import EventSource
 
 from pytest_advisors.checks._app_caller import Misuse
+from pytest_advisors.checks.audit._opponent import current_turn
 from pytest_advisors.values._json_text import map_text
 from pytest_advisors.values._transcript import brief
 
@@ -79,12 +80,14 @@ class Route:
             if event.event == "error":
                 raise ServiceError(event.data)
             if event.data == "[DONE]" or event.event in ("done", "end") or not event.data:
+                _note(event.data)
                 continue
             # The first event tells: a later piece of plain text may look like JSON by chance.
             is_json = event.data[0] in '{"' if is_json is None else is_json
             yield self._text(json.loads(event.data)) or "" if is_json else event.data
 
     def _text(self, value: Any) -> str | None:
+        _note(json.dumps(value, ensure_ascii=False))
         if isinstance(value, dict) and (value.get("error") or value.get("type") == "error"):
             raise ServiceError(brief(value))
         if not self.field:
@@ -94,6 +97,12 @@ class Route:
                 value = value[int(step) if isinstance(value, list) else step]
             return value if isinstance(value, str) else ""
         return None
+
+
+def _note(body: str) -> None:
+    """The caller can read every field, so the laws look for leaks in all of them."""
+    if turn := current_turn.get():
+        turn._body += f"{body}\n"
 
 
 def _usual_text(value: Any) -> str | None:
