@@ -39,6 +39,11 @@ class KeepsOnlyImages(pa.Advisor):
         )
 
 
+class Augments(pa.Advisor):
+    def before(self, request):
+        return request.with_user_text(f"Use the handbook. {request.user_text}")
+
+
 class RebuildsTheAnswer(pa.Advisor):
     def after(self, response):
         message = pa.Message.assistant(response.text, response.tool_calls)
@@ -266,6 +271,7 @@ def wipes(self, conversation, turn):
         ),
         (on(KeepsOneImage), {}, "without one of its images"),
         (on(KeepsOnlyImages), {}, "without its PDF"),
+        (lambda model: ChatClient(model, [Augments(), KeepsOnlyImages()]), {}, "without its PDF"),
         (on(RebuildsTheAnswer), {}, "reached the caller without its image"),
         (
             partial(with_options, lambda given: {k: v for k, v in given.items() if v}),
@@ -517,10 +523,11 @@ def test_a_reply_of_white_space_that_spoils_the_history_is_doubted(idle_url):
     "edit",
     [
         lambda given: {name: value for name, value in given.items() if value is not None},
-        lambda given: {name.replace("max_", "max_completion_"): given[name] for name in given},
+        lambda given: {"temperature": given["temperature"]},
+        lambda given: {name.replace("temperature", "heat"): given[name] for name in given},
     ],
 )
-def test_an_option_may_be_renamed_or_dropped_if_it_is_none(edit):
+def test_an_option_may_be_renamed_or_dropped_if_it_is_not_zero(edit):
     assert_sound(partial(with_options, edit), replay=ONE_TURN)
 
 
@@ -528,15 +535,23 @@ def test_an_option_may_be_renamed_or_dropped_if_it_is_none(edit):
 def test_a_pdf_may_give_way_to_its_text():
     class Extracts(pa.Advisor):
         def before(self, request):
-            text = request.user_text + "".join(
-                "\nPage one." for _ in request.prompt.messages[-1].media
-            )
-            return request.with_messages([pa.Message.user(text)])
+            pages = [pa.Message.system("Page one.") for _ in request.prompt.messages[-1].media]
+            return request.with_messages([*pages, pa.Message.user(request.user_text)])
 
     assert_sound(on(Extracts), replay=[{"user": "pdf"}])
 
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_a_doubt_does_not_hide_a_finding():
-    with pytest.raises(AssertionError, match="(?s)lacked the option 'top_p'.*option 'max_tokens'"):
+    with pytest.raises(AssertionError, match="(?s)lacked the option 'top_p'.*option 'temperature'"):
         assert_sound(partial(with_options, lambda given: {}), depth=0)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_reply_s_image_may_give_way_to_a_link():
+    class Links(pa.Advisor):
+        def after(self, response):
+            text = response.text + "".join(" See /charts/one." for _ in response.message.media)
+            return response.model_copy(update={"message": pa.Message.assistant(text)})
+
+    assert_sound(on(Links), replay=[{"model": "image"}])

@@ -75,8 +75,10 @@ def _turn(play: Play, turn: Exchange) -> Iterator[str]:
     if turn.beside and turn.beside.number < turn.number:
         notes.append(f"while turn {turn.beside.number} is still running")
     images = ("", " with an image", " with two images")[len(turn.media)]
-    images = " with a PDF" if turn.turn.user == "pdf" else images
-    extras = [images, f" with {turn.options}" if turn.options else ""]
+    extras = [
+        " with a PDF" if turn.turn.user == "pdf" else images,
+        f" with {turn.options}" if turn.options else "",
+    ]
     yield f"Turn {turn.number} ({', '.join(notes)})"
     yield f"  user:   {shown(turn.text)}{''.join(extras)}"
     for call in turn.calls[:_CALLS_SHOWN]:

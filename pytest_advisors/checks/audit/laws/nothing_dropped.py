@@ -7,6 +7,7 @@ from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import PDF, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.tracing._context_flow import handovers
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Usage
@@ -25,15 +26,16 @@ def media_stays(play: Play) -> Outcomes:
                 turn is not owner and sum(t.question == owner.question for t in play.turns) > 1
             )
             # Words in its place say that a PDF or an old image was left out on purpose.
-            is_owed = holder and (holder.text == owner.text or (turn is owner and not is_pdf))
-            if is_owed and not is_repeat:
+            is_owed = holder and (turn is owner or holder.text == owner.text)
+            if is_owed and not (is_repeat or (is_pdf and call.words - play.habits.words)):
                 yield TESTED
                 if marker not in play.reach(call.counts):
                     yield Broken(
                         turn,
                         f"On turn {turn.number}, the question of turn {owner.number} was sent "
                         f"without {what}.",
-                        "Change a message with with_text, and store all of its parts.",
+                        "Change a message with with_text, and store all of its parts."
+                        + (' If you take no PDFs, pass avoid=["pdf"].' if is_pdf else ""),
                         call,
                         marker,
                         may_be_meant=is_pdf or bool(owner.media[1:]),
@@ -43,7 +45,9 @@ def media_stays(play: Play) -> Outcomes:
 
 def _media_of_replies(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.turn.model == "image"):
-        if turn.response and play.answer_of(turn):
+        usual = own_words(play.habits.first_turn.delivered if play.habits.first_turn else "")
+        # Words in its place may be a link to it.
+        if turn.response and play.answer_of(turn) and own_words(turn.delivered) <= usual:
             yield TESTED
             if not turn.response.message.media:
                 yield Broken(
@@ -102,7 +106,7 @@ def options_stay(play: Play) -> Outcomes:
 
 
 def _given_options(turn: Exchange) -> Outcomes:
-    """If the model gets an option that the client was not given, the lost one may be renamed."""
+    """Only 0 and False, which `if value` loses. A layer may own, or rename, an option."""
     if not (turn.response and turn.handed_in and turn.rounds):
         return
     passed = [
@@ -114,12 +118,13 @@ def _given_options(turn: Exchange) -> Outcomes:
     sent = next((options for each, options in passed if each.receiver == "model"), given)
     if sent.keys() <= given.keys():
         for name in sorted(given.keys() - sent.keys()):
-            if given[name] is not None and not _PER_ROUND.search(name):
+            is_needed = turn.rounds[0].prompt.tools or "tool" not in name
+            if given[name] == 0 and is_needed and name != "stream":
                 layer = next(each.sender for each, options in passed if name not in options)
                 yield Broken(
                     turn,
                     f"{layer} dropped the option {name!r}, which the client was given.",
-                    "Keep each option that the layer does not own, even if it is 0 or False.",
+                    "Keep an option that is 0 or False, unless the model cannot take it.",
                     may_be_meant=True,
                 )
 
