@@ -1000,3 +1000,15 @@ def test_chat_completions_show_reasoning_unasked_only_for_some_models(idle_url, 
 
     found = audit(build, replay=[{"model": "reasoning"}]).findings
     assert ["the model's reasoning" in each.consequence for each in found] == [True] * leaks
+
+
+def test_another_conversation_must_not_fill_the_window():
+    def store(self, conversation, turn):
+        self.turns["all"].append((conversation, turn))
+
+    def history(self, conversation):
+        recent = self.turns["all"][-10:]
+        return [message for owner, turn in recent if owner == conversation for message in turn]
+
+    (finding,) = audit(bot(store=store, history=history), depth=0).findings
+    assert "Turn 1 was missing from the history on turn 12" in finding.consequence

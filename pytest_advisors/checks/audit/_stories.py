@@ -189,6 +189,7 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
         for user in ("sensitive", "secret"):
             yield Turn(user=user), Turn(times=full), _OTHER
         yield Turn(times=full), Turn(model="down"), Turn(times=2)
+        yield _CALM, replace(_OTHER, times=full), _CALM
         for side in ("fails", "empty"):
             yield Turn(side=side, times=full), Turn(times=2)
         for start in range(max(0, full - 4), full - 1):
