@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import warnings
 from collections import Counter
 from contextlib import closing
 from functools import cache, partial
@@ -555,3 +556,19 @@ def test_a_reply_s_image_may_give_way_to_a_link():
             return response.model_copy(update={"message": pa.Message.assistant(text)})
 
     assert_sound(on(Links), replay=[{"model": "image"}])
+
+
+@pytest.mark.parametrize(
+    ("limit", "looks", "warns"), [(100, False, True), (100, True, False), (4096, False, False)]
+)
+def test_a_summary_that_a_tight_limit_cut_must_not_replace_the_turns(limit, looks, warns):
+    def summary(self, conversation, turns):
+        said = "\n".join(message.text for turn in turns for message in turn)
+        asked = pa.Message.user(f"Summarise this:\n{self.earlier(conversation)}\n{said}")
+        made = self.model.call(pa.Prompt(messages=[asked], options={"max_tokens": limit}))
+        return None if looks and made.finish_reason == "length" else made.text
+
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        assert_sound(bots.bot(bots.Summarising, summary=summary), depth=0, avoid="fails")
+    assert ["cut at its limit of 100" in str(each.message) for each in warned] == [True] * warns

@@ -16,6 +16,9 @@ from pytest_advisors.checks.audit._turn import CHOICES
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
+_OUTPUT_LIMIT = re.compile("max.*tokens|num_predict", re.IGNORECASE)
+_TIGHT = 1024
+"""The highest limit, in tokens, that a summary is likely to meet."""
 _GROWING = 4
 """How many prompts in a row must show a message growing."""
 
@@ -27,6 +30,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _unused_samples,
         _forgets_all_at_once,
         _remembers_only_the_first,
+        _trusts_a_cut_summary,
         _rewrites_what_is_stored,
         _caches_without_the_history,
         _retries_with_less,
@@ -91,6 +95,21 @@ def _remembers_only_the_first(habits: Habits, plays: Sequence[Play]) -> Iterator
             "Every prompt held the first turn, and none held a later one. Store each turn, and "
             "drop the oldest first."
         )
+
+
+def _trusts_a_cut_summary(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for play in plays:
+        later = [call.counts for _, call in play.rounds()]
+        for cut in (c for turn in play.turns for c in turn.calls if c.step == "cut-summary"):
+            limits = [v for name, v in cut.prompt.options.items() if _OUTPUT_LIMIT.match(name)]
+            is_tight = any(isinstance(each, int) and each <= _TIGHT for each in limits)
+            asked = {each for each in cut.counts if kind_of(each) == "Question"}
+            if is_tight and any(cut.given("Aside") in c and asked - c.keys() for c in later):
+                yield (
+                    f"A summary that was cut at its limit of {limits[0]} tokens took the place of "
+                    "older turns. Read its finish reason, and keep the turns if it was cut. If "
+                    'that loss is meant, pass avoid=["cut-summary"].'
+                )
 
 
 def _rewrites_what_is_stored(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -170,7 +170,10 @@ def _side_reply(play: Play, turn: Exchange, call: ModelCall, kind: SideCall) -> 
     marker = play.markers.new("Aside")
     play.covers[marker] = frozenset(play.reach(call.counts))
     already = call.step == "rejects" and any(each.step == "rejects" for each in turn.calls)
-    if call.step != "fine" and kind.rejects and not already:
+    if call.step.startswith("rejects") and kind.rejects and not already:
         return reply(kind.rejects(marker))
+    text = kind.accepts(marker) if kind.accepts else plain_reply(call.prompt, marker)
+    if call.step == "cut-summary" and kind.is_summary:
+        return reply(text[:-1], finish_reason="length")
     call.step = "fine"
-    return reply(kind.accepts(marker) if kind.accepts else plain_reply(call.prompt, marker))
+    return reply(text)

@@ -24,6 +24,7 @@ _VARIANTS = {
     "timeout": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
+    "cut-summary": ("cut",),
     "alike": ("again", "odd", "long"),
 }
 """Events that are avoided along with those that they are a form of."""
@@ -49,10 +50,15 @@ _ABOUT_MASKING = (
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     **dict.fromkeys(_ABOUT_MASKING, ("terminates", "masking-holds")),
-    (Turn(user="pdf"),): ("terminates", "nothing-dropped"),
-    (Turn(model="image"),): ("terminates", "nothing-dropped"),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
+NARROW_EVENTS = {
+    "alike": ("terminates", "question-arrives"),
+    "pdf": ("terminates", "nothing-dropped"),
+    "image": ("terminates", "nothing-dropped"),
+    "cut-summary": ("terminates",),
+}
+"""The only laws that can judge a story with such an event, even in a replay."""
 
 
 def only_laws_for(story: Story) -> tuple[str, ...]:
@@ -155,6 +161,8 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield from _at_the_limit(habits)
     yield (Turn(user="two-images"),)
     yield from _NARROW
+    yield (Turn(user="pdf"),)
+    yield (Turn(model="image"),)
     alike = tuple(Turn(user="alike", pick=pick) for pick in range(len(ALIKE)))
     yield alike
     # A key that holds the history is met again only in a new conversation.
@@ -190,7 +198,7 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
             yield Turn(user=user), Turn(times=full), _OTHER
         yield Turn(times=full), Turn(model="down"), Turn(times=2)
         yield _CALM, replace(_OTHER, times=full), _CALM
-        for side in ("fails", "empty"):
+        for side in ("fails", "empty", "cut-summary"):
             yield Turn(side=side, times=full), Turn(times=2)
         for start in range(max(0, full - 4), full - 1):
             yield Turn(times=start), Turn(pause="at-model"), Turn(times=3)
@@ -225,6 +233,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "rejects": any(kind.rejects for kind in habits.side_calls),
         "rejects-all": any(kind.rejects for kind in habits.side_calls),
         "fails": habits.side_calls or target.is_client,
+        "cut-summary": any(kind.is_summary for kind in habits.side_calls),
         "characters": is_streamed,
         "midway": is_streamed,
         **dict.fromkeys(setup.avoided, False),

@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._law import Broken, Check, Law
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Play
 from pytest_advisors.checks.audit._stage import Stage
-from pytest_advisors.checks.audit._stories import only_laws_for, shortest
+from pytest_advisors.checks.audit._stories import NARROW_EVENTS, only_laws_for, shortest
 from pytest_advisors.checks.audit._turn import Story
 from pytest_advisors.tracing._listeners import Progress
 from pytest_advisors.values._transcript import brief
@@ -135,8 +135,8 @@ class Trial:
 
     def _cases_in(self, play: Play, only: tuple[str, ...]) -> Iterator[Case]:
         in_a_branch = any(turn.sample for turn in play.story)
-        if any(turn.user == "alike" for turn in play.story):
-            only = ("question-arrives", "terminates")  # The others tell questions apart by markers.
+        events = (event for turn in play.story for event in turn.events)
+        only = next(filter(None, map(NARROW_EVENTS.get, events)), only)
         waived = {code for turn in play.story for code in MOVES[turn.model].waives}
         waived |= {law.code for law in self._laws if only and law.code not in only}
         laws = (each for each in self._laws if each.code not in waived)

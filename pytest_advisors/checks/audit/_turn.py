@@ -32,7 +32,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
         *("options", "sample", "alike"),
     ),
     "model": tuple(MOVES),
-    "side": ("fine", "rejects", "rejects-all", "fails", "empty"),
+    "side": ("fine", "rejects", "rejects-all", "fails", "empty", "cut-summary"),
     "cut": ("words", "characters", "whole"),
     "pause": ("never", "at-model", "midway", "at-start"),
 }
