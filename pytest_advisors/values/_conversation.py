@@ -25,7 +25,13 @@ def estimate_media_tokens(media: Media) -> int:
 def count_tokens(messages: Iterable[Message], counter: TokenCounter = estimate_tokens) -> int:
     tokens = 0
     for message in messages:
-        tokens += counter(message.text)
+        counted = counter(message.text)
+        if isinstance(counted, Sequence):
+            raise TypeError(
+                "counter must give the number of a text's tokens, not a list of them. "
+                "Write counter=lambda text: len(encode(text))."
+            )
+        tokens += counted
         if message.reasoning:
             tokens += counter(message.reasoning)
         for call in message.tool_calls:

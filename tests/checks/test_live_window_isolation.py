@@ -179,3 +179,8 @@ def test_a_conversation_that_is_listed_twice_is_named(fake_model):
         assert_conversations_isolated(client, [{"conversation_id": c} for c in "aba"])
     assert_conversations_isolated(ChatClient(fake_model), [{"context": {"tenant": "acme"}}] * 2)
     assert_conversations_isolated(ChatClient(fake_model), [{"conversation_id": c} for c in "aba"])
+
+
+def test_a_counter_that_gives_the_tokens_is_told_to_count_them():
+    with pytest.raises(TypeError, match="counter must give the number"):
+        assert_window(Prompt(messages=[Message.user("Hi")]), max_tokens=9, counter=str.split)
