@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import (
     AgentMiddleware,
     AgentState,
+    ModelCallLimitMiddleware,
     ModelRetryMiddleware,
     PIIDetectionError,
     PIIMiddleware,
@@ -16,6 +17,7 @@ from langchain.agents.middleware import (
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
+from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -119,6 +121,7 @@ def test_a_review_that_async_runs_skip_is_found(trace, blamed):
 class Notes(AgentState):
     note: Any
     private: Annotated[Any, PrivateStateAttr]
+    passing: Annotated[Any, EphemeralValue]
 
 
 class Noting(AgentMiddleware):
@@ -149,6 +152,12 @@ def changed(**details):
         (lambda _: {"note": 0.5}, lambda _: None, "['note']"),
         (lambda _: {"note": 1}, lambda _: {"note": 0}, "['note']"),
         (lambda _: {"note": {"sentiment": 1}}, lambda _: {"note": {"sentiment": 0}}, "['note']"),
+        (lambda _: {"note": 0.5}, lambda _: {"note": 0.0}, "['note']"),
+        (
+            lambda _: {"note": {"time_zone": "A"}},
+            lambda _: {"note": {"time_zone": "B"}},
+            "['note']",
+        ),
         (lambda _: {"note": True}, lambda _: {"note": False}, "['note']"),
         (lambda _: {"note": ["a.md"]}, lambda _: {"note": []}, "['note'][0]"),
         (changed(name="bot"), changed(), "['messages'][-1]['name']"),
@@ -187,7 +196,7 @@ def test_state_that_was_alike_in_two_runs_by_chance_is_no_difference(runs):
 @pytest.mark.parametrize(
     ("sync", "otherwise"),
     [
-        ({"note": 0.01}, {"note": 0.02}),
+        ({"note": {"responseTime": 0.0}}, {"note": {"responseTime": 0.01}}),
         ({"note": {"took_ms": 1}}, {"note": {"took_ms": 2}}),
         ({"note": None}, {}),
     ],
@@ -220,3 +229,24 @@ def test_ids_private_keys_and_kept_replies_are_no_difference(update):
         return create_agent(ChatOpenAI(model="gpt-5-mini"), middleware=traced([Noting(update)]))
 
     assert_stream_parity(build, "Hi", "And?")
+
+
+def test_an_ephemeral_key_is_no_difference():
+    def build():
+        return agent_of(
+            Noting(lambda _: {"passing": "seen"}), ModelCallLimitMiddleware(run_limit=3)
+        )
+
+    assert_stream_parity(build, "Hi")
+
+
+def test_a_key_that_comes_and_goes_does_not_excuse_its_neighbours():
+    cached = cycle([{}, {"cached": True}])
+
+    def build():
+        rest = next(cached)
+        sync, otherwise = ({"note": {"user": user, **rest}} for user in "ab")
+        return agent_of(Noting(lambda _: sync, lambda _: otherwise))
+
+    with pytest.raises(AssertionError, match=r"state\['note'\]\['user'\]"):
+        assert_stream_parity(build, "Hi")

@@ -135,9 +135,10 @@ def _rule_out_chance(player: Player, one: Play, other: Play, noise: Noise) -> No
     """A coin or a clock in an agent's state may have been alike in the first two runs."""
     pairs = list(zip(one.outcomes, other.outcomes, strict=True))
     for play in (one, other) * _REPLAYS:
-        if any(each for pair in pairs for each in noise.differing_state(*pair)):
-            again = player.play(play.way, play.cutter)
-            noise.in_state.update(noise_between(play.outcomes, again.outcomes).in_state)
+        if not any(each for pair in pairs for each in noise.differing_state(*pair)):
+            return
+        again = player.play(play.way, play.cutter)
+        noise.in_state.update(noise_between(play.outcomes, again.outcomes).in_state)
 
 
 def _require_no_mishap(play: Play, raises: Raises) -> None:

@@ -6,29 +6,37 @@ from collections.abc import Iterator, Mapping
 from pytest_advisors.checks._difference import ABSENT, Steps, differences
 from pytest_advisors.checks.parity._outcome import Outcome
 
-_OF_TIME = re.compile("(?<![a-z])(time|latency|elapsed|duration|seconds|took|ms)(?![a-z])")
+_WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_OF_TIME = re.compile("times?|timings?|latenc.*|elapsed|durations?|sec(ond)?s|took|ms", re.I)
 
 
 def state_differences(one: Outcome, other: Outcome) -> Iterator[tuple[Steps, object, object]]:
+    """Models fill a streamed message differently, so a stream's containers are not entered."""
+    is_streamed = one.streamed or other.streamed
     for steps, *values in differences(one.state, other.state):
-        is_streamed = one.streamed or other.streamed
-        present = [each for each in values if _is_set(each)]
+        present = list(filter(_is_set, values))
         if not present or (is_streamed and steps[1:]):
             continue
-        # Models fill a streamed message differently, and a stream takes longer.
         is_nested = any(isinstance(each, Mapping | list) for each in values)
-        is_time = _OF_TIME.search("".join(steps)) or all(type(each) is float for each in values)
-        if not present[1:] or not (is_time or (is_streamed and is_nested)):
+        if not present[1:] or not (_is_time(steps, values) or (is_streamed and is_nested)):
             yield steps, values[0], values[1]
 
 
 def place_of(steps: Steps, *values: object) -> Steps:
-    """What must change from run to run to excuse the difference. A value's changing is no excuse
-    for its lack. But keys that come and go, such as ids, excuse their whole mapping."""
+    """What must change from run to run to excuse the difference.
+
+    That a value changes is no excuse for its lack. Ids that come and go excuse all that holds them.
+    """
     if all(map(_is_set, values)):
         return steps
-    return steps[:-1] or ("lacks", *steps)
+    return steps[:-1] if re.search(r"\d", steps[-1]) else ("lacks", *steps)
 
 
 def _is_set(value: object) -> bool:
     return value is not ABSENT and value is not None
+
+
+def _is_time(steps: Steps, values: list[object]) -> bool:
+    """A stream may take longer in every run, so replays do not show this to be noise."""
+    are_numbers = all(type(each) in (int, float) for each in values)
+    return are_numbers and any(map(_OF_TIME.fullmatch, _WORD.findall("".join(steps))))

@@ -6,6 +6,7 @@ from inspect import signature
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.channels import EphemeralValue
 from langgraph.pregel import Pregel
 
 from pytest_advisors.checks._app_caller import Misuse
@@ -96,12 +97,16 @@ class Chat:
 
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
         messages, self.is_paused = state.get("messages", []), bool(state.get(_INTERRUPTS))
-        # A stream shows private keys too.
-        self.state = {key: state[key] for key in state if key in self._agent.output_channels}
+        self.state = {key: state[key] for key in state if self._is_output(key)}
         self.state["messages"] = {-1: _details(messages[-1])} if messages else {}
         if not self._agent.checkpointer:
             self._histories[conversation_id] = messages
         return _structured(state) or "".join(map(_text, messages[-1:]))
+
+    def _is_output(self, key: str) -> bool:
+        """A stream shows private keys too, and may end after an ephemeral one is cleared."""
+        is_ephemeral = isinstance(self._agent.channels.get(key), EphemeralValue)
+        return key in self._agent.output_channels and not is_ephemeral
 
 
 def _after(state: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
