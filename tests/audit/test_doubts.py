@@ -566,9 +566,19 @@ def test_a_summary_that_a_tight_limit_cut_must_not_replace_the_turns(limit, look
         said = "\n".join(message.text for turn in turns for message in turn)
         asked = pa.Message.user(f"Summarise this:\n{self.earlier(conversation)}\n{said}")
         made = self.model.call(pa.Prompt(messages=[asked], options={"max_tokens": limit}))
-        return None if looks and made.finish_reason == "length" else made.text
+        while looks and made.finish_reason == "length":
+            made = self.model.call(pa.Prompt(messages=[asked], options={"max_tokens": 2 * limit}))
+        return made.text
 
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         assert_sound(bots.bot(bots.Summarising, summary=summary), depth=0, avoid="fails")
-    assert ["cut at its limit of 100" in str(each.message) for each in warned] == [True] * warns
+    assert ["cut at its limit" in str(each.message) for each in warned] == [True] * warns
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_memory_by_relevance_may_always_recall_the_first_turn():
+    def build(model):
+        return ChatClient(model, [pa.VectorStoreChatMemoryAdvisor(pa.FakeVectorStore(), top_k=1)])
+
+    assert_sound(build, depth=0)

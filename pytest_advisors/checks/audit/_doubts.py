@@ -16,9 +16,6 @@ from pytest_advisors.checks.audit._turn import CHOICES
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
-_OUTPUT_LIMIT = re.compile("max.*tokens|num_predict", re.IGNORECASE)
-_TIGHT = 1024
-"""The highest limit, in tokens, that a summary is likely to meet."""
 _GROWING = 4
 """How many prompts in a row must show a message growing."""
 
@@ -89,7 +86,7 @@ def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
 
 
 def _remembers_only_the_first(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    recalls = remembered_in(plays[0])[1:]
+    recalls = [] if habits.by_relevance else remembered_in(plays[0])[1:]
     if recalls and all(each.kept == each.earlier[:1] and not each.summarised for each in recalls):
         yield (
             "Every prompt held the first turn, and none held a later one. Store each turn, and "
@@ -101,12 +98,10 @@ def _trusts_a_cut_summary(habits: Habits, plays: Sequence[Play]) -> Iterator[str
     for play in plays:
         later = [call.counts for _, call in play.rounds()]
         for cut in (c for turn in play.turns for c in turn.calls if c.step == "cut-summary"):
-            limits = [v for name, v in cut.prompt.options.items() if _OUTPUT_LIMIT.match(name)]
-            is_tight = any(isinstance(each, int) and each <= _TIGHT for each in limits)
             asked = {each for each in cut.counts if kind_of(each) == "Question"}
-            if is_tight and any(cut.given("Aside") in c and asked - c.keys() for c in later):
+            if any(cut.given("Aside") in c and asked - c.keys() for c in later):
                 yield (
-                    f"A summary that was cut at its limit of {limits[0]} tokens took the place of "
+                    "A summary that was cut at its limit on tokens took the place of "
                     "older turns. Read its finish reason, and keep the turns if it was cut. If "
                     'that loss is meant, pass avoid=["cut-summary"].'
                 )

@@ -1,6 +1,7 @@
 """Plays the model: gives each call to its turn, records it, and replies as the story says."""
 
 import asyncio
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,9 @@ from pytest_advisors.wire._provider import asked_model
 
 MOST_CALLS = 100
 """A turn that makes more than this many calls is taken to make them for ever."""
+_OUTPUT_LIMIT = re.compile("max.*tokens|num_predict", re.IGNORECASE)
+_TIGHT = 1024
+"""The highest limit, in tokens, that a summary is likely to meet."""
 
 current_turn: ContextVar[Exchange | None] = ContextVar(__name__, default=None)
 
@@ -173,7 +177,14 @@ def _side_reply(play: Play, turn: Exchange, call: ModelCall, kind: SideCall) -> 
     if call.step.startswith("rejects") and kind.rejects and not already:
         return reply(kind.rejects(marker))
     text = kind.accepts(marker) if kind.accepts else plain_reply(call.prompt, marker)
-    if call.step == "cut-summary" and kind.is_summary:
+    if call.step == "cut-summary" and kind.is_summary and _may_be_cut(turn, call):
         return reply(text[:-1], finish_reason="length")
     call.step = "fine"
     return reply(text)
+
+
+def _may_be_cut(turn: Exchange, call: ModelCall) -> bool:
+    """Once in a turn, since a second try may have more room."""
+    limits = [value for name, value in call.prompt.options.items() if _OUTPUT_LIMIT.match(name)]
+    is_tight = any(isinstance(each, int) and each <= _TIGHT for each in limits)
+    return is_tight and not any(each.step == call.step for each in turn.calls)
