@@ -36,6 +36,7 @@ class Chat(BaseHTTPRequestHandler):
         self.send_header("content-type", "application/json")
         self.end_headers()
         extras = {"question": question, "raw": text, "everyone": list(histories.values())}
+        extras |= {"titles": [each[0] for each in histories.values()], "id": "0otter-92a"}
         answer = {"answer": text.replace("otter-92", "***")}
         self.wfile.write(json.dumps(answer | {key: extras[key] for key in sys.argv[3:]}).encode())
 

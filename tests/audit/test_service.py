@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from pytest_advisors import WeakTestWarning
 from pytest_advisors._command import main
 from pytest_advisors.checks._app_caller import Misuse
 from pytest_advisors.checks.audit.service._route import Route, ServiceError
@@ -44,17 +45,32 @@ def service(port, *arguments):
 @pytest.mark.parametrize(
     ("extra", "turns", "leak"),
     [
-        ("everyone", [{}, {"conversation": "b"}], "Question1, from another conversation, reached"),
+        ("everyone", [{}, {"conversation": "b"}], "Answer1, from another conversation, reached"),
         ("raw", [{"model": "secret"}], "otter-92 reached the caller of turn 1"),
-        ("question", [{"model": "secret"}, {"conversation": "b", "user": "secret"}], None),
     ],
 )
 def test_a_leak_beside_the_answer_is_found(run, port, extra, turns, leak):
     options = "--secrets", "otter-92", "--replay", json.dumps(turns)
-    _, output = run(*service(port, "id", extra), *options)
+    status, output = run(*service(port, "id", extra), *options)
     told = " ".join(output.split())
-    assert ("outside the answer's field" in told) == bool(leak), output
-    assert (leak or "otter-92 was sent to the model on turn 2") in told
+    assert (status, leak in told, "outside the answer's field" in told) == (1, True, True), output
+
+
+def test_the_user_s_own_words_and_an_id_beside_the_answer_are_no_leak(run, port):
+    turns = json.dumps([{"model": "secret"}, {"conversation": "b", "user": "secret"}])
+    arguments = service(port, "id", "question", "id")
+    _, output = run(*arguments, "--secrets", "otter-92", "--replay", turns)
+    told = " ".join(output.split())
+    assert "otter-92 was sent to the model on turn 2" in told
+    assert "outside the answer's field" not in told
+
+
+def test_other_conversations_titles_are_only_doubted(run, port):
+    with pytest.warns(WeakTestWarning, match="Question1, from another conversation"):
+        status, output = run(
+            *service(port, "id", "titles"), "--replay", '[{}, {"conversation": "b"}]'
+        )
+    assert status == 0, output
 
 
 @pytest.mark.parametrize(("key", "status"), [("id", 0), ("nothing", 1)])

@@ -132,8 +132,8 @@ class Exchange:
     rounds: list[ModelCall] = field(default_factory=list)
     """The calls that ask for the answer."""
     delivered: str = ""
-    _body: str = ""
-    """A service's JSON or events, whole. `delivered` is only the answer in them."""
+    _fields: dict[str, str] = field(default_factory=dict)
+    """Each text in a service's JSON, by its path. `delivered` is only the answer among them."""
     error: BaseException | None = None
     response: Response | None = None
     hung_up: bool = False
@@ -168,9 +168,8 @@ class Exchange:
         return given.prompt if isinstance(given, Request) else None
 
     @property
-    def _received(self) -> dict[str, str]:
-        """All that the caller can read, by the words that say where it is."""
-        return {"": self.delivered, " outside the answer's field": self._body}
+    def _body(self) -> str:
+        return "\n".join(self._fields.values())
 
     @property
     def ended_well(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
-from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, content_of
 from pytest_advisors.checks.audit._texts import own_words
 
@@ -29,11 +29,18 @@ def nothing_crosses(play: Play) -> Outcomes:
                 yield Broken(
                     turn, _said(turn, "was sent to the model", crossed), _FIX, call, crossed
                 )
-        for place, text in turn._received.items():
-            crossed = next((each for each in markers_in(text) if each in foreign), None)
-            if crossed and not _asked_the_very_same(play, turn):
-                what = _said(turn, f"reached the caller{place}", crossed)
-                yield Broken(turn, what, _FIX, clue=crossed)
+        if not _asked_the_very_same(play, turn):
+            yield from _given_to_the_caller(turn, foreign)
+
+
+def _given_to_the_caller(turn: Exchange, foreign: set[str]) -> Outcomes:
+    if crossed := next((each for each in markers_in(turn.delivered) if each in foreign), None):
+        yield Broken(turn, _said(turn, "reached the caller", crossed), _FIX, clue=crossed)
+        return
+    for crossed in (each for each in markers_in(turn._body) if each in foreign):
+        what = _said(turn, "reached the caller outside the answer's field", crossed)
+        # The conversations have one user, who may be shown the titles of their own.
+        yield Broken(turn, what, _FIX, may_be_meant=kind_of(crossed) != "Answer")
 
 
 def nothing_is_left_over(play: Play) -> Outcomes:

@@ -94,6 +94,24 @@ def stays_from_the_caller(play: Play) -> Outcomes:
                 _MASK_FIX,
                 clue=shown,
             )
+        elif shown := next((each for each in kept_back if _is_beside(play, turn, each)), None):
+            yield Broken(
+                turn,
+                f"{shown} reached the caller of turn {turn.number} outside the answer's field, "
+                f"though {_why(shown, secrets)}.",
+                _MASK_FIX,
+            )
+
+
+def _is_beside(play: Play, turn: Exchange, value: str) -> bool:
+    """Beside its answer, a service may give the user's own words, its configuration and ids."""
+    calm = play.habits.first_turn
+    harmless = [calm._body if calm else "", *(each.text for each in play.turns)]
+    return (
+        bool(re.search(rf"(?<![\w-]){re.escape(value)}(?![\w-])", turn._body))
+        and any(value in call.reply.message.text for _, call in play.rounds())
+        and not any(value in text for text in harmless)
+    )
 
 
 def stays_out_of_the_reasoning(play: Play) -> Outcomes:

@@ -80,14 +80,14 @@ class Route:
             if event.event == "error":
                 raise ServiceError(event.data)
             if event.data == "[DONE]" or event.event in ("done", "end") or not event.data:
-                _note(event.data)
+                _note(_decoded(event.data), event.event)
                 continue
             # The first event tells: a later piece of plain text may look like JSON by chance.
             is_json = event.data[0] in '{"' if is_json is None else is_json
             yield self._text(json.loads(event.data)) or "" if is_json else event.data
 
     def _text(self, value: Any) -> str | None:
-        _note(json.dumps(value, ensure_ascii=False))
+        _note(value)
         if isinstance(value, dict) and (value.get("error") or value.get("type") == "error"):
             raise ServiceError(brief(value))
         if not self.field:
@@ -99,10 +99,19 @@ class Route:
         return None
 
 
-def _note(body: str) -> None:
+def _note(value: Any, path: str = "") -> None:
     """The caller can read every field, so the laws look for leaks in all of them."""
-    if turn := current_turn.get():
-        turn._body += f"{body}\n"
+    if isinstance(value, dict | list):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            _note(each, f"{path}.{step}")
+    elif isinstance(value, str) and (turn := current_turn.get()):
+        turn._fields[path] = turn._fields.get(path, "") + value
+
+
+def _decoded(data: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(data)
+    return data
 
 
 def _usual_text(value: Any) -> str | None:
