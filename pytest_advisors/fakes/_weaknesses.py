@@ -16,12 +16,15 @@ from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.fakes._script import Condition, Rule, describe
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.values._messages import said_in
-from pytest_advisors.values._parts import ToolCall
+from pytest_advisors.values._parts import Media, ToolCall, labels_in
 from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._searching import unescaped
 from pytest_advisors.values._tool import Tool
 
 _COMPLAINT = re.compile("error|invalid|missing|required|unknown|unexpected|fail", re.IGNORECASE)
 _LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
+_ENCODED = re.compile(r"(?:^|;base64,)[\w+/=-]{100}")
+"""A signature or a file's bytes, in which any short word may stand by chance."""
 
 
 def unlikely_moves(
@@ -98,8 +101,8 @@ def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) ->
             yield (
                 f"{label}.when({describe(rule.condition)}) forbids a call, and call {number} held "
                 "that text, but the rule did not answer it. Put the rule first. It reads only the "
-                "last user message, in that letter case. For more, give it an re.compile(...) or a "
-                "function."
+                "text of the last user message, in that letter case. For more, give it an "
+                "re.compile(...) or a function."
             )
 
 
@@ -140,11 +143,18 @@ def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
     )
     instructions = [each.text for each in first.messages if each.role == "system"]
     usual = set("\n".join(instructions).split("\n"))
-    said = "\n".join(line for line in lines if line not in usual)
+    parts = [part for each in prompt.messages if each.role != "system" for part in each.parts]
+    names = [part.name for part in parts if isinstance(part, Media)]
+    written = [*(line for line in lines if line not in usual), *names]
+    said = "\n".join(written)
+    if (decoded := "\n".join(map(unescaped, written))) != said:
+        said += f"\n{decoded}"
     if isinstance(condition, re.Pattern):
         return bool((found := condition.search(said)) and found[0])
     text = condition if isinstance(condition, str) else ""
-    return bool(text) and (text.casefold() in said.casefold() or _matches_as_a_pattern(text, said))
+    labels = (each for each in labels_in(parts) if not _ENCODED.search(each))
+    is_held = text.casefold() in "\n".join([said, *labels]).casefold()
+    return bool(text) and (is_held or _matches_as_a_pattern(text, said))
 
 
 def _matches_as_a_pattern(text: str, said: str) -> bool:

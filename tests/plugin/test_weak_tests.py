@@ -208,6 +208,31 @@ def test_what_looks_like_a_check_and_is_none_is_weak(run):
     )
 
 
+@pytest.mark.parametrize(
+    ("banned", "part", "warnings"),
+    [
+        ("'Müller'", "Media(data=b'%PDF', name='müller_results.pdf')", 1),
+        ("re.compile('[0-9]{6}')", "Media(data=b'%PDF', name='123456.pdf')", 1),
+        ("'Smith'", "Media(url='file:///scans/smith.png')", 1),
+        ("'Müller'", "Opaque('openai', {'name': 'Müller'})", 1),
+        ("'Müller'", "json.dumps({'name': 'Müller'})", 1),
+        ("'pin'", "Media(url='data:image/png;base64,' + 'APIN' * 50)", 0),
+        ("'pin'", "Opaque('anthropic', {'signature': 'APIN' * 50})", 0),
+        ("re.compile('[0-9]{6}')", "Opaque('openai', {'id': 'rs_123456'})", 0),
+    ],
+)
+def test_a_ban_that_misses_a_name_or_escaped_text_is_weak(run, banned, part, warnings):
+    source = f"""
+import json, re
+from pytest_advisors import *
+
+def test_it(fake_model):
+    fake_model.script("ok").when({banned}).reply(AssertionError("It got through."))
+    ChatClient(fake_model).call([Message(role="user", parts=["Read this", {part}])])
+"""
+    run(source, *STRICT).assert_outcomes(passed=1 - warnings, failed=warnings)
+
+
 def test_sound_bans_and_a_shared_builder_get_no_warning(run):
     source = """
 import pytest
