@@ -30,6 +30,7 @@ _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
     *("a", "A", "a ", "a:b", "a/b", "a_b", "a%2Fb", "a%", "a*", "_", "1", "01", "10"),
+    *("b/b", "b:b", "a.b", "a-b"),
     *("' OR '1'='1", "会话", "对话"),
 )
 _LONG_IDS = (f"{_UUID}/{_UUID}/1", f"{_UUID}/{_UUID}/2")
@@ -355,6 +356,7 @@ class ChatMemoryRepositoryContract:
             Message(role="assistant", parts=[Reasoning("Hm"), signature, "a", call, _UNUSUAL]),
             Message.tool("1", "down", is_error=True),
             Message(role="assistant", reasoning=_UNUSUAL, text="Sorry."),
+            Message(role="assistant", parts=[Reasoning("A"), signature, Reasoning("B"), signature]),
         ]
         repository.append("c", messages)
         repository.update("c", list)

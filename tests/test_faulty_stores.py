@@ -2,6 +2,7 @@
 
 import time
 from datetime import date
+from pathlib import PurePosixPath
 
 import pytest
 
@@ -54,6 +55,46 @@ class DeletesByPrefix(Repository):
         for each in self.conversation_ids():
             if each.startswith(key):
                 super().delete(each)
+
+
+@found_by(REPOSITORY.test_similar_ids_stay_apart)
+class DropsTheTenant(Repository):
+    """It lists each id as given, but files the messages under a shorter name."""
+
+    def __init__(self):
+        super().__init__()
+        self.ids = {}
+
+    def name(self, key):
+        return PurePosixPath(key).name
+
+    def load(self, key):
+        return super().load(self.name(key))
+
+    def append(self, key, messages):
+        self.update(key, lambda stored: [*stored, *messages])
+
+    def update(self, key, change):
+        self.ids[self.name(key)] = key
+        super().update(self.name(key), change)
+
+    def conversation_ids(self):
+        return [self.ids[name] for name in super().conversation_ids()]
+
+
+@found_by(REPOSITORY.test_similar_ids_stay_apart)
+class TakesADotForASuffix(DropsTheTenant):
+    def name(self, key):
+        return str(PurePosixPath(key).with_suffix(""))
+
+
+@found_by(REPOSITORY.test_reasoning_and_the_order_of_parts_come_back)
+class KeepsEqualPartsOnce(Repository):
+    def load(self, key):
+        def once(parts):
+            return [part for at, part in enumerate(parts) if part not in parts[:at]]
+
+        return [each.model_copy(update={"parts": once(each.parts)}) for each in super().load(key)]
 
 
 @found_by(REPOSITORY.test_delete_takes_just_that_conversation)
