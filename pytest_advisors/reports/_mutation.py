@@ -92,8 +92,9 @@ def _explained(result: Result) -> Iterator[str]:
     yield f"{_SIGNS[result.status]} {name}:{mutation}"
     if not result.change:
         yield f"Without {name}, no test's model or caller gets anything different."
-        yield 'Add a test in which it acts. If it only observes, give it role = "observer", or'
-        yield "list it under the setting advisors_mutate_exempt."
+        yield "Add a test in which it acts, or assert on the store or state that it writes to."
+        yield 'If it only observes, give it role = "observer", or list it under the setting'
+        yield "advisors_mutate_exempt."
         return
     yield f"No test fails if {name} {_MEANINGS[mutation].format(' or '.join(partners))}."
     yield f"In {result.test}, at {result.change.request}:"

@@ -92,6 +92,34 @@ def test_the_suggested_assertions_hold_and_catch_every_survivor(mutate):
     assert mutate(WEAK + "\n".join(suggested)).statuses == dict.fromkeys(ALL_MUTANTS, "caught")
 
 
+@pytest.mark.parametrize(
+    "changed",
+    [
+        'response.model_copy(update={"finish_reason": "length"})',
+        'response.model_copy(update={"output": 7})',
+        "response.with_usage(Usage(900, 100))",
+        'response.with_usage(response.usage.model_copy(update={"cached_tokens": 1}))',
+        'response.model_copy(update={"message": Message(role="assistant", text="ok", '
+        'metadata={"seen": True})})',
+    ],
+)
+def test_a_change_beside_the_reply_s_text_survives_until_it_is_asserted(mutate, changed):
+    source = f"""
+from pytest_advisors import *
+
+class Stamp(Advisor):
+    def after(self, response):
+        return {changed}
+
+def test_it():
+    response = ChatClient(FakeChatModel("ok"), [Stamp()]).call("Hi")
+"""
+    result = mutate(source)
+    assert result.statuses == SURVIVED
+    suggested = re.findall(r"add there:\n(.*)", result.stdout.str())
+    assert mutate(source + suggested[-1]).statuses == CAUGHT
+
+
 def test_a_strong_suite_has_no_survivor(mutate):
     result = mutate(STRONG, "--advisors-mutate-fail-under=100")
     assert result.statuses == dict.fromkeys(ALL_MUTANTS, "caught")

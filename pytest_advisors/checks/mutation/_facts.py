@@ -66,8 +66,11 @@ def _beside_the_reply(trace: Trace) -> _Found:
         for key, value in response.context.items():
             yield f"the context's {key!r}", f"{IN_CONTEXT}{key!r}]", value
         yield "the context's keys", "sorted(response.context)", sorted(response.context)
+        metadata = dict(sorted(response.message.metadata.items()))
+        yield "the reply's metadata", "response.message.metadata", metadata
         if response.usage:
             yield TOKENS, "response.usage.total_tokens", response.usage.total_tokens
+        yield TOKENS, "response.usage", response.usage
 
 
 def _in_prompt(prompt: Prompt, name: str) -> _Found:

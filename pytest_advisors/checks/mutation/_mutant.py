@@ -79,9 +79,14 @@ def _response_ignored(advise: Advise) -> Advise:
             await bypass.flush()
             raise
         await bypass.flush()
-        if not inner or any(each.message == response.message for each in inner):
+        if not inner:
             return response
-        return inner[-1]._with(context=response.context, usage=response.usage)
+        for got in reversed(inner):
+            if got.message == response.message:  # It may have chosen among several drafts.
+                return response._with(
+                    finish_reason=got.finish_reason, usage=got.usage, output=got.output
+                )
+        return inner[-1]._with(context=response.context)
 
     return broken
 

@@ -9,6 +9,7 @@ from pytest_advisors.engine._run import Layer
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.tracing._span import Span, inner_runs, walk
 from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._requests import Response
 
 
 class Survey:
@@ -62,9 +63,16 @@ def _undoable(span: Span) -> Iterator[Mutation]:
     replies = [each.output for each in inner if each.output]
     if not all(same(each.input.prompt, request.prompt) for each in inner):
         yield "ignore-request"
-    if response and replies and not any(same(e.message, response.message) for e in replies):
+    if response and replies and not any(_goes_on(each, span) for each in replies):
         yield "ignore-response"
     if not all(same(each.input.context, request.context) for each in inner) or (
         response and not same(response.context, (replies[-1] if replies else request).context)
     ):
         yield "ignore-context"
+
+
+def _goes_on(reply: Response, span: Span) -> bool:
+    """After several calls the usage is the engine's total, whatever the layer says."""
+    calls = [each for each in span.children if each.kind in ("advisor", "model", "ask")]
+    fields = ("message", "finish_reason", "output", *(() if calls[1:] else ("usage",)))
+    return all(same(getattr(reply, name), getattr(span.output, name)) for name in fields)
