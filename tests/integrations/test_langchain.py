@@ -399,10 +399,47 @@ def warms_up(request, handler):
     return handler(request)
 
 
+class Blocks:
+    def before_model(self, state, runtime):
+        raise PermissionError
+
+
+class MixinLast(AgentMiddleware, Blocks): ...
+
+
+class MixinFirst(Blocks, AgentMiddleware): ...
+
+
+class MixinAfterStock(stock.PIIMiddleware, Blocks): ...
+
+
+class CallsItsMixin(AgentMiddleware, Blocks):
+    def before_model(self, state, runtime):
+        return Blocks.before_model(self, state, runtime)
+
+
+class DecoratedHook(AgentMiddleware):
+    @before_model
+    def before_model(self, state, runtime): ...
+
+
+class DecoratedMethod(AgentMiddleware):
+    @before_model
+    def block(self, state, runtime): ...
+
+
+class HoldsLayers(Guard):
+    inner = warms_up
+    masks = stock.PIIMiddleware("email")
+
+
 @pytest.mark.parametrize(
     ("chain", "expected"),
     [
         ([Misspelled()], ["misspelled-hook"]),
+        ([MixinLast(), MixinAfterStock("email")], ["hidden-hook"] * 2),
+        ([MixinFirst(), CallsItsMixin(), HoldsLayers()], []),
+        ([DecoratedHook(), DecoratedMethod()], ["decorated-method"] * 2),
         ([UndeclaredJump()], ["undeclared-jump"]),
         ([WrongJump()], ["misspelled-hook", "undeclared-jump"]),
         ([UnknownKey()], ["unknown-state-key"]),

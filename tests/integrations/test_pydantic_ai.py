@@ -294,10 +294,23 @@ class Needy(AbstractCapability):
         return CapabilityOrdering(requires=[Guard])
 
 
+class Blocks:
+    async def before_model_request(self, ctx, request_context):
+        raise PermissionError
+
+
+class MixinLast(AbstractCapability, Blocks): ...
+
+
+class MixinFirst(Blocks, AbstractCapability): ...
+
+
 @pytest.mark.parametrize(
     ("chain", "expected"),
     [
         ([Misspelled()], ["misspelled-hook"]),
+        ([MixinLast()], ["hidden-hook"]),
+        ([MixinFirst()], []),
         ([CombinedCapability([PrefixTools(Misspelled(), "p")])], ["misspelled-hook"]),
         ([Capability(instructions="Be brief."), Reraises()], []),
         ([Plain()], ["wrong-kind-of-hook"]),

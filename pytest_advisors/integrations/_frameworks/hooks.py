@@ -33,6 +33,23 @@ def overridden(kind: type, base: type, names: Iterable[str]) -> list[str]:
     return [name for name in names if written(kind, name) is not written(base, name)]
 
 
+def hidden_hooks(name: str, kind: type, base: type, hooks: Sequence[str]) -> Iterator[Finding]:
+    """Those of a mixin that is listed after the framework's class, which never calls `super()`."""
+    framework = base.__module__.partition(".")[0]
+    mixins = kind.__mro__[kind.__mro__.index(base) + 1 :] if issubclass(kind, base) else ()
+    for mixin in (each for each in mixins if each not in base.__mro__):
+        for hook in (each for each in hooks if each in vars(mixin)):
+            used = inspect.unwrap(getattr(kind, hook))
+            if getattr(used, "__module__", "").partition(".")[0] == framework:
+                yield Finding(
+                    "hidden-hook",
+                    (name,),
+                    f"{mixin.__name__}.{hook} never runs in {name}: the framework's own {hook} "
+                    "comes first among the base classes.",
+                    f"List {mixin.__name__} first in the bases of {kind.__name__}.",
+                )
+
+
 def running_order(stages: Sequence[Collection[int]], ranks: Sequence[int]) -> list[int]:
     """The layers' indexes as they run, given the stages of a run in which each takes part.
 

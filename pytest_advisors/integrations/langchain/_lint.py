@@ -12,6 +12,7 @@ from langchain.agents.middleware import AgentMiddleware
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks, names_in
 from pytest_advisors.integrations._frameworks.hooks import (
+    hidden_hooks,
     missing_await,
     missing_return,
     returned_values,
@@ -33,6 +34,9 @@ def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Fi
                 f"Two layers are named {layer.name}, and create_agent refuses that.",
                 "Give each class, or its `name` property, a name of its own.",
             )
+        if decorated := list(_decorated_methods(name, layer)):
+            yield from decorated
+            continue
         yield from _unseen_hooks(name, layer)
         yield from _missing_halves(name, hooks_of(layer))
         _warn_of_inherited_halves(name, layer)
@@ -42,8 +46,25 @@ def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Fi
             yield from _bypassed(name, layers[:index])
 
 
+def _decorated_methods(name: str, layer: Any) -> Iterator[Finding]:
+    for method, member in inspect.getmembers(type(layer)):
+        made = inspect.unwrap(member) if inspect.isfunction(member) else member
+        for hook in hooks_of(made)[:1] if isinstance(made, AgentMiddleware) else ():
+            wrapper = inspect.unwrap(getattr(type(made), hook))
+            written = _as_written(wrapper)
+            takes_self = written is not wrapper and "self" in inspect.signature(written).parameters
+            if takes_self or method in HOOKS:
+                yield Finding(
+                    "decorated-method",
+                    (name,),
+                    f"A decorator made {name}.{method} a layer of its own, so it is no hook.",
+                    f"Take the decorator off. In a class, write a plain method named {hook}.",
+                )
+
+
 def _unseen_hooks(name: str, layer: Any) -> Iterator[Finding]:
     yield from misspelled_hooks(name, layer, HOOKS)
+    yield from hidden_hooks(name, type(layer), AgentMiddleware, HOOKS)
     unseen = [hook for hook in HOOKS if hook in vars(layer) and hook not in hooks_of(layer)]
     if hasattr(type(layer), "__getattr__") and not hooks_of(layer):
         unseen.append("__getattr__")

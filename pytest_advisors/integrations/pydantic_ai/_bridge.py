@@ -14,7 +14,12 @@ from pytest_advisors.checks._lint import misspelled_hooks
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.integrations._frameworks.caller import AgentCaller
-from pytest_advisors.integrations._frameworks.hooks import missing_return, running_order, wrong_kind
+from pytest_advisors.integrations._frameworks.hooks import (
+    hidden_hooks,
+    missing_return,
+    running_order,
+    wrong_kind,
+)
 from pytest_advisors.integrations.pydantic_ai._chat_app import Chat, chat_app
 from pytest_advisors.integrations.pydantic_ai._hooks import (
     METHODS,
@@ -83,6 +88,7 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
         if inner is not layer:
             yield from _faults_of(name_of(inner), inner)
     yield from misspelled_hooks(name, layer, METHODS)
+    yield from hidden_hooks(name, type(layer), AbstractCapability, METHODS)
     for hook in hooks_of(layer):
         function = inspect.unwrap(getattr(type(layer), hook))
         if hook != "wrap_run_event_stream" and not function.__module__.startswith("pydantic_ai."):
