@@ -205,6 +205,14 @@ def test_times_need_only_be_there_and_none_is_nothing(sync, otherwise):
     assert_stream_parity(lambda: agent_of(Noting(lambda _: sync, lambda _: otherwise)), "Hi")
 
 
+def test_a_count_of_times_is_no_time():
+    counting = Noting(
+        lambda _: {"note": {"retry_times": 1}}, lambda _: {"note": {"retry_times": 0}}
+    )
+    with pytest.raises(AssertionError, match="retry_times"):
+        assert_stream_parity(lambda: agent_of(counting), "Hi")
+
+
 def test_a_reply_s_content_may_be_blocks_on_a_stream():
     def content(reply):
         return {"note": reply.text if "token_usage" in reply.response_metadata else [reply.text]}

@@ -7,7 +7,7 @@ from pytest_advisors.checks._difference import ABSENT, Steps, differences
 from pytest_advisors.checks.parity._outcome import Outcome
 
 _WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_OF_TIME = re.compile("times?|timings?|latenc.*|elapsed|durations?|sec(ond)?s|took|ms", re.I)
+_OF_TIME = re.compile("time|timings?|latenc.*|elapsed|durations?|sec(ond)?s|took|ms", re.I)
 
 
 def state_differences(one: Outcome, other: Outcome) -> Iterator[tuple[Steps, object, object]]:
