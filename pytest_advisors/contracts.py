@@ -401,6 +401,12 @@ class ChatMemoryRepositoryContract:
         """Ids match exactly, never as patterns."""
         for key in _IDS:
             repository.append(key, _turn(key))
+        for key in _IDS:
+            texts = [each.text for each in repository.load(key)]
+            assert texts == [each.text for each in _turn(key)], (
+                f"The conversation {key!r} holds {texts}. Make the store's key from the whole id. "
+                "For a file's name, use urllib.parse.quote(id, safe='')."
+            )
         repository.delete("a%")
         assert sorted(repository.conversation_ids()) == sorted(set(_IDS) - {"a%"})
         assert all(repository.load(key) == _turn(key) for key in _IDS if key != "a%")
