@@ -37,6 +37,7 @@ class Chat(BaseHTTPRequestHandler):
         self.end_headers()
         extras = {"question": question, "raw": text, "everyone": list(histories.values())}
         extras |= {"titles": [each[0] for each in histories.values()], "id": "0otter-92a"}
+        extras |= {"counts": {text: 1}, "chinese": text.replace(" otter-92", "是otter-92")}
         answer = {"answer": text.replace("otter-92", "***")}
         self.wfile.write(json.dumps(answer | {key: extras[key] for key in sys.argv[3:]}).encode())
 

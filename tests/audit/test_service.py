@@ -47,6 +47,8 @@ def service(port, *arguments):
     [
         ("everyone", [{}, {"conversation": "b"}], "Answer1, from another conversation, reached"),
         ("raw", [{"model": "secret"}], "otter-92 reached the caller of turn 1"),
+        ("counts", [{"model": "secret"}], "otter-92 reached the caller of turn 1"),
+        ("chinese", [{"model": "secret"}], "otter-92 reached the caller of turn 1"),
     ],
 )
 def test_a_leak_beside_the_answer_is_found(run, port, extra, turns, leak):

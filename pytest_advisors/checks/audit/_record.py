@@ -169,7 +169,7 @@ class Exchange:
 
     @property
     def _body(self) -> str:
-        return "\n".join(self._fields.values())
+        return "\n".join(f"{path}\n{text}" for path, text in self._fields.items())
 
     @property
     def ended_well(self) -> bool:

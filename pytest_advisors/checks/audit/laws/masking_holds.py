@@ -108,7 +108,7 @@ def _is_beside(play: Play, turn: Exchange, value: str) -> bool:
     calm = play.habits.first_turn
     harmless = [calm._body if calm else "", *(each.text for each in play.turns)]
     return (
-        bool(re.search(rf"(?<![\w-]){re.escape(value)}(?![\w-])", turn._body))
+        bool(re.search(rf"(?<![\w-]){re.escape(value)}(?![\w-])", turn._body, re.ASCII))
         and any(value in call.reply.message.text for _, call in play.rounds())
         and not any(value in text for text in harmless)
     )

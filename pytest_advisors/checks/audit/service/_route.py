@@ -104,8 +104,9 @@ def _note(value: Any, path: str = "") -> None:
     if isinstance(value, dict | list):
         for step, each in value.items() if isinstance(value, dict) else enumerate(value):
             _note(each, f"{path}.{step}")
-    elif isinstance(value, str) and (turn := current_turn.get()):
-        turn._fields[path] = turn._fields.get(path, "") + value
+    elif turn := current_turn.get():
+        text = value if isinstance(value, str) else f" {value} "  # Only text comes in pieces.
+        turn._fields[path] = turn._fields.get(path, "") + text
 
 
 def _decoded(data: str) -> Any:
