@@ -1,5 +1,6 @@
 """Whom parity blames in a framework's agent, and the agents that need its options."""
 
+from datetime import timedelta
 from itertools import cycle
 from typing import Annotated, Any
 from uuid import uuid4
@@ -198,6 +199,9 @@ def test_state_that_was_alike_in_two_runs_by_chance_is_no_difference(runs):
     [
         ({"note": {"responseTime": 0.0}}, {"note": {"responseTime": 0.01}}),
         ({"note": {"took_ms": 1}}, {"note": {"took_ms": 2}}),
+        ({"note": {"latency": "0.00s"}}, {"note": {"latency": "0.01s"}}),
+        ({"note": timedelta(0)}, {"note": timedelta(1)}),
+        ({"note": 0.1 + 0.2}, {"note": 0.3}),
         ({"note": None}, {}),
     ],
 )

@@ -120,6 +120,35 @@ def test_it():
     assert mutate(source + suggested[-1]).statuses == CAUGHT
 
 
+def test_a_time_in_the_metadata_need_only_be_there(mutate):
+    source = """
+from pytest_advisors import *
+
+clock = [0]
+
+class Timer(Advisor):
+    async def advise(self, request, chain):
+        started = clock[0]
+        response = await chain.next(request)
+        message = response.message.model_copy(update={"metadata": {"ms": clock[0] - started}})
+        return response.model_copy(update={"message": message})
+
+class Slow(Advisor):
+    role = "observer"
+
+    def before(self, request):
+        clock[0] += 50
+        return request
+
+def test_it():
+    response = ChatClient(FakeChatModel("ok"), [Timer(), Slow()]).call("Hi")
+"""
+    assertion = "    assert 'ms' in response.message.metadata"
+    mutate(source).stdout.fnmatch_lines([assertion])
+    statuses = mutate(source + assertion).statuses
+    assert statuses == {"Timer:drop": "caught", "Timer:ignore-response": "caught"}
+
+
 def test_a_strong_suite_has_no_survivor(mutate):
     result = mutate(STRONG, "--advisors-mutate-fail-under=100")
     assert result.statuses == dict.fromkeys(ALL_MUTANTS, "caught")

@@ -7,7 +7,14 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from pytest_advisors.checks._difference import ABSENT, from_first_difference
-from pytest_advisors.checks.mutation._facts import ERROR, IN_CONTEXT, TOKENS, Fact, Observation
+from pytest_advisors.checks.mutation._facts import (
+    ERROR,
+    IN_CONTEXT,
+    IN_METADATA,
+    TOKENS,
+    Fact,
+    Observation,
+)
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.values._transcript import brief, clip, without_addresses
 
@@ -65,7 +72,7 @@ def _changed_facts(
             value, again = broken.facts[name].value, other.facts[name].value
             if not same(fact.value, value) and _stands_out(value, fact.value, again):
                 yield fact, value
-        elif name in other.facts and name.startswith(IN_CONTEXT):
+        elif name in other.facts and name.startswith((IN_CONTEXT, IN_METADATA)):
             yield fact, ABSENT
 
 
@@ -113,7 +120,8 @@ def _assertion(fact: Fact, actual: object) -> str:
     if fact.what == ERROR:
         return f"with pytest.raises({expected}): ..." if expected else "assert response.text"
     if actual is ABSENT:
-        return f"assert {name.removeprefix(IN_CONTEXT)[:-1]} in response.context"
+        holder, _, key = name[:-1].partition("[")
+        return f"assert {key} in {holder}"
     if isinstance(expected, str) and isinstance(actual, str) and len(expected) > _WIDTH:
         start = max(0, _shared(expected, actual) - 10)
         for text, other, operator in ((expected, actual, "in"), (actual, expected, "not in")):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from pytest_advisors.checks._timings import is_timing
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._messages import Message
@@ -10,7 +11,7 @@ from pytest_advisors.values._requests import Prompt, Response, finish_reason_of
 
 ERROR = "the error raised"
 TOKENS = "the tokens used"
-IN_CONTEXT = "response.context["
+IN_CONTEXT, IN_METADATA = "response.context[", "response.message.metadata["
 
 
 class Fact(NamedTuple):
@@ -66,8 +67,11 @@ def _beside_the_reply(trace: Trace) -> _Found:
         for key, value in response.context.items():
             yield f"the context's {key!r}", f"{IN_CONTEXT}{key!r}]", value
         yield "the context's keys", "sorted(response.context)", sorted(response.context)
-        metadata = dict(sorted(response.message.metadata.items()))
-        yield "the reply's metadata", "response.message.metadata", metadata
+        metadata = response.message.metadata
+        for key, value in metadata.items():
+            steady = "a time" if is_timing(key, value) else value
+            yield f"the metadata's {key!r}", f"{IN_METADATA}{key!r}]", steady
+        yield "the metadata's keys", "sorted(response.message.metadata)", sorted(metadata)
         if response.usage:
             yield TOKENS, "response.usage.total_tokens", response.usage.total_tokens
         yield TOKENS, "response.usage", response.usage

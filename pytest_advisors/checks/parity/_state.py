@@ -1,13 +1,12 @@
 """Where the state that a framework's agent returned differs between two plays."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 
 from pytest_advisors.checks._difference import ABSENT, Steps, differences
+from pytest_advisors.checks._timings import is_timing
 from pytest_advisors.checks.parity._outcome import Outcome
-
-_WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_OF_TIME = re.compile("time|timings?|latenc.*|elapsed|durations?|sec(ond)?s|took|ms", re.I)
 
 
 def state_differences(one: Outcome, other: Outcome) -> Iterator[tuple[Steps, object, object]]:
@@ -18,7 +17,7 @@ def state_differences(one: Outcome, other: Outcome) -> Iterator[tuple[Steps, obj
         if not present or (is_streamed and steps[1:]):
             continue
         is_nested = any(isinstance(each, Mapping | list) for each in values)
-        if not present[1:] or not (_is_time(steps, values) or (is_streamed and is_nested)):
+        if not present[1:] or not (_are_alike(steps, *values) or (is_streamed and is_nested)):
             yield steps, values[0], values[1]
 
 
@@ -36,7 +35,7 @@ def _is_set(value: object) -> bool:
     return value is not ABSENT and value is not None
 
 
-def _is_time(steps: Steps, values: list[object]) -> bool:
-    """A stream may take longer in every run, so replays do not show this to be noise."""
-    are_numbers = all(type(each) in (int, float) for each in values)
-    return are_numbers and any(map(_OF_TIME.fullmatch, _WORD.findall("".join(steps))))
+def _are_alike(steps: Steps, one: object, other: object) -> bool:
+    if isinstance(one, float) and isinstance(other, float) and math.isclose(one, other):
+        return True
+    return all(is_timing("".join(steps), each) for each in (one, other))
