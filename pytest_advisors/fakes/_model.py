@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Generic, NoReturn, Self, TypeVar
 
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._stepping import finish, resolved
+from pytest_advisors.fakes._bans import evaded_bans
 from pytest_advisors.fakes._forced_calls import as_forced_call, forced_tools
 from pytest_advisors.fakes._own_code import caught_text, raise_scripted, reporting_mistakes
 from pytest_advisors.fakes._prepared_reply import PreparedReply
 from pytest_advisors.fakes._replies import Reply, Step, as_step
 from pytest_advisors.fakes._script import Condition, Rule, Script, describe
-from pytest_advisors.fakes._weaknesses import evaded_bans, idle_rules, misfit_calls, unlikely_moves
+from pytest_advisors.fakes._weaknesses import idle_rules, misfit_calls, unlikely_moves
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import report, swallowed
 from pytest_advisors.tracing._listeners import registered

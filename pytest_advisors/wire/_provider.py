@@ -7,10 +7,10 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from pytest_advisors.fakes._bans import bypassed_bans
 from pytest_advisors.fakes._forced_calls import forced_tools
 from pytest_advisors.fakes._model import FakeChatModel, checked_fake
 from pytest_advisors.fakes._prepared_reply import PreparedReply
-from pytest_advisors.fakes._weaknesses import bypassed_bans
 from pytest_advisors.providers._codec import Endpoint
 from pytest_advisors.providers._codecs import CODECS, codec_for, find_endpoint, refusal
 from pytest_advisors.providers._http import (

@@ -14,6 +14,7 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._replies import failed, reply_for
 from pytest_advisors.checks.audit._schemas import has_response_format, is_for_output, output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
+from pytest_advisors.fakes._bans import forbids
 from pytest_advisors.fakes._forced_calls import (
     allows_parallel_calls,
     fields_of,
@@ -23,7 +24,6 @@ from pytest_advisors.fakes._forced_calls import (
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._replies import Reply, reply
 from pytest_advisors.fakes._script import describe
-from pytest_advisors.fakes._weaknesses import forbids
 from pytest_advisors.tracing._span import enclosing_spans
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._tool import Tool

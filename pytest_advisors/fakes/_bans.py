@@ -1,0 +1,90 @@
+"""Rules that forbid a call, and the calls that got past them."""
+
+import dis
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from types import CodeType
+
+from pytest_advisors.fakes._script import Condition, Rule, describe
+from pytest_advisors.providers._http import RawRequest
+from pytest_advisors.values._messages import said_in
+from pytest_advisors.values._parts import Media, labels_in
+from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._searching import unescaped
+
+_LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
+_ENCODED = re.compile(r"(?:^|;base64,)[\w+/=-]{100}")
+"""A signature or a file's bytes, in which any short word may stand by chance."""
+
+
+def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
+    for rule in (each for each in rules if forbids(each) and not each.matched):
+        missed = (
+            n for n, each in enumerate(prompts, 1) if _is_said(rule.condition, each, prompts[0])
+        )
+        if number := next(missed, None):
+            yield (
+                f"{label}.when({describe(rule.condition)}) forbids a call, and call {number} held "
+                "that text, but the rule did not answer it. Put the rule first. It reads only the "
+                "text of the last user message, in that letter case. For more, give it an "
+                "re.compile(...) or a function."
+            )
+
+
+def bypassed_bans(
+    label: str, rules: Sequence[Rule], requests: Sequence[RawRequest]
+) -> Iterator[str]:
+    """`requests` are those that no script answers, as for embeddings."""
+    for rule in (each for each in rules if forbids(each) and not callable(each.condition)):
+        holders = (each for each in requests if rule.condition and rule.condition in each)
+        if request := next(holders, None):
+            yield (
+                f"{label}.when({describe(rule.condition)}) forbids a call, and that text was sent "
+                f"to {request.path}, which rules do not answer. Assert on the API's `requests`."
+            )
+
+
+def forbids(rule: Rule) -> bool:
+    first = rule.steps[0]
+    code = getattr(first, "__code__", None)
+    return isinstance(first, AssertionError) or (isinstance(code, CodeType) and _always_fails(code))
+
+
+def _always_fails(code: CodeType) -> bool:
+    """Even `assert False` has a branch, once pytest has rewritten it. But it returns no reply."""
+    if not {"fail", "AssertionError"} & set(code.co_names):
+        return False
+    steps = list(dis.get_instructions(code))
+    has_branches = any("JUMP" in step.opname for step in steps)
+    returned = [before for before, step in pairwise(steps) if step.opname == "RETURN_VALUE"]
+    returned += [step for step in steps if step.opname == "RETURN_CONST"]
+    return not has_branches or all(step.argrepr == "None" for step in returned)
+
+
+def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
+    """The `first` prompt's instructions do not count, as they may well name what is forbidden."""
+    lines = (
+        line for each in prompt.messages for text in said_in(each) for line in text.split("\n")
+    )
+    instructions = [each.text for each in first.messages if each.role == "system"]
+    usual = set("\n".join(instructions).split("\n"))
+    parts = [part for each in prompt.messages if each.role != "system" for part in each.parts]
+    names = [part.name for part in parts if isinstance(part, Media)]
+    written = [*(line for line in lines if line not in usual), *names]
+    said = "\n".join(written)
+    if (decoded := "\n".join(map(unescaped, written))) != said:
+        said += f"\n{decoded}"
+    if isinstance(condition, re.Pattern):
+        return bool((found := condition.search(said)) and found[0])
+    text = condition if isinstance(condition, str) else ""
+    labels = (each for each in labels_in(parts) if not _ENCODED.search(each))
+    is_held = text.casefold() in "\n".join([said, *labels]).casefold()
+    return bool(text) and (is_held or _matches_as_a_pattern(text, said))
+
+
+def _matches_as_a_pattern(text: str, said: str) -> bool:
+    with suppress(re.error, FutureWarning):
+        return bool(_LIKE_A_PATTERN.search(text) and (found := re.search(text, said)) and found[0])
+    return False
