@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from types import CodeType
+from urllib.parse import unquote
 
 from pytest_advisors.fakes._script import Condition, Rule, describe
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.values._messages import said_in
-from pytest_advisors.values._parts import Media, labels_in
+from pytest_advisors.values._parts import Media, Opaque, labels_in
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._searching import unescaped
 
 _LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
-_ENCODED = re.compile(r"(?:^|;base64,)[\w+/=-]{100}")
-"""A signature or a file's bytes, in which any short word may stand by chance."""
 
 
 def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
@@ -65,26 +64,36 @@ def _always_fails(code: CodeType) -> bool:
 
 def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
     """The `first` prompt's instructions do not count, as they may well name what is forbidden."""
-    lines = (
-        line for each in prompt.messages for text in said_in(each) for line in text.split("\n")
-    )
     instructions = [each.text for each in first.messages if each.role == "system"]
     usual = set("\n".join(instructions).split("\n"))
+    lines = "\n".join(text for each in prompt.messages for text in said_in(each)).split("\n")
     parts = [part for each in prompt.messages if each.role != "system" for part in each.parts]
-    names = [part.name for part in parts if isinstance(part, Media)]
-    written = [*(line for line in lines if line not in usual), *names]
-    said = "\n".join(written)
-    if (decoded := "\n".join(map(unescaped, written))) != said:
-        said += f"\n{decoded}"
+    files = labels_in(each for each in parts if isinstance(each, Media))
+    said = [
+        *(each for each in lines if each not in usual),
+        *(unquote(each) for each in files if not each.startswith("data:")),
+    ]
+    blocks = list(labels_in(each for each in parts if isinstance(each, Opaque)))
+    # Within an id or a signature, any short text may stand by chance.
+    return any(_hits(condition, said)) or any(map(_stands_alone, _hits(condition, blocks)))
+
+
+def _hits(condition: Condition, lines: Sequence[str]) -> Iterator[re.Match[str]]:
+    for text in {"\n".join(lines), "\n".join(map(unescaped, lines))}:
+        for pattern in _readings(condition):
+            yield from (each for each in pattern.finditer(text) if each[0])
+
+
+def _readings(condition: Condition) -> Iterator[re.Pattern[str]]:
     if isinstance(condition, re.Pattern):
-        return bool((found := condition.search(said)) and found[0])
-    text = condition if isinstance(condition, str) else ""
-    labels = (each for each in labels_in(parts) if not _ENCODED.search(each))
-    is_held = text.casefold() in "\n".join([said, *labels]).casefold()
-    return bool(text) and (is_held or _matches_as_a_pattern(text, said))
+        yield condition
+    elif isinstance(condition, str):
+        yield re.compile(re.escape(condition), re.IGNORECASE)
+        if _LIKE_A_PATTERN.search(condition):
+            with suppress(re.error, FutureWarning):
+                yield re.compile(condition)
 
 
-def _matches_as_a_pattern(text: str, said: str) -> bool:
-    with suppress(re.error, FutureWarning):
-        return bool(_LIKE_A_PATTERN.search(text) and (found := re.search(text, said)) and found[0])
-    return False
+def _stands_alone(hit: re.Match[str]) -> bool:
+    around = hit.string[: hit.start()][-1:] + hit.string[hit.end() :][:1]
+    return not re.search(r"\w", around, re.ASCII)
