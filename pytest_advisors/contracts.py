@@ -405,7 +405,7 @@ class ChatMemoryRepositoryContract:
             texts = [each.text for each in repository.load(key)]
             assert texts == [each.text for each in _turn(key)], (
                 f"The conversation {key!r} holds {texts}. Make the store's key from the whole id. "
-                "For a file's name, use urllib.parse.quote(id, safe='')."
+                "For a file's name, use a digest of it."
             )
         repository.delete("a%")
         assert sorted(repository.conversation_ids()) == sorted(set(_IDS) - {"a%"})

@@ -2,6 +2,8 @@ import asyncio
 import copy
 import functools
 import pickle
+from typing import Protocol
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -418,6 +420,27 @@ class CallsItsMixin(AgentMiddleware, Blocks):
         return Blocks.before_model(self, state, runtime)
 
 
+class GuardAfterStock(stock.PIIMiddleware, MixinFirst): ...
+
+
+class CallsItsMixinElsewhere(AgentMiddleware, Blocks):
+    def before_agent(self, state, runtime):
+        return Blocks.before_model(self, state, runtime)
+
+
+class MayBlock(Protocol):
+    def before_model(self, state, runtime): ...
+
+
+class LeavesAStub(AgentMiddleware, MayBlock): ...
+
+
+class DecoratedStatic(AgentMiddleware):
+    @staticmethod
+    @before_model
+    def block(state, runtime): ...
+
+
 class DecoratedHook(AgentMiddleware):
     @before_model
     def before_model(self, state, runtime): ...
@@ -431,6 +454,7 @@ class DecoratedMethod(AgentMiddleware):
 class HoldsLayers(Guard):
     inner = warms_up
     masks = stock.PIIMiddleware("email")
+    mock = Mock(spec=stock.PIIMiddleware)
 
 
 @pytest.mark.parametrize(
@@ -439,7 +463,9 @@ class HoldsLayers(Guard):
         ([Misspelled()], ["misspelled-hook"]),
         ([MixinLast(), MixinAfterStock("email")], ["hidden-hook"] * 2),
         ([MixinFirst(), CallsItsMixin(), HoldsLayers()], []),
-        ([DecoratedHook(), DecoratedMethod()], ["decorated-method"] * 2),
+        ([DecoratedHook(), DecoratedMethod(), DecoratedStatic()], ["decorated-method"] * 3),
+        ([GuardAfterStock("email")], ["hidden-hook"]),
+        ([CallsItsMixinElsewhere(), LeavesAStub()], []),
         ([UndeclaredJump()], ["undeclared-jump"]),
         ([WrongJump()], ["misspelled-hook", "undeclared-jump"]),
         ([UnknownKey()], ["unknown-state-key"]),

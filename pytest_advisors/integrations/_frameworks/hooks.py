@@ -6,14 +6,16 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 from textwrap import dedent
-from typing import Any
+from typing import Any, Protocol
 
 from pytest_advisors.checks._bridges import integration_of
 from pytest_advisors.checks._finding import Finding
+from pytest_advisors.checks._lint import names_in
 from pytest_advisors.checks.orders._precedence import Precedence
 from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._advisor import Advisor
 
+_LIBRARY = re.compile(r"(langchain|deepagents|pydantic_ai)\.")
 _PLAIN_DECORATOR = re.compile(r"(\w+\.)*(wrap_model_call|wrap_tool_call|override)\b")
 
 
@@ -33,20 +35,33 @@ def overridden(kind: type, base: type, names: Iterable[str]) -> list[str]:
     return [name for name in names if written(kind, name) is not written(base, name)]
 
 
-def hidden_hooks(name: str, kind: type, base: type, hooks: Sequence[str]) -> Iterator[Finding]:
-    """Those of a mixin that is listed after the framework's class, which never calls `super()`."""
-    framework = base.__module__.partition(".")[0]
-    mixins = kind.__mro__[kind.__mro__.index(base) + 1 :] if issubclass(kind, base) else ()
-    for mixin in (each for each in mixins if each not in base.__mro__):
-        for hook in (each for each in hooks if each in vars(mixin)):
-            used = inspect.unwrap(getattr(kind, hook))
-            if getattr(used, "__module__", "").partition(".")[0] == framework:
+def author(kind: type, hook: str) -> type:
+    """The class that wrote it. Tracing puts a wrapper on a class that only inherits it."""
+    written = {
+        each: inspect.unwrap(vars(each)[hook]) for each in kind.__mro__ if hook in vars(each)
+    }
+    used = next(iter(written.values()), None)
+    return next((each for each in reversed(written) if written[each] is used), object)
+
+
+def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Finding]:
+    """Those of a mixin that is listed after a library's class, which does not pass them on."""
+    for hook in hooks:
+        used = getattr(kind, hook, None)
+        used = inspect.unwrap(used) if inspect.isfunction(used) else None
+        if not (used and _LIBRARY.match(used.__module__)) or "super" in used.__code__.co_names:
+            continue
+        owner = author(kind, hook)
+        for mixin in kind.__mro__[kind.__mro__.index(owner) + 1 :]:
+            is_own = not (_LIBRARY.match(mixin.__module__) or Protocol in mixin.__bases__)
+            if is_own and hook in vars(mixin) and mixin.__name__ not in names_in(kind):
                 yield Finding(
                     "hidden-hook",
                     (name,),
-                    f"{mixin.__name__}.{hook} never runs in {name}: the framework's own {hook} "
-                    "comes first among the base classes.",
-                    f"List {mixin.__name__} first in the bases of {kind.__name__}.",
+                    f"{mixin.__name__}.{hook} never runs in {name}, since {owner.__name__}.{hook} "
+                    "comes first.",
+                    f"List {mixin.__name__} first in the bases of {kind.__name__}. For both to "
+                    "run, make them two layers.",
                 )
 
 

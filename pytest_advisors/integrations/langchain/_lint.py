@@ -12,6 +12,7 @@ from langchain.agents.middleware import AgentMiddleware
 from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks, names_in
 from pytest_advisors.integrations._frameworks.hooks import (
+    author,
     hidden_hooks,
     missing_await,
     missing_return,
@@ -49,22 +50,23 @@ def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Fi
 def _decorated_methods(name: str, layer: Any) -> Iterator[Finding]:
     for method, member in inspect.getmembers(type(layer)):
         made = inspect.unwrap(member) if inspect.isfunction(member) else member
-        for hook in hooks_of(made)[:1] if isinstance(made, AgentMiddleware) else ():
-            wrapper = inspect.unwrap(getattr(type(made), hook))
-            written = _as_written(wrapper)
-            takes_self = written is not wrapper and "self" in inspect.signature(written).parameters
-            if takes_self or method in HOOKS:
+        for hook in hooks_of(made)[:1] if issubclass(type(made), AgentMiddleware) else ():
+            written = _as_written(inspect.unwrap(getattr(type(made), hook)))
+            places = tuple(f"{each.__qualname__}.{method}" for each in type(layer).__mro__)
+            is_method = getattr(written, "__qualname__", "") in places
+            if method in HOOKS or (is_method and method not in names_in(type(layer))):
                 yield Finding(
                     "decorated-method",
                     (name,),
                     f"A decorator made {name}.{method} a layer of its own, so it is no hook.",
-                    f"Take the decorator off. In a class, write a plain method named {hook}.",
+                    f"Decorate a plain function, or write the method {hook} in its place, with the "
+                    "arguments that AgentMiddleware gives it.",
                 )
 
 
 def _unseen_hooks(name: str, layer: Any) -> Iterator[Finding]:
     yield from misspelled_hooks(name, layer, HOOKS)
-    yield from hidden_hooks(name, type(layer), AgentMiddleware, HOOKS)
+    yield from hidden_hooks(name, type(layer), HOOKS)
     unseen = [hook for hook in HOOKS if hook in vars(layer) and hook not in hooks_of(layer)]
     if hasattr(type(layer), "__getattr__") and not hooks_of(layer):
         unseen.append("__getattr__")
@@ -99,8 +101,8 @@ def _warn_of_inherited_halves(name: str, layer: Any) -> None:
     hooks, kind = hooks_of(layer), type(layer)
     for stage in (each for each in STAGES if each in hooks and f"a{each}" in hooks):
         for own, twin in permutations((stage, f"a{stage}")):
-            parent = _author(kind, twin)
-            is_override = _author(parent, own) is parent and _author(kind, own) is not parent
+            parent = author(kind, twin)
+            is_override = author(parent, own) is parent and author(kind, own) is not parent
             may_be_joined = own in names_in(*parent.__mro__) or twin in names_in(kind)
             if is_override and not may_be_joined:
                 ways = "invoke() and stream()" if twin == stage else "ainvoke() and astream()"
@@ -108,15 +110,6 @@ def _warn_of_inherited_halves(name: str, layer: Any) -> None:
                     f"{name} overrides {own}, but {ways} run {parent.__name__}.{twin} in its "
                     f"place. Unless the two do the same, override {twin} too."
                 )
-
-
-def _author(kind: type, hook: str) -> type:
-    """The class that wrote it. Tracing puts a wrapper on a class that only inherits it."""
-    written = {
-        each: inspect.unwrap(vars(each)[hook]) for each in kind.__mro__ if hook in vars(each)
-    }
-    used = next(iter(written.values()), None)
-    return next((each for each in reversed(written) if written[each] is used), object)
 
 
 def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterator[Finding]:

@@ -88,7 +88,7 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
         if inner is not layer:
             yield from _faults_of(name_of(inner), inner)
     yield from misspelled_hooks(name, layer, METHODS)
-    yield from hidden_hooks(name, type(layer), AbstractCapability, METHODS)
+    yield from hidden_hooks(name, type(layer), METHODS)
     for hook in hooks_of(layer):
         function = inspect.unwrap(getattr(type(layer), hook))
         if hook != "wrap_run_event_stream" and not function.__module__.startswith("pydantic_ai."):
