@@ -582,3 +582,52 @@ def test_a_memory_by_relevance_may_always_recall_the_first_turn():
         return ChatClient(model, [pa.VectorStoreChatMemoryAdvisor(pa.FakeVectorStore(), top_k=1)])
 
     assert_sound(build, depth=0)
+
+
+POLICY = pa.Message.system("Never give refunds.")
+
+
+def instructing(more):
+    def prompt(self, history, turn):
+        usual = Bot.prompt(self, history, turn)
+        messages = [bots.SYSTEM, *more(history, turn), *usual.messages[1:]]
+        return usual.model_copy(update={"messages": tuple(messages)})
+
+    return bots.bot(prompt=prompt)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        lambda history, turn: [] if history else [POLICY],
+        lambda history, turn: [] if turn[1:] else [POLICY],
+    ],
+    ids=["after the first turn", "in a tool round"],
+)
+def test_a_part_of_the_instructions_that_is_left_out_is_doubted(more):
+    with pytest.warns(pa.WeakTestWarning, match="lacked a part of the instructions .'Never give"):
+        assert_sound(instructing(more), call_tools=True, replay=[{"model": "tool"}, {}])
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize(
+    "more",
+    [
+        lambda history, turn: [pa.Message.system("Carry on." if history else "Greet them.")],
+        lambda history, turn: [pa.Message.system(f"Messages so far: {len(history)}")],
+        lambda history, turn: [] if len(history) == 2 else [POLICY],
+    ],
+    ids=["replaced", "changed", "comes and goes"],
+)
+def test_instructions_may_change_with_the_turn(more):
+    assert_sound(instructing(more), replay=[{"times": 6}])
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_summary_may_replace_the_line_that_says_there_is_none():
+    def prompt(self, history, turn):
+        summary = "".join(m.text.removeprefix("Earlier: ") for m in history if m.role == "system")
+        system = pa.Message.system(f"{bots.SYSTEM.text}\n{summary or 'Nothing came before.'}")
+        return pa.Prompt(messages=[system, *(m for m in history if m.role != "system"), *turn])
+
+    assert_sound(bots.bot(bots.Summarising, prompt=prompt), replay=[{"times": 12}])
