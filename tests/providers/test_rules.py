@@ -60,6 +60,8 @@ FORCES_G = {
     "tool_choice": {"type": "function", "name": "g"},
 }
 CLAUDE_FORCES_G = {"tools": [claude_tool()], "tool_choice": {"type": "tool", "name": "g"}}
+ASKS_FOR_F = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+F_GAVE = {"type": "function_call_output", "call_id": "c"}
 ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 
 # What the request changes, and how the error starts or what it then explains.
@@ -87,6 +89,8 @@ REJECTED = {
         ({"input": [turn("assistant", {"type": "input_text", "text": "a"})]}, "be output_text"),
         ({"input": [HI | {"tool_calls": [CALL]}]}, "type function_call"),
         ({"input": [{"role": "user"}]}, "has no content"),
+        ({"input": [HI, ASKS_FOR_F, F_GAVE | {"output": None}]}, r"'input\[2\].output'"),
+        ({"input": [HI, ASKS_FOR_F, F_GAVE | {"content": "2"}]}, "result, has no output"),
         ({"input": [{"role": "tool", "content": "2"}]}, "'role' must be one of"),
         ({"tools": [function()]}, "Chat Completions' shape"),
         ({"max_tokens": 99}, "here it is max_output_tokens"),

@@ -126,6 +126,12 @@ class ResponsesRequest(OpenAIConversation):
         for index, item in enumerate(items):
             if (item.get("type") or "message") == "message" and "role" in item:
                 yield from _message_faults(index, item)
+            if item.get("type") in _RESULTS and item.get("output") is None:
+                yield Fault(
+                    f"item {index + 1}, a tool's result, has no output; send text, even if empty",
+                    f"Missing required parameter: 'input[{index}].output'.",
+                    "missing_required_parameter",
+                )
             yield from self._reasoning_faults(item, sent, remembered)
 
     def _reasoning_faults(self, item: Json, sent: set[str], known: Remembered) -> Iterator[Fault]:
