@@ -299,6 +299,11 @@ class Blocks:
         raise PermissionError
 
 
+class AsyncInstructions(AbstractCapability):
+    async def get_instructions(self):
+        return "Be brief."
+
+
 class MixinLast(AbstractCapability, Blocks): ...
 
 
@@ -311,6 +316,7 @@ class MixinFirst(Blocks, AbstractCapability): ...
         ([Misspelled()], ["misspelled-hook"]),
         ([MixinLast()], ["hidden-hook"]),
         ([MixinFirst()], []),
+        ([AsyncInstructions()], ["wrong-kind-of-hook"]),
         ([CombinedCapability([PrefixTools(Misspelled(), "p")])], ["misspelled-hook"]),
         ([Capability(instructions="Be brief."), Reraises()], []),
         ([Plain()], ["wrong-kind-of-hook"]),

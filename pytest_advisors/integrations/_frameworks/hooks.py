@@ -164,12 +164,15 @@ def _is_decorated(definition: ast.AsyncFunctionDef) -> bool:
     return not all(_PLAIN_DECORATOR.match(ast.unparse(each)) for each in definition.decorator_list)
 
 
-def wrong_kind(name: str, hook: str, function: object, is_async: bool) -> Iterator[Finding]:
+def wrong_kind(
+    name: str, hook: str, function: object, is_async: bool, has_twin: bool = False
+) -> Iterator[Finding]:
+    plain = f"Name it a{hook}, or make it a plain `def`." if has_twin else "Make it a plain `def`."
     if inspect.iscoroutinefunction(function) != is_async:
         yield Finding(
             "wrong-kind-of-hook",
             (name,),
             f"{name}.{hook} is {'plain' if is_async else 'async'}, so the run fails with an error "
             "that will not name it.",
-            "Make it `async def`." if is_async else f"Name it a{hook}, or make it a plain `def`.",
+            "Make it `async def`." if is_async else plain,
         )

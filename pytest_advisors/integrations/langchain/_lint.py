@@ -114,7 +114,7 @@ def _warn_of_inherited_halves(name: str, layer: Any) -> None:
 
 def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterator[Finding]:
     method = inspect.unwrap(getattr(type(layer), hook))
-    yield from wrong_kind(name, hook, method, is_async=hook not in STAGES)
+    yield from wrong_kind(name, hook, method, is_async=hook not in STAGES, has_twin=True)
     function = _as_written(method)
     if getattr(function, "__module__", "").startswith("langchain."):
         return  # Its own layers have branches that their settings rule out.

@@ -22,9 +22,9 @@ from pytest_advisors.integrations._frameworks.hooks import (
 )
 from pytest_advisors.integrations.pydantic_ai._chat_app import Chat, chat_app
 from pytest_advisors.integrations.pydantic_ai._hooks import (
+    HOOKS,
     METHODS,
     capabilities_of,
-    hooks_of,
     is_factory,
     leaves,
     methods_of,
@@ -66,8 +66,9 @@ def assemblies_of(agent: Any) -> list[Assembly]:
 
 
 def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
-    for name, layer in layers:
-        yield from _faults_of(name, layer)
+    yield from (faults := [each for name, layer in layers for each in _faults_of(name, layer)])
+    if any(each.code == "wrong-kind-of-hook" for each in faults):
+        return  # It may stop an agent from being built.
     try:
         Agent(capabilities=[layer for _, layer in layers])
     except UserError as error:
@@ -89,11 +90,13 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
             yield from _faults_of(name_of(inner), inner)
     yield from misspelled_hooks(name, layer, METHODS)
     yield from hidden_hooks(name, type(layer), METHODS)
-    for hook in hooks_of(layer):
+    for hook in methods_of(layer):
         function = inspect.unwrap(getattr(type(layer), hook))
         if hook != "wrap_run_event_stream" and not function.__module__.startswith("pydantic_ai."):
-            yield from wrong_kind(name, hook, function, is_async=True)
-            if hook not in _RETURN_NOTHING:
+            is_async = inspect.iscoroutinefunction(getattr(AbstractCapability, hook))
+            if hook in HOOKS or not is_async:
+                yield from wrong_kind(name, hook, function, is_async)
+            if hook in HOOKS and hook not in _RETURN_NOTHING:
                 yield from missing_return(name, hook, function)
 
 
