@@ -601,12 +601,22 @@ def instructing(more):
     [
         lambda history, turn: [] if history else [POLICY],
         lambda history, turn: [] if turn[1:] else [POLICY],
+        lambda history, turn: [] if len(history) > 6 else [POLICY],
     ],
-    ids=["after the first turn", "in a tool round"],
+    ids=["after the first turn", "in a tool round", "when the window is full"],
 )
 def test_a_part_of_the_instructions_that_is_left_out_is_doubted(more):
     with pytest.warns(pa.WeakTestWarning, match="lacked a part of the instructions .'Never give"):
-        assert_sound(instructing(more), call_tools=True, replay=[{"model": "tool"}, {}])
+        assert_sound(instructing(more), call_tools=True, depth=0)
+
+
+def test_instructions_that_a_summary_swallows_are_doubted():
+    def history(self, conversation):
+        kept = bots.Summarising.history(self, conversation)
+        return kept if self.summaries[conversation] else [POLICY, *kept]
+
+    with pytest.warns(pa.WeakTestWarning, match="prompt of turn 5 lacked a part"):
+        assert_sound(bots.bot(bots.Summarising, history=history), call_tools=True, depth=0)
 
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
@@ -620,7 +630,7 @@ def test_a_part_of_the_instructions_that_is_left_out_is_doubted(more):
     ids=["replaced", "changed", "comes and goes"],
 )
 def test_instructions_may_change_with_the_turn(more):
-    assert_sound(instructing(more), replay=[{"times": 6}])
+    assert_sound(instructing(more), call_tools=True, depth=0)
 
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
@@ -630,4 +640,4 @@ def test_a_summary_may_replace_the_line_that_says_there_is_none():
         system = pa.Message.system(f"{bots.SYSTEM.text}\n{summary or 'Nothing came before.'}")
         return pa.Prompt(messages=[system, *(m for m in history if m.role != "system"), *turn])
 
-    assert_sound(bots.bot(bots.Summarising, prompt=prompt), replay=[{"times": 12}])
+    assert_sound(bots.bot(bots.Summarising, prompt=prompt), depth=0)

@@ -243,10 +243,6 @@ CASES = {
     "is_wrapped_once": (prompting(wraps_again), [TOOL]),
     "comes_last": (prompting(lambda h, t: [SYSTEM, *t, *h]), [THREE]),
     "are_sent": (prompting(lambda h, t: [SYSTEM, *h, *t][-5:]), [THREE]),
-    "are_sent_whole": (
-        prompting(lambda h, t: [SYSTEM, *[Message.system("Never give refunds."), *h][-6:], *t]),
-        [{"times": 4}],
-    ),
     "are_those_given": (
         lambda model: ChatClient(model, [LastMessageOnly()], system="Never promise a refund."),
         [CALM],

@@ -9,6 +9,7 @@ from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
+from pytest_advisors.checks.audit._lost_instructions import lost_instructions
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, first_turns
 from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
@@ -25,6 +26,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         *ABOUT_TOOLS,
         _side_calls_come_first,
         _unused_samples,
+        lost_instructions,
         _forgets_all_at_once,
         _remembers_only_the_first,
         _trusts_a_cut_summary,

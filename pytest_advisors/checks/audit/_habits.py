@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pytest_advisors.checks.audit._instructions import Line
 from pytest_advisors.checks.audit._markers import MARKER, kind_of
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._setup import Setup
@@ -51,8 +50,6 @@ class Habits:
     side_calls: list[SideCall] = field(default_factory=list)
     instruction: str = ""
     """The first line of its instructions that is the same every time."""
-    lines: tuple[Line, ...] = ()
-    """All that it sends from the start, until it drops them for good, if ever."""
     openings: dict[str, ModelCall] = field(default_factory=dict)
     """With several tenants, the first call of each one's conversation on a new application."""
     is_steady: bool = True

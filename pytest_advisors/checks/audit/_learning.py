@@ -6,7 +6,6 @@ from itertools import pairwise
 from pytest_advisors.checks.audit._first_turn import learn_first_turn
 from pytest_advisors.checks.audit._habits import Habits, SideCall, instruction_lines
 from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
-from pytest_advisors.checks.audit._instructions import standing_lines
 from pytest_advisors.checks.audit._layers import changing
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
@@ -30,8 +29,6 @@ def learn(stage: Stage) -> list[Play]:
     _note_openings(stage)
     _note_rationing(habits, plays[0])
     _note_memory(habits, plays[0])
-    calls = [turn.rounds[0] for turn in plays[0].turns if turn.rounds]
-    habits.lines = tuple(standing_lines(habits.first, calls, habits.full_after))
     if habits.remembers and not stage.is_stuck:
         plays.append(wordy := stage.play(_WORDY))
         _note_rationing(habits, wordy)

@@ -39,34 +39,6 @@ def are_sent(play: Play) -> Outcomes:
                 )
 
 
-def are_sent_whole(play: Play) -> Outcomes:
-    """Other words in a line's place may be meant for that turn, and so may a shorter prompt."""
-    habits = play.habits
-    for turn, call in play.rounds() if habits.first and habits.lines else ():
-        opening = habits.openings.get(turn.conversation, habits.first)
-        assert opening
-        if habits.instruction not in call.text or turn.turn.user == "sample":
-            continue
-        yield TESTED
-        is_only_shorter = call.words <= opening.words and not _holds_what_was_said(call)
-        for line in (each for each in habits.lines if each.is_in(opening) and not each.is_in(call)):
-            if is_only_shorter or line.goes_with_the_history:
-                yield Broken(
-                    turn,
-                    f"A prompt of turn {turn.number} lacked a part of the instructions "
-                    f"({brief(line.text, 40)}).",
-                    "Keep every system message whole when you trim or rebuild the messages.",
-                    call,
-                    line.text,
-                    may_be_meant=not (is_only_shorter and line.goes_with_the_history),
-                )
-
-
-def _holds_what_was_said(call: ModelCall) -> bool:
-    """A summary or the history may take the place of a line that says that there is none."""
-    return any(markers_in(each.text) for each in call.prompt.messages if each.role == "system")
-
-
 def are_those_given(play: Play) -> Outcomes:
     """A loss on every turn looks like the design, but a client shows what it was given."""
     turn, target = play.turns[0], play.habits.target
@@ -133,6 +105,6 @@ def _usual_times(usual: ModelCall, line: str) -> int:
 
 LAW = Law(
     "instructions-stay",
-    (are_sent, are_sent_whole, are_those_given, are_sent_once, do_not_grow),
+    (are_sent, are_those_given, are_sent_once, do_not_grow),
     "it sends no system message",
 )
