@@ -2,7 +2,7 @@
 
 import dis
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from types import CodeType
@@ -11,10 +11,11 @@ from urllib.parse import unquote
 from pytest_advisors.fakes._script import Condition, Rule, describe
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.values._messages import said_in
-from pytest_advisors.values._parts import Media, Opaque, labels_in
+from pytest_advisors.values._parts import Media, Opaque
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._searching import unescaped
 
+_CODED = re.compile(r"(^|_)(id|type|data|bytes)$|signature|encrypted|redacted", re.IGNORECASE)
 _LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
 
 
@@ -68,20 +69,27 @@ def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
     usual = set("\n".join(instructions).split("\n"))
     lines = "\n".join(text for each in prompt.messages for text in said_in(each)).split("\n")
     parts = [part for each in prompt.messages if each.role != "system" for part in each.parts]
-    files = labels_in(each for each in parts if isinstance(each, Media))
-    said = [
-        *(each for each in lines if each not in usual),
-        *(unquote(each) for each in files if not each.startswith("data:")),
-    ]
-    blocks = list(labels_in(each for each in parts if isinstance(each, Opaque)))
-    # Within an id or a signature, any short text may stand by chance.
-    return any(_hits(condition, said)) or any(map(_stands_alone, _hits(condition, blocks)))
+    labels = [each for part in parts for each in _labels(part) if not each.startswith("data:")]
+    if isinstance(condition, re.Pattern):  # It could match a number in an address by chance.
+        labels = [each for each in labels if "://" not in each]
+    said = [*(each for each in lines if each not in usual), *map(unquote, labels)]
+    texts = {"\n".join(said), "\n".join(map(unescaped, said))}
+    hits = (each.search(text) for each in _readings(condition) for text in texts)
+    return any(hit and hit[0] for hit in hits)
 
 
-def _hits(condition: Condition, lines: Sequence[str]) -> Iterator[re.Match[str]]:
-    for text in {"\n".join(lines), "\n".join(map(unescaped, lines))}:
-        for pattern in _readings(condition):
-            yield from (each for each in pattern.finditer(text) if each[0])
+def _labels(value: object) -> Iterator[str]:
+    """Names and the like. Any short text may stand in an id, a signature or a file's bytes."""
+    match value:
+        case Media():
+            yield from _labels([value.name, value.url])
+        case Opaque():
+            yield from _labels(value.block)
+        case Mapping():
+            yield from _labels([each for key, each in value.items() if not _CODED.search(key)])
+        case list() | tuple():
+            for each in value:
+                yield from (each,) if isinstance(each, str) else _labels(each)
 
 
 def _readings(condition: Condition) -> Iterator[re.Pattern[str]]:
@@ -92,8 +100,3 @@ def _readings(condition: Condition) -> Iterator[re.Pattern[str]]:
         if _LIKE_A_PATTERN.search(condition):
             with suppress(re.error, FutureWarning):
                 yield re.compile(condition)
-
-
-def _stands_alone(hit: re.Match[str]) -> bool:
-    around = hit.string[: hit.start()][-1:] + hit.string[hit.end() :][:1]
-    return not re.search(r"\w", around, re.ASCII)
