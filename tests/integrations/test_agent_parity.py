@@ -209,11 +209,10 @@ def test_times_need_only_be_there_and_none_is_nothing(sync, otherwise):
     assert_stream_parity(lambda: agent_of(Noting(lambda _: sync, lambda _: otherwise)), "Hi")
 
 
-def test_a_count_of_times_is_no_time():
-    counting = Noting(
-        lambda _: {"note": {"retry_times": 1}}, lambda _: {"note": {"retry_times": 0}}
-    )
-    with pytest.raises(AssertionError, match="retry_times"):
+@pytest.mark.parametrize("key", ["retry_times", "s3_uploads", "cache_ttl_seconds"])
+def test_a_count_or_a_setting_is_no_measured_time(key):
+    counting = Noting(lambda _: {"note": {key: 1}}, lambda _: {"note": {key: 0}})
+    with pytest.raises(AssertionError, match=key):
         assert_stream_parity(lambda: agent_of(counting), "Hi")
 
 
