@@ -435,6 +435,20 @@ class MayBlock(Protocol):
 class LeavesAStub(AgentMiddleware, MayBlock): ...
 
 
+class AbstractGuard(AgentMiddleware):
+    def before_model(self, state, runtime):
+        """For a subclass to write."""
+        raise NotImplementedError
+
+
+class FillsAStub(stock.PIIMiddleware, AbstractGuard): ...
+
+
+class OnlyStartsItsMixin(AgentMiddleware, Blocks):
+    def __init__(self):
+        Blocks.__init__(self)
+
+
 class DecoratedStatic(AgentMiddleware):
     @staticmethod
     @before_model
@@ -464,8 +478,8 @@ class HoldsLayers(Guard):
         ([MixinLast(), MixinAfterStock("email")], ["hidden-hook"] * 2),
         ([MixinFirst(), CallsItsMixin(), HoldsLayers()], []),
         ([DecoratedHook(), DecoratedMethod(), DecoratedStatic()], ["decorated-method"] * 3),
-        ([GuardAfterStock("email")], ["hidden-hook"]),
-        ([CallsItsMixinElsewhere(), LeavesAStub()], []),
+        ([GuardAfterStock("email"), OnlyStartsItsMixin()], ["hidden-hook"] * 2),
+        ([CallsItsMixinElsewhere(), LeavesAStub(), FillsAStub("email")], []),
         ([UndeclaredJump()], ["undeclared-jump"]),
         ([WrongJump()], ["misspelled-hook", "undeclared-jump"]),
         ([UnknownKey()], ["unknown-state-key"]),

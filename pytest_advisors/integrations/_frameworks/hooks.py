@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 from textwrap import dedent
-from typing import Any, Protocol
+from typing import Any
 
 from pytest_advisors.checks._bridges import integration_of
 from pytest_advisors.checks._finding import Finding
@@ -16,6 +16,7 @@ from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._advisor import Advisor
 
 _LIBRARY = re.compile(r"(langchain|deepagents|pydantic_ai)\.")
+_DOES_NOTHING = re.compile(r"\.\.\.|pass|return( None)?|raise NotImplementedError.*")
 _PLAIN_DECORATOR = re.compile(r"(\w+\.)*(wrap_model_call|wrap_tool_call|override)\b")
 
 
@@ -46,6 +47,7 @@ def author(kind: type, hook: str) -> type:
 
 def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Finding]:
     """Those of a mixin that is listed after a library's class, which does not pass them on."""
+    names = names_in(kind)
     for hook in hooks:
         used = getattr(kind, hook, None)
         used = inspect.unwrap(used) if inspect.isfunction(used) else None
@@ -53,8 +55,8 @@ def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Findin
             continue
         owner = author(kind, hook)
         for mixin in kind.__mro__[kind.__mro__.index(owner) + 1 :]:
-            is_own = not (_LIBRARY.match(mixin.__module__) or Protocol in mixin.__bases__)
-            if is_own and hook in vars(mixin) and mixin.__name__ not in names_in(kind):
+            is_own = hook in vars(mixin) and not _LIBRARY.match(mixin.__module__)
+            if is_own and not (_is_stub(vars(mixin)[hook]) or {mixin.__name__, hook} <= names):
                 yield Finding(
                     "hidden-hook",
                     (name,),
@@ -63,6 +65,12 @@ def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Findin
                     f"List {mixin.__name__} first in the bases of {kind.__name__}. For both to "
                     "run, make them two layers.",
                 )
+
+
+def _is_stub(function: Any) -> bool:
+    definition = _definition(function)
+    body = definition.body[bool(ast.get_docstring(definition)) :] if definition else None
+    return body is not None and all(_DOES_NOTHING.fullmatch(ast.unparse(each)) for each in body)
 
 
 def running_order(stages: Sequence[Collection[int]], ranks: Sequence[int]) -> list[int]:

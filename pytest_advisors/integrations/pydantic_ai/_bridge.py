@@ -66,7 +66,8 @@ def assemblies_of(agent: Any) -> list[Assembly]:
 
 
 def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
-    yield from (faults := [each for name, layer in layers for each in _faults_of(name, layer)])
+    faults = [each for name, layer in layers for each in _faults_of(name, layer)]
+    yield from faults
     if any(each.code == "wrong-kind-of-hook" for each in faults):
         return  # It may stop an agent from being built.
     try:
