@@ -449,6 +449,23 @@ class OnlyStartsItsMixin(AgentMiddleware, Blocks):
         Blocks.__init__(self)
 
 
+CALLS, MESSAGES = "calls", "messages"
+
+
+@before_model
+def counts(state, runtime):
+    return {CALLS: 1, MESSAGES: []}
+
+
+@wrap_model_call
+def forgetful_in_a_case(request, handler):
+    match request.messages:
+        case [_]:
+            return handler(request)
+        case _:
+            handler(request)
+
+
 class DecoratedStatic(AgentMiddleware):
     @staticmethod
     @before_model
@@ -480,6 +497,8 @@ class HoldsLayers(Guard):
         ([DecoratedHook(), DecoratedMethod(), DecoratedStatic()], ["decorated-method"] * 3),
         ([GuardAfterStock("email"), OnlyStartsItsMixin()], ["hidden-hook"] * 2),
         ([CallsItsMixinElsewhere(), LeavesAStub(), FillsAStub("email")], []),
+        ([counts], ["unknown-state-key"]),
+        ([forgetful_in_a_case], ["missing-async-half", "missing-return"]),
         ([UndeclaredJump()], ["undeclared-jump"]),
         ([WrongJump()], ["misspelled-hook", "undeclared-jump"]),
         ([UnknownKey()], ["unknown-state-key"]),

@@ -304,6 +304,22 @@ class AsyncInstructions(AbstractCapability):
         return "Be brief."
 
 
+class SetsUp(AbstractCapability):
+    async def before_run(self, ctx): ...
+
+
+if hasattr(AbstractCapability, "on_activate"):
+    SetsUp.on_activate = SetsUp.before_run
+
+
+def logs(ctx, *, result, **details):
+    print(result)
+
+
+def logs_and_returns(ctx, *, result, **details):
+    return result
+
+
 class MixinLast(AbstractCapability, Blocks): ...
 
 
@@ -316,6 +332,8 @@ class MixinFirst(Blocks, AbstractCapability): ...
         ([Misspelled()], ["misspelled-hook"]),
         ([MixinLast()], ["hidden-hook"]),
         ([MixinFirst()], []),
+        ([Hooks(after_tool_execute=logs)], ["missing-return"]),
+        ([SetsUp(), Hooks(after_tool_execute=logs_and_returns, before_run=logs)], []),
         ([AsyncInstructions()], ["wrong-kind-of-hook"]),
         ([CombinedCapability([PrefixTools(Misspelled(), "p")])], ["misspelled-hook"]),
         ([Capability(instructions="Be brief."), Reraises()], []),

@@ -97,12 +97,22 @@ def returned_values(function: Callable[..., Any]) -> list[ast.expr]:
     return list(_returned_in(definition)) if definition else []
 
 
+def text_of(node: ast.expr | None, function: Callable[..., Any]) -> str | None:
+    """The text that is written there, or in the module's constant of that name."""
+    value = node.value if isinstance(node, ast.Constant) else None
+    if isinstance(node, ast.Name) and node.id.isupper() and node.id in function.__code__.co_names:
+        value = function.__globals__.get(node.id)
+    return value if type(value) is str else None
+
+
 def _always_raises(body: list[ast.stmt]) -> bool:
     match body[-1:]:
         case [ast.If(body=one, orelse=other)]:
             return _always_raises(one) and _always_raises(other)
         case [ast.Try(body=inner) | ast.With(body=inner) | ast.AsyncWith(body=inner)]:
             return _always_raises(inner)
+        case [ast.Match(cases=cases)]:
+            return all(_always_raises(each.body) for each in cases)
     return any(isinstance(last, ast.Raise) for last in body[-1:])
 
 
@@ -127,6 +137,9 @@ def _last_calls(body: list[ast.stmt]) -> Iterator[str]:
                 yield from _last_calls(branch)
         case [ast.With(body=inner) | ast.AsyncWith(body=inner)]:
             yield from _last_calls(inner)
+        case [ast.Match(cases=cases)]:
+            for each in cases:
+                yield from _last_calls(each.body)
         case [ast.Expr(ast.Call(ast.Name(name)) | ast.Await(ast.Call(ast.Name(name))))]:
             yield name
 

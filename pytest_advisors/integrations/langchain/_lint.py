@@ -17,6 +17,7 @@ from pytest_advisors.integrations._frameworks.hooks import (
     missing_await,
     missing_return,
     returned_values,
+    text_of,
     wrong_kind,
 )
 from pytest_advisors.integrations._frameworks.private import gone
@@ -123,10 +124,14 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         yield from missing_await(name, hook, function)
         return
     updates = [each for each in returned_values(function) if isinstance(each, ast.Dict)]
-    items = [item for each in updates for item in zip(each.keys, each.values, strict=True)]
-    written = {str(key.value) for key, _ in items if isinstance(key, ast.Constant)}
-    targets = [v for k, v in items if isinstance(k, ast.Constant) and k.value == "jump_to"]
-    named = {each.value for each in targets if isinstance(each, ast.Constant)} - {None}
+    items = [
+        (text_of(key, function), value)
+        for each in updates
+        for key, value in zip(each.keys, each.values, strict=True)
+    ]
+    written = {key for key, _ in items if key is not None}
+    targets = [value for key, value in items if key == "jump_to"]
+    named = {text_of(each, function) for each in targets} - {None}
     declared = _jumps(layer, stage_of(hook))
     if (targets and not declared) or named.difference(declared):
         yield Finding(

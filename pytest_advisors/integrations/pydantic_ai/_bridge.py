@@ -6,7 +6,12 @@ from typing import Any
 
 from pydantic_ai import Agent, UserError, toolsets
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    CombinedCapability,
+    Hooks,
+    WrapperCapability,
+)
 
 from pytest_advisors.checks._bridges import Assembly, Caller
 from pytest_advisors.checks._finding import Finding
@@ -43,7 +48,14 @@ _FIRST = [
 ]
 _STAGES = {name: n for n, name in enumerate(dict.fromkeys(_FIRST + METHODS))}
 _STAGES["process_history"] = _STAGES["before_model_request"]
-_RETURN_NOTHING = ("before_run", "on_event", "handle_deferred_tool_calls", "compact_history")
+_MUST_RETURN = [
+    hook
+    for hook in HOOKS
+    if hook != "wrap_run_event_stream"
+    and not str(inspect.signature(getattr(AbstractCapability, hook)).return_annotation).endswith(
+        "None"
+    )
+]
 
 
 def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
@@ -97,8 +109,11 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
             is_async = inspect.iscoroutinefunction(getattr(AbstractCapability, hook))
             if hook in HOOKS or not is_async:
                 yield from wrong_kind(name, hook, function, is_async)
-            if hook in HOOKS and hook not in _RETURN_NOTHING:
+            if hook in _MUST_RETURN:
                 yield from missing_return(name, hook, function)
+    for hook in _MUST_RETURN if isinstance(layer, Hooks) else ():
+        for entry in layer._get(hook):
+            yield from missing_return(name, hook, inspect.unwrap(entry.func))
 
 
 def tool_names(agent: Any) -> set[str]:
