@@ -132,6 +132,7 @@ REJECTED = {
         (THINKING | {"tool_choice": {"type": "any"}}, "forces tool use"),
         ({"thinking": {"type": "enabled", "budget_tokens": 9}}, "1024 or more"),
         ({"system": [MARKED], **says(*[MARKED] * 4)}, "Found 5"),
+        ({"cache_control": {"type": "ephemeral"}, **says(*[MARKED] * 4, text("Hi"))}, "Found 5"),
     ],
     "claude on vertex": [({"anthropic_version": None}, "anthropic_version")],
     "gemini": [

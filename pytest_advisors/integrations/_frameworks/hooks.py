@@ -99,6 +99,7 @@ def returned_values(function: Callable[..., Any]) -> list[ast.expr]:
 
 def text_of(node: ast.expr | None, function: Callable[..., Any]) -> str | None:
     """The text that is written there, or in the module's constant of that name."""
+    function = inspect.unwrap(function)
     value = node.value if isinstance(node, ast.Constant) else None
     if isinstance(node, ast.Name) and node.id.isupper() and node.id in function.__code__.co_names:
         value = function.__globals__.get(node.id)

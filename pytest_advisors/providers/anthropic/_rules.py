@@ -61,6 +61,9 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
     results = [block for block in blocks if block["type"] == "tool_result"]
     marked = [*objects(body, "tools"), *blocks_in(body, "system"), *blocks]
     marked += [block for result in results for block in blocks_in(result)]
+    # The request's own marker goes on its last block, and takes a slot unless that has one.
+    if not (blocks and blocks[-1].get("cache_control")):
+        marked.append(body)
     yield from cache_faults(sum(bool(each.get("cache_control")) for each in marked))
 
 
