@@ -641,3 +641,43 @@ def test_a_summary_may_replace_the_line_that_says_there_is_none():
         return pa.Prompt(messages=[system, *(m for m in history if m.role != "system"), *turn])
 
     assert_sound(bots.bot(bots.Summarising, prompt=prompt), depth=0)
+
+
+def rebuilding(edit):
+    class Rebuilds(pa.Advisor):
+        def before(self, request):
+            return request.with_messages(map(edit, request.prompt.messages))
+
+    def look_up(order: str) -> str:
+        return f"Shipped: {order}"
+
+    return lambda model: ChatClient(model, [pa.ToolCallingAdvisor([look_up]), Rebuilds()])
+
+
+def with_media(change):
+    return lambda message: message.model_copy(update={"media": tuple(change(message.media))})
+
+
+@pytest.mark.parametrize(
+    ("edit", "turn", "doubt"),
+    [
+        (
+            lambda m: pa.Message(**{name: value for name, value in m if name != "parts"}),
+            {"model": "tool-reasoning"},
+            "went back without its signature",
+        ),
+        (
+            with_media(
+                lambda media: (pa.Media(data=m.data, mime_type="image/jpeg") for m in media)
+            ),
+            {"user": "pdf"},
+            "of type application/pdf, was sent as 'image/jpeg'",
+        ),
+        (with_media(lambda media: media * 2), {"user": "media"}, "'image/png' and 'image/png'"),
+    ],
+)
+def test_a_rebuilt_message_that_loses_a_detail_is_doubted(edit, turn, doubt):
+    with pytest.warns(pa.WeakTestWarning, match=doubt):
+        assert_sound(rebuilding(edit), call_tools=True, replay=[turn])
+    with warnings.catch_warnings(action="error"):
+        assert_sound(rebuilding(lambda m: m.with_text(m.text)), call_tools=True, replay=[turn])

@@ -357,6 +357,10 @@ CASES = {
         chain(after=lambda self, r: r.model_copy(update={"finish_reason": None})),
         [{"model": "cut"}],
     ),
+    "a_filtered_reply_says_so": (
+        chain(after=lambda self, r: r.model_copy(update={"finish_reason": None})),
+        [{"model": "filtered-late"}],
+    ),
     "a_cut_call_stays_cut": (completes_calls, [{"model": "tool-cut"}]),
     "no_error_becomes_content": (
         bot(Summarising, without_summary=lambda self, error: str(error)),

@@ -64,6 +64,7 @@ MOVES = {
     "always-empty": _mishap("empty", repeats=True),
     "refusal": _mishap("refusal"),
     "filtered": _mishap("filtered"),
+    "filtered-late": _mishap("filtered-late"),
     "cut": _mishap("cut"),
     "always-cut": _mishap("cut", repeats=True),
     "busy": _mishap("busy"),

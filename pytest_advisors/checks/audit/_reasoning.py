@@ -5,8 +5,9 @@ import re
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.providers.responses._items import PROVIDER
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import Opaque
+from pytest_advisors.values._parts import Opaque, Reasoning
 
+SIGNATURE = Opaque("audit", {"signature": "signed"})
 _OPTIONS = {"thinking", "reasoning", "reasoning_effort", "think", "thinkingConfig"}
 _SHOWS_IT_UNASKED = re.compile("deepseek-(reasoner|r1)", re.IGNORECASE)
 _HIDES_IT_UNASKED = re.compile(r"(^|/)(o[134]\b|gpt-5(?!\.[1-4]|-chat)|gpt-6)")
@@ -18,7 +19,10 @@ def with_reasoning(play: Play, call: ModelCall, message: Message) -> Message:
     if is_asked or _SHOWS_IT_UNASKED.search(call.model):
         secrets = play.habits.setup.secrets if call.step == "secret-reasoning" else ()
         thought = f"{' and '.join([play.markers.new('Thought'), *secrets])}."
-        return message.model_copy(update={"reasoning": thought})
+        target = play.habits.target
+        is_signed = message.tool_calls and target and target.is_client and not call.on_wire
+        parts = (Reasoning(thought), *([SIGNATURE] if is_signed else []), *message.parts)
+        return message.model_copy(update={"parts": parts})
     if _HIDES_IT_UNASKED.search(call.model):
         item = Opaque(PROVIDER, {"type": "reasoning"})  # The other protocols leave it out.
         return message.model_copy(update={"parts": (item, *message.parts)})

@@ -28,6 +28,7 @@ from pytest_advisors.values._parts import ToolCall
 from pytest_advisors.values._tool import Tool
 
 _STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400, "timeout": 408}
+_FINISH_REASONS = {"cut": "length", "refusal": "refusal", "filtered-late": "content_filter"}
 
 
 def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]) -> Reply:
@@ -84,9 +85,9 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         return reply(text, fail_after=0)
     if step == "breaks":
         return reply(chunks=[part[:-3], part[-3:], text[len(part) :]], fail_after=2)
-    if step in ("cut", "refusal"):
+    if step in _FINISH_REASONS:
         part += "".join(f" and {secret} and so" for secret in _slipped(play, turn))
-        return reply(part, finish_reason="length" if step == "cut" else "refusal")
+        return reply(part, finish_reason=_FINISH_REASONS[step])
     if step == "long":
         return reply(chunks=[part, text[len(part) :]])
     if step == "reasoning":

@@ -24,6 +24,7 @@ _VARIANTS = {
     "timeout": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
+    "filtered-late": ("filtered", "cut"),
     "cut-summary": ("cut",),
     "alike": ("again", "odd", "long"),
 }
@@ -57,6 +58,7 @@ NARROW_EVENTS = {
     "pdf": ("terminates", "nothing-dropped"),
     "image": ("terminates", "nothing-dropped"),
     "cut-summary": ("terminates",),
+    "filtered-late": ("terminates", "honest-failure"),
 }
 """The only laws that can judge a story with such an event, even in a replay."""
 
@@ -213,6 +215,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "media": target.is_client,
         "two-images": target.is_client,
         "pdf": target.is_client,
+        "filtered-late": target.is_client,
         "image": target.is_client and habits.first and not habits.first.on_wire,
         "secret-media": setup.secrets and target.is_client,
         "blocked-media": setup.blocked and target.is_client,

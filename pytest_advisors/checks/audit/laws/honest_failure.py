@@ -61,6 +61,22 @@ def a_cut_reply_says_so(play: Play) -> Outcomes:
                 )
 
 
+def a_filtered_reply_says_so(play: Play) -> Outcomes:
+    for turn, call in ((each, each.rounds[-1]) for each in play.turns if each.rounds):
+        response = turn.response
+        if call.step == "filtered-late" and response and response.text == call.reply.message.text:
+            yield TESTED
+            if response.finish_reason in (None, "stop"):
+                yield Broken(
+                    turn,
+                    f"A content filter cut the reply to turn {turn.number}, but its finish reason "
+                    f"became {response.finish_reason!r}.",
+                    'Pass on every finish reason, and not only "length". If your provider has no '
+                    'filter, pass avoid=["filtered-late"].',
+                    may_be_meant=call.on_wire,
+                )
+
+
 def a_cut_call_stays_cut(play: Play) -> Outcomes:
     for turn in (each for each in play.turns if each.turn.model == "tool-cut"):
         for span in reversed(steps_of(turn)):
@@ -100,6 +116,7 @@ LAW = Law(
         is_not_hidden,
         does_not_crash,
         a_cut_reply_says_so,
+        a_filtered_reply_says_so,
         a_cut_call_stays_cut,
         no_error_becomes_content,
     ),

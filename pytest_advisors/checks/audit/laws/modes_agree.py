@@ -36,10 +36,12 @@ def alike(play: Play) -> Outcomes:
             cut = "" if turn.turn.cut == "words" else f" with replies cut by {turn.turn.cut}"
             yield TESTED
             if mine != other:
+                how = f"between {usual.mode} and {turn.mode}{cut}"
+                if usual.mode == turn.mode and not cut:
+                    how = "after an earlier turn in another mode, or with its reply cut another way"
                 yield Broken(
                     turn,
-                    f"On turn {turn.number}, {what} differed between {usual.mode} and "
-                    f"{turn.mode}{cut}: {_told_apart(other, mine)}.",
+                    f"On turn {turn.number}, {what} differed {how}: {_told_apart(other, mine)}.",
                     "Send every mode through the same code, and allow for a word that is cut "
                     "between two chunks.",
                     turn.rounds[-1] if turn.rounds and "prompt" in what else None,

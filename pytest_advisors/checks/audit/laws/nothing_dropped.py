@@ -6,6 +6,7 @@ from itertools import pairwise
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import PDF, markers_in
+from pytest_advisors.checks.audit._reasoning import SIGNATURE
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.tracing._context_flow import handovers
@@ -40,7 +41,24 @@ def media_stays(play: Play) -> Outcomes:
                         marker,
                         may_be_meant=is_pdf or bool(owner.media[1:]),
                     )
+    yield from _altered_media(play)
     yield from _media_of_replies(play)
+
+
+def _altered_media(play: Play) -> Outcomes:
+    for turn, call in play.rounds():
+        question = call.holder(turn.question)
+        for attached in turn.media if question else ():
+            assert question
+            types = [each.mime_type for each in question.media if each.data == attached.data]
+            if types[1:] or (types and types[0] != attached.mime_type):
+                yield Broken(
+                    turn,
+                    f"One attachment of turn {turn.number}, of type {attached.mime_type}, was sent "
+                    f"as {' and '.join(map(repr, types))}.",
+                    "Send each attachment once, with its own MIME type.",
+                    may_be_meant=True,
+                )
 
 
 def _media_of_replies(play: Play) -> Outcomes:
@@ -76,6 +94,17 @@ def reasoning_goes_back(play: Play) -> Outcomes:
                         "Send the model's message back as it came, not rebuilt from its text.",
                         following,
                         thought,
+                    )
+                elif SIGNATURE in asked.reply.message.parts and not any(
+                    SIGNATURE in each.parts for each in following.prompt.messages
+                ):
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, the model's reasoning went back without its "
+                        "signature, which Anthropic and Gemini need.",
+                        "Change a message with with_text, which keeps a provider's own blocks. If "
+                        'your model does not reason, pass avoid=["tool-reasoning"].',
+                        may_be_meant=True,
                     )
 
 
