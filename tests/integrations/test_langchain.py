@@ -429,7 +429,8 @@ class CallsItsMixinElsewhere(AgentMiddleware, Blocks):
 
 
 class MayBlock(Protocol):
-    def before_model(self, state, runtime): ...
+    def wrap_model_call(self, request, handler):
+        return handler(request)
 
 
 class LeavesAStub(AgentMiddleware, MayBlock): ...

@@ -1,5 +1,6 @@
 import asyncio
 import copy
+import functools
 import pickle
 from dataclasses import dataclass, replace
 
@@ -320,6 +321,24 @@ def logs_and_returns(ctx, *, result, **details):
     return result
 
 
+@functools.wraps(logs)
+def observes(ctx, *, result, **details):
+    logs(ctx, result=result)
+    return result
+
+
+def translate(error):
+    raise ModelRetry("Again.") from error
+
+
+def translates(ctx, *, error, **details):
+    translate(error)
+
+
+def swallows(ctx, *, error, **details):
+    print(error)
+
+
 class MixinLast(AbstractCapability, Blocks): ...
 
 
@@ -332,6 +351,8 @@ class MixinFirst(Blocks, AbstractCapability): ...
         ([Misspelled()], ["misspelled-hook"]),
         ([MixinLast()], ["hidden-hook"]),
         ([MixinFirst()], []),
+        ([Hooks(after_tool_execute=observes, tool_execute_error=translates)], []),
+        ([Hooks(tool_execute_error=swallows)], ["missing-return"]),
         ([Hooks(after_tool_execute=logs)], ["missing-return"]),
         ([SetsUp(), Hooks(after_tool_execute=logs_and_returns, before_run=logs)], []),
         ([AsyncInstructions()], ["wrong-kind-of-hook"]),

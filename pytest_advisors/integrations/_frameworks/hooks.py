@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 from textwrap import dedent
-from typing import Any
+from typing import Any, Protocol
 
 from pytest_advisors.checks._bridges import integration_of
 from pytest_advisors.checks._finding import Finding
@@ -56,7 +56,7 @@ def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Findin
         owner = author(kind, hook)
         for mixin in kind.__mro__[kind.__mro__.index(owner) + 1 :]:
             is_own = hook in vars(mixin) and not _LIBRARY.match(mixin.__module__)
-            if is_own and not (_is_stub(vars(mixin)[hook]) or {mixin.__name__, hook} <= names):
+            if is_own and not (_is_stub(mixin, hook) or {mixin.__name__, hook} <= names):
                 yield Finding(
                     "hidden-hook",
                     (name,),
@@ -67,8 +67,10 @@ def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Findin
                 )
 
 
-def _is_stub(function: Any) -> bool:
-    definition = _definition(function)
+def _is_stub(kind: type, hook: str) -> bool:
+    if Protocol in kind.__bases__:
+        return True
+    definition = _definition(vars(kind)[hook])
     body = definition.body[bool(ast.get_docstring(definition)) :] if definition else None
     return body is not None and all(_DOES_NOTHING.fullmatch(ast.unparse(each)) for each in body)
 
@@ -155,7 +157,10 @@ def _handler_among(called: Iterable[str], function: Callable[..., Any]) -> str |
 def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
     if not (definition := _definition(function)):
         return
-    never = not (any(_returned_in(definition)) or _always_raises(definition.body))
+    helper_may_raise = hook.endswith("_error") and set(_last_calls(definition.body)) - {"print"}
+    never = not (
+        any(_returned_in(definition)) or _always_raises(definition.body) or helper_may_raise
+    )
     handler = _handler_among(_last_calls(definition.body), function)
     if never or handler:
         when = "" if never else f" in a branch that calls {handler}"

@@ -113,7 +113,8 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
                 yield from missing_return(name, hook, function)
     for hook in _MUST_RETURN if isinstance(layer, Hooks) else ():
         for entry in layer._get(hook):
-            yield from missing_return(name, hook, inspect.unwrap(entry.func))
+            if not hasattr(entry.func, "__wrapped__"):  # A decorator may return the value for it.
+                yield from missing_return(name, hook, entry.func)
 
 
 def tool_names(agent: Any) -> set[str]:
