@@ -202,6 +202,7 @@ def test_state_that_was_alike_in_two_runs_by_chance_is_no_difference(runs):
         ({"note": {"latency": "0.00s"}}, {"note": {"latency": "0.01s"}}),
         ({"note": timedelta(0)}, {"note": timedelta(1)}),
         ({"note": 0.1 + 0.2}, {"note": 0.3}),
+        ({"note": {"max_latency_ms": 1}}, {"note": {"max_latency_ms": 2}}),
         ({"note": None}, {}),
     ],
 )
