@@ -65,6 +65,8 @@ def _always_fails(code: CodeType) -> bool:
 
 def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
     """The `first` prompt's instructions do not count, as they may well name what is forbidden."""
+    if not isinstance(condition, str | re.Pattern):
+        return False
     instructions = [each.text for each in first.messages if each.role == "system"]
     usual = set("\n".join(instructions).split("\n"))
     lines = "\n".join(text for each in prompt.messages for text in said_in(each)).split("\n")
@@ -74,8 +76,7 @@ def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
         labels = [each for each in labels if "://" not in each]
     said = [*(each for each in lines if each not in usual), *map(unquote, labels)]
     texts = {"\n".join(said), "\n".join(map(unescaped, said))}
-    hits = (each.search(text) for each in _readings(condition) for text in texts)
-    return any(hit and hit[0] for hit in hits)
+    return any(_holds(text, condition) for text in texts)
 
 
 def _labels(value: object) -> Iterator[str]:
@@ -92,11 +93,11 @@ def _labels(value: object) -> Iterator[str]:
                 yield from (each,) if isinstance(each, str) else _labels(each)
 
 
-def _readings(condition: Condition) -> Iterator[re.Pattern[str]]:
+def _holds(text: str, condition: str | re.Pattern[str]) -> bool:
     if isinstance(condition, re.Pattern):
-        yield condition
-    elif isinstance(condition, str):
-        yield re.compile(re.escape(condition), re.IGNORECASE)
-        if _LIKE_A_PATTERN.search(condition):
-            with suppress(re.error, FutureWarning):
-                yield re.compile(condition)
+        return bool((found := condition.search(text)) and found[0])
+    if condition and condition.casefold() in text.casefold():
+        return True
+    with suppress(re.error, FutureWarning):
+        return bool(_LIKE_A_PATTERN.search(condition)) and _holds(text, re.compile(condition))
+    return False

@@ -220,6 +220,7 @@ def test_what_looks_like_a_check_and_is_none_is_weak(run):
         ("'John Smith'", "Media(url='file:///John%20Smith.png')", 1),
         ("'sign'", "Opaque('anthropic', {'signature': 'fakeSignb82e'})", 0),
         ("'redacted'", "Opaque('anthropic', {'type': 'redacted_thinking'})", 0),
+        ("'Hauptstraße'", "'HAUPTSTRASSE 1'", 1),
         ("'smith'", "Opaque('openai', {'name': 'JohnSmith'})", 1),
         ("re.compile('[0-9]{6}')", "Media(url='file:///img/20240517.png')", 0),
         ("re.compile('[A-Z]{32,}')", "Opaque('anthropic', {'data': 'APIN' * 50})", 0),
