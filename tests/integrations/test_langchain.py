@@ -334,6 +334,11 @@ class WrongJump(AgentMiddleware):
     def before_tool_call(self, state, runtime): ...
 
 
+@before_model(can_jump_to=["end"])
+def jumps_to_a_flag(state, runtime):
+    return {"jump_to": True}
+
+
 class UnknownKey(AgentMiddleware):
     def before_model(self, state, runtime):
         return {"tenant": "acme"}
@@ -498,6 +503,7 @@ class HoldsLayers(Guard):
         ([DecoratedHook(), DecoratedMethod(), DecoratedStatic()], ["decorated-method"] * 3),
         ([GuardAfterStock("email"), OnlyStartsItsMixin()], ["hidden-hook"] * 2),
         ([CallsItsMixinElsewhere(), LeavesAStub(), FillsAStub("email")], []),
+        ([jumps_to_a_flag], ["undeclared-jump"]),
         ([counts], ["unknown-state-key"]),
         ([forgetful_in_a_case], ["missing-async-half", "missing-return"]),
         ([UndeclaredJump()], ["undeclared-jump"]),

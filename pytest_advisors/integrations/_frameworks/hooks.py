@@ -99,13 +99,15 @@ def returned_values(function: Callable[..., Any]) -> list[ast.expr]:
     return list(_returned_in(definition)) if definition else []
 
 
-def text_of(node: ast.expr | None, function: Callable[..., Any]) -> str | None:
-    """The text that is written there, or in the module's constant of that name."""
+def constant_in(node: ast.expr | None, function: Callable[..., Any]) -> object:
+    """What is written there, or the text in the module's constant of that name. Else None."""
+    if isinstance(node, ast.Constant):
+        return node.value
     function = inspect.unwrap(function)
-    value = node.value if isinstance(node, ast.Constant) else None
     if isinstance(node, ast.Name) and node.id.isupper() and node.id in function.__code__.co_names:
         value = function.__globals__.get(node.id)
-    return value if type(value) is str else None
+        return value if type(value) is str else None
+    return None
 
 
 def _always_raises(body: list[ast.stmt]) -> bool:

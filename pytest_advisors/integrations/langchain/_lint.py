@@ -13,11 +13,11 @@ from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks, names_in
 from pytest_advisors.integrations._frameworks.hooks import (
     author,
+    constant_in,
     hidden_hooks,
     missing_await,
     missing_return,
     returned_values,
-    text_of,
     wrong_kind,
 )
 from pytest_advisors.integrations._frameworks.private import gone
@@ -125,13 +125,13 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         return
     updates = [each for each in returned_values(function) if isinstance(each, ast.Dict)]
     items = [
-        (text_of(key, function), value)
+        (constant_in(key, function), value)
         for each in updates
         for key, value in zip(each.keys, each.values, strict=True)
     ]
-    written = {key for key, _ in items if key is not None}
+    written = {str(key) for key, _ in items if key is not None}
     targets = [value for key, value in items if key == "jump_to"]
-    named = {text_of(each, function) for each in targets} - {None}
+    named = {constant_in(each, function) for each in targets} - {None}
     declared = _jumps(layer, stage_of(hook))
     if (targets and not declared) or named.difference(declared):
         yield Finding(
