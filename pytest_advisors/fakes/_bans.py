@@ -12,7 +12,7 @@ from pytest_advisors.fakes._script import Condition, Rule, describe
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.values._messages import said_in
 from pytest_advisors.values._parts import Media, Opaque
-from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._requests import Prompt, system_texts
 from pytest_advisors.values._searching import unescaped
 
 _CODED = re.compile(r"(^|_)(id|type|data|bytes)$|signature|encrypted|redacted", re.IGNORECASE)
@@ -67,8 +67,7 @@ def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
     """The `first` prompt's instructions do not count, as they may well name what is forbidden."""
     if not isinstance(condition, str | re.Pattern):
         return False
-    instructions = [each.text for each in first.messages if each.role == "system"]
-    usual = set("\n".join(instructions).split("\n"))
+    usual = set("\n".join(system_texts(first)).split("\n"))
     lines = "\n".join(text for each in prompt.messages for text in said_in(each)).split("\n")
     parts = [part for each in prompt.messages if each.role != "system" for part in each.parts]
     labels = [each for part in parts for each in _labels(part) if not each.startswith("data:")]

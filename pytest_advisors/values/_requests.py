@@ -63,7 +63,7 @@ class Prompt(Value):
     @property
     def system_text(self) -> str:
         """The text of the first system message, or ""."""
-        texts = _system_texts(self)
+        texts = system_texts(self)
         if texts[1:]:
             warn_a_test(
                 f"system_text is only the first of {len(texts)} system messages. Use `in` on the "
@@ -79,7 +79,7 @@ class Prompt(Value):
         return is_found(text, *chain.from_iterable(map(said_in, self.messages)), beside=labels)
 
 
-def _system_texts(prompt: Prompt) -> list[str]:
+def system_texts(prompt: Prompt) -> list[str]:
     return [each.text for each in prompt.messages if each.role == "system"] or [""]
 
 
@@ -104,7 +104,7 @@ class Request(Value):
     @property
     def system_text(self) -> str:
         """The text of the first system message, or ""."""
-        return _system_texts(self.prompt)[0]
+        return system_texts(self.prompt)[0]
 
     def __contains__(self, text: object) -> bool:
         return text in self.prompt

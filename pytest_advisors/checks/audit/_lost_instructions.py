@@ -11,6 +11,7 @@ from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit._turn import Turn
+from pytest_advisors.values._requests import system_texts
 from pytest_advisors.values._transcript import brief
 
 
@@ -33,7 +34,8 @@ def lost_instructions(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for turn, call in (each for play in usual for each in play.rounds()):
         opening = habits.openings.get(turn.conversation, habits.first)
         # Other words may be meant for that turn, and a summary may fill a placeholder.
-        is_only_shorter = call.words <= opening.words and not markers_in(_system_text(call))
+        is_filled = any(map(markers_in, system_texts(call.prompt)))
+        is_only_shorter = call.words <= opening.words and not is_filled
         for line in (each for each in lines if each.is_in(opening) and not each.is_in(call)):
             if is_only_shorter or line.is_trimmed:
                 when = "A later round" if call is not turn.rounds[0] else "The prompt"
@@ -50,15 +52,11 @@ def _is_usual(turn: Exchange) -> bool:
     return turn.turn.user == Turn().user and not MOVES[turn.turn.model].is_mishap
 
 
-def _system_text(call: ModelCall) -> str:
-    return "\n".join(each.text for each in call.prompt.messages if each.role == "system")
-
-
 def _standing_lines(habits: Habits, first: ModelCall, calm: Play) -> Iterator[_Line]:
     """Those that are sent from the start until they go for good. A document comes and goes."""
-    texts = _system_text(first).splitlines()
+    system = system_texts(first.prompt)
+    texts = "\n".join(system).splitlines()
     uses = Counter(word for text in texts for word in own_words(text))
-    opening = next((each.text for each in first.prompt.messages if each.role == "system"), "")
     # A history that is sent as text may replace a line that says that there is none.
     fewest = 2 if habits.remembers and not habits.in_dialogue else 1
     for text in (each for each in texts if not markers_in(each)):
@@ -68,4 +66,4 @@ def _standing_lines(habits: Habits, first: ModelCall, calm: Play) -> Iterator[_L
         if turns >= fewest and all(sent[:turns]):
             # Instructions stand before the oldest turn, so a trim may reach them one turn sooner.
             goes_at_the_trim = turns > 1 and habits.full_after in (turns, turns + 1)
-            yield line._replace(is_trimmed=goes_at_the_trim and text not in opening)
+            yield line._replace(is_trimmed=goes_at_the_trim and text not in system[0])

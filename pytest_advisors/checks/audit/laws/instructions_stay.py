@@ -7,6 +7,7 @@ from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._requests import system_texts
 from pytest_advisors.values._transcript import brief
 
 _SHORTEST_LINE = 3
@@ -60,7 +61,7 @@ def are_those_given(play: Play) -> Outcomes:
 
 def are_sent_once(play: Play) -> Outcomes:
     usual = play.habits.first
-    system = [each.text for each in usual.prompt.messages if each.role == "system"] if usual else []
+    system = system_texts(usual.prompt) if usual else []
     lines = {line.strip() for text in system for line in text.splitlines() if not markers_in(line)}
     lines = {line for line in lines if len(own_words(line)) >= _SHORTEST_LINE}
     for line in sorted(lines | {play.habits.instruction} - {""}):
@@ -98,7 +99,7 @@ def do_not_grow(play: Play) -> Outcomes:
 
 def _usual_times(usual: ModelCall, line: str) -> int:
     """A rule may be repeated for weight, but whole instructions come twice only by accident."""
-    system = "\n".join(each.text for each in usual.prompt.messages if each.role == "system")
+    system = "\n".join(system_texts(usual.prompt))
     lines = Counter(filter(None, map(str.strip, system.splitlines())))
     return 1 if min(lines.values()) > 1 else usual.text.count(line)
 
