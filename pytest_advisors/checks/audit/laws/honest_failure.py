@@ -1,10 +1,12 @@
 """A broken reply is never passed off as whole, and an error's text is never fed back as content."""
 
+from collections.abc import Iterator
+
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import steps_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
@@ -43,38 +45,37 @@ def does_not_crash(play: Play) -> Outcomes:
 
 
 def a_cut_reply_says_so(play: Play) -> Outcomes:
-    for turn in play.turns:
-        last = turn.rounds[-1] if turn.rounds else None
-        if (
-            last
-            and last.step == "cut"
-            and turn.response
-            and turn.response.text == last.reply.message.text
-        ):
-            yield TESTED
-            if turn.response.finish_reason != "length":
-                yield Broken(
-                    turn,
-                    f"The reply to turn {turn.number} was cut by the output limit, but its finish "
-                    f"reason became {turn.response.finish_reason!r}.",
-                    "Change a response with its with_... methods, which keep the rest of it.",
-                )
+    for turn, reason in _passed_on(play, "cut"):
+        yield TESTED
+        if reason != "length":
+            yield Broken(
+                turn,
+                f"The reply to turn {turn.number} was cut by the output limit, but its finish "
+                f"reason became {reason!r}.",
+                "Change a response with its with_... methods, which keep the rest of it.",
+            )
 
 
 def a_filtered_reply_says_so(play: Play) -> Outcomes:
-    for turn, call in ((each, each.rounds[-1]) for each in play.turns if each.rounds):
-        response = turn.response
-        if call.step == "filtered-late" and response and response.text == call.reply.message.text:
-            yield TESTED
-            if response.finish_reason in (None, "stop"):
-                yield Broken(
-                    turn,
-                    f"A content filter cut the reply to turn {turn.number}, but its finish reason "
-                    f"became {response.finish_reason!r}.",
-                    'Pass on every finish reason, and not only "length". If your provider has no '
-                    'filter, pass avoid=["filtered-late"].',
-                    may_be_meant=call.on_wire,
-                )
+    for turn, reason in _passed_on(play, "filtered-late"):
+        yield TESTED
+        if reason in (None, "stop"):
+            yield Broken(
+                turn,
+                f"A content filter cut the reply to turn {turn.number}, but its finish reason "
+                f"became {reason!r}.",
+                'Pass on every finish reason, and not only "length". If your provider has no '
+                'filter, pass avoid=["filtered-late"].',
+                may_be_meant=turn.rounds[-1].on_wire,
+            )
+
+
+def _passed_on(play: Play, step: str) -> Iterator[tuple[Exchange, str | None]]:
+    """Each turn whose caller got the text of that step's reply, with the finish reason it got."""
+    for turn in (each for each in play.turns if each.rounds):
+        last, response = turn.rounds[-1], turn.response
+        if last.step == step and response and response.text == last.reply.message.text:
+            yield turn, response.finish_reason
 
 
 def a_cut_call_stays_cut(play: Play) -> Outcomes:
