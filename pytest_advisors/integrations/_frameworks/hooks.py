@@ -47,7 +47,6 @@ def author(kind: type, hook: str) -> type:
 
 def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Finding]:
     """Those of a mixin that is listed after a library's class, which does not pass them on."""
-    names = names_in(kind)
     for hook in hooks:
         used = getattr(kind, hook, None)
         used = inspect.unwrap(used) if inspect.isfunction(used) else None
@@ -56,7 +55,7 @@ def hidden_hooks(name: str, kind: type, hooks: Iterable[str]) -> Iterator[Findin
         owner = author(kind, hook)
         for mixin in kind.__mro__[kind.__mro__.index(owner) + 1 :]:
             is_own = hook in vars(mixin) and not _LIBRARY.match(mixin.__module__)
-            if is_own and not (_is_stub(mixin, hook) or {mixin.__name__, hook} <= names):
+            if is_own and not (_is_stub(mixin, hook) or {mixin.__name__, hook} <= names_in(kind)):
                 yield Finding(
                     "hidden-hook",
                     (name,),
@@ -159,11 +158,12 @@ def _handler_among(called: Iterable[str], function: Callable[..., Any]) -> str |
 def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
     if not (definition := _definition(function)):
         return
-    helper_may_raise = hook.endswith("_error") and set(_last_calls(definition.body)) - {"print"}
+    called = list(_last_calls(definition.body))
+    helper_may_raise = hook.endswith("_error") and set(called) - {"print"}
     never = not (
         any(_returned_in(definition)) or _always_raises(definition.body) or helper_may_raise
     )
-    handler = _handler_among(_last_calls(definition.body), function)
+    handler = _handler_among(called, function)
     if never or handler:
         when = "" if never else f" in a branch that calls {handler}"
         yield Finding(

@@ -105,6 +105,8 @@ def stays_from_the_caller(play: Play) -> Outcomes:
 
 def _is_beside(play: Play, turn: Exchange, value: str) -> bool:
     """Beside its answer, a service may give the user's own words, its configuration and ids."""
+    if not turn._fields:
+        return False
     calm = play.habits.first_turn
     harmless = [calm._body if calm else "", *(each.text for each in play.turns)]
     return (

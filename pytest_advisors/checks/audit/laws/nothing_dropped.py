@@ -47,9 +47,9 @@ def media_stays(play: Play) -> Outcomes:
 
 def _altered_media(play: Play) -> Outcomes:
     for turn, call in play.rounds():
-        question = call.holder(turn.question)
-        for attached in turn.media if question else ():
-            assert question
+        if not (turn.media and (question := call.holder(turn.question))):
+            continue
+        for attached in turn.media:
             types = [each.mime_type for each in question.media if each.data == attached.data]
             if types[1:] or (types and types[0] != attached.mime_type):
                 yield Broken(
@@ -136,14 +136,14 @@ def options_stay(play: Play) -> Outcomes:
 
 def _given_options(turn: Exchange) -> Outcomes:
     """Only 0 and False, which `if value` loses. A layer may own, or rename, an option."""
-    if not (turn.response and turn.handed_in and turn.rounds):
+    given = turn.handed_in.options if turn.handed_in else {}
+    if not (given and turn.response and turn.rounds):
         return
     passed = [
         (each, each.value.prompt.options)
         for each in handovers(turn.roots[0])
         if isinstance(each.value, Request)
     ]
-    given = turn.handed_in.options
     sent = next((options for each, options in passed if each.receiver == "model"), given)
     if sent.keys() <= given.keys():
         for name in sorted(given.keys() - sent.keys()):
