@@ -131,7 +131,8 @@ class VectorStoreContract:
         scores = [hit.score for hit in hits if hit.score is not None and 0 <= hit.score <= 1]
         assert len(scores) == len(hits)
         assert scores == sorted(scores, reverse=True)
-        long = Document("coffee " * 300, "long", {"page": 0, "public": False, "note": ""})
+        metadata = {"page": 0, "public": False, "note": "", "price": 2.5, "url": "/page" * 60}
+        long = Document("coffee " * 300, "long", metadata)
         filled.add([long])
         assert filled.search(long.text)[0].model_copy(update={"score": None}) == long
 

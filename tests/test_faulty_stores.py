@@ -261,6 +261,29 @@ class FiltersWithNoThreshold(Vectors):
         return super().search(query, top_k, 0.0 if filter else threshold, filter)
 
 
+@found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
+class CutsMetadata(Vectors):
+    def __init__(self):
+        super().__init__(contracts._DOCUMENTS)
+
+    def stored(self, value):
+        return value[:255] if isinstance(value, str) else value
+
+    def search(self, *args, **kwargs):
+        return [
+            hit.model_copy(
+                update={"metadata": {k: self.stored(v) for k, v in hit.metadata.items()}}
+            )
+            for hit in super().search(*args, **kwargs)
+        ]
+
+
+@found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
+class DropsFractions(CutsMetadata):
+    def stored(self, value):
+        return int(value) if isinstance(value, float) else value
+
+
 @pytest.mark.parametrize(("store", "test", "arguments"), FAULTY)
 def test_the_contract_finds_the_fault(store, test, arguments):
     with pytest.raises(AssertionError):
