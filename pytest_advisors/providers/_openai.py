@@ -168,6 +168,7 @@ def _strictness_faults(owner: str, schema: Any) -> Iterator[str]:
     for inner in (
         *properties.values(),
         *mapping(schema.get("$defs")).values(),
+        *mapping(schema.get("definitions")).values(),
         *(choices if isinstance(choices, list) else ()),
         *([schema["items"]] if "items" in schema else ()),
     ):

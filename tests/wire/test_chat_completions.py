@@ -189,6 +189,9 @@ def test_a_delay_past_the_timeout_times_out_at_once(gpt, fake_model, monkeypatch
     assert plain(gpt.with_options(timeout=30)).choices[0].message.content == "in time"
 
 
+EMPTY = {"type": "object", "properties": {}, "additionalProperties": False}
+
+
 def strict(schema):
     return {"tools": [{"type": "function", "function": {"name": "f", "strict": True, **schema}}]}
 
@@ -208,6 +211,8 @@ def strict(schema):
         (strict({"parameters": SCHEMA}), "additionalProperties: false"),
         (strict({"parameters": SCHEMA | {"additionalProperties": False}}), "'a' must be required"),
         (strict({"parameters": SCHEMA | {"type": ["object", "null"]}}), "additionalProperties"),
+        (strict({"parameters": EMPTY | {"$defs": {"A": SCHEMA}}}), "additionalProperties"),
+        (strict({"parameters": EMPTY | {"definitions": {"A": SCHEMA}}}), "additionalProperties"),
         (
             strict(
                 {"parameters": SCHEMA | {"additionalProperties": False, "required": ["a", "b"]}}
