@@ -305,6 +305,11 @@ class AsyncInstructions(AbstractCapability):
         return "Be brief."
 
 
+class PlainForRun(AbstractCapability):
+    def for_run(self, ctx):
+        return PlainForRun()
+
+
 class SetsUp(AbstractCapability):
     async def before_run(self, ctx): ...
 
@@ -356,6 +361,7 @@ class MixinFirst(Blocks, AbstractCapability): ...
         ([Hooks(after_tool_execute=logs)], ["missing-return"]),
         ([SetsUp(), Hooks(after_tool_execute=logs_and_returns, before_run=logs)], []),
         ([AsyncInstructions()], ["wrong-kind-of-hook"]),
+        ([PlainForRun()], ["wrong-kind-of-hook"]),
         ([CombinedCapability([PrefixTools(Misspelled(), "p")])], ["misspelled-hook"]),
         ([Capability(instructions="Be brief."), Reraises()], []),
         ([Plain()], ["wrong-kind-of-hook"]),

@@ -107,7 +107,7 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
         function = inspect.unwrap(getattr(type(layer), hook))
         if hook != "wrap_run_event_stream" and not function.__module__.startswith("pydantic_ai."):
             is_async = inspect.iscoroutinefunction(getattr(AbstractCapability, hook))
-            if hook in HOOKS or not is_async:
+            if hook in (*HOOKS, "for_run") or not is_async:
                 yield from wrong_kind(name, hook, function, is_async)
             if hook in _MUST_RETURN:
                 yield from missing_return(name, hook, function)
