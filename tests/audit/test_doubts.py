@@ -26,6 +26,17 @@ class LosesTools(pa.Advisor):
         return request.model_copy(update={"prompt": prompt})
 
 
+class RebuildsTools(pa.Advisor):
+    def before(self, request):
+        tools = [pa.Tool(name=each.name, description="Short.") for each in request.prompt.tools]
+        prompt = request.prompt.model_copy(update={"tools": tuple(tools)})
+        return request.model_copy(update={"prompt": prompt})
+
+
+def refund(order: str, amount: int):
+    return "Refunded."
+
+
 class KeepsOneImage(pa.Advisor):
     def before(self, request):
         sent = request.prompt.messages
@@ -278,6 +289,16 @@ def wipes(self, conversation, turn):
             partial(with_options, lambda given: {k: v for k, v in given.items() if v}),
             {},
             "Tidies dropped the option 'temperature'",
+        ),
+        (
+            partial(with_options, lambda given: given | {"temperature": given["temperature"] or 1}),
+            {},
+            "Tidies replaced the option 'temperature', which the client was given as 0",
+        ),
+        (
+            partial(ChatClient, advisors=[RebuildsTools()], tools=[refund]),
+            {},
+            "offered refund with none of its parameters",
         ),
         (bots.bot(history=the_first_turn), {"allow": "overlap"}, "none held a later"),
         (on(SwapsTheCounts), {}, "_tokens, but reports"),

@@ -28,6 +28,19 @@ def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
         )
 
 
+def _tools_lose_their_parameters(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """A layer may hide a parameter that it fills in, so a tool that has just one shows nothing."""
+    turn = plays[0].turns[0]
+    given = turn.handed_in.tools if turn.handed_in else ()
+    had = {tool.name for tool in given if len(tool.parameters.get("properties") or ()) > 1}
+    for tool in (each for call in turn.rounds[:1] for each in call.prompt.tools):
+        if tool.name in had and not tool.parameters.get("properties"):
+            yield (
+                f"The model was offered {tool.name} with none of its parameters. Change a tool "
+                "with model_copy, which keeps the rest of it."
+            )
+
+
 def _no_stand_ins(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """Behind an SDK, nothing shows who would run a tool. Some SDKs do so by themselves."""
     first, is_client = habits.first, habits.target and habits.target.is_client
@@ -137,6 +150,7 @@ def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 ABOUT_TOOLS = (
     _no_tool_offered,
+    _tools_lose_their_parameters,
     _no_stand_ins,
     _tools_go_missing,
     _tools_last_one_round,

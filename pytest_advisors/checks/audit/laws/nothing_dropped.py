@@ -135,7 +135,7 @@ def options_stay(play: Play) -> Outcomes:
 
 
 def _given_options(turn: Exchange) -> Outcomes:
-    """Only 0 and False, which `if value` loses. A layer may own, or rename, an option."""
+    """Only 0 and False, which `if value` and `or` lose. A layer may own, or rename, an option."""
     given = turn.handed_in.options if turn.handed_in else {}
     if not (given and turn.response and turn.rounds):
         return
@@ -145,17 +145,18 @@ def _given_options(turn: Exchange) -> Outcomes:
         if isinstance(each.value, Request)
     ]
     sent = next((options for each, options in passed if each.receiver == "model"), given)
-    if sent.keys() <= given.keys():
-        for name in sorted(given.keys() - sent.keys()):
-            is_needed = turn.rounds[0].prompt.tools or "tool" not in name
-            if given[name] == 0 and is_needed and name != "stream":
-                layer = next(each.sender for each, options in passed if name not in options)
-                yield Broken(
-                    turn,
-                    f"{layer} dropped the option {name!r}, which the client was given.",
-                    "Keep an option that is 0 or False, unless the model cannot take it.",
-                    may_be_meant=True,
-                )
+    for name in sorted(each for each in given if given[each] == 0 and each != "stream"):
+        is_needed = turn.rounds[0].prompt.tools or "tool" not in name
+        is_dropped = name not in sent and sent.keys() <= given.keys()
+        if is_needed and (is_dropped or sent.get(name)):
+            layer = next(each.sender for each, options in passed if options.get(name) != 0)
+            yield Broken(
+                turn,
+                f"{layer} {'dropped' if is_dropped else 'replaced'} the option {name!r}, which "
+                f"the client was given as {given[name]}.",
+                "Keep an option that is 0 or False, unless the model cannot take it.",
+                may_be_meant=True,
+            )
 
 
 def context_stays(play: Play) -> Outcomes:
