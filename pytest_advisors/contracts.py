@@ -461,6 +461,21 @@ class ChatMemoryRepositoryContract:
         repository.update("c", lambda stored: [*stored[:1], *stored[3:], *_turn(4)])  # As many.
         assert repository.load("c") == [Message.system("summary"), *_turn(3), *_turn(4)]
 
+    @pytest.mark.parametrize("place", [0, 2, 3])
+    @pytest.mark.parametrize("added", [0, 1])
+    def test_update_may_change_any_old_message(
+        self, repository: ChatMemoryRepository, place: int, added: int
+    ) -> None:
+        """The one at `place` changes in its metadata alone, whether or not a turn is `added`."""
+        repository.append("c", messages := _turn(1) + _turn(2))
+        new = messages + _turn(3) * added
+        new[place] = new[place].model_copy(update={"metadata": {"edited": True}})
+        repository.update("c", lambda stored: list(new))
+        assert repository.load("c") == new, (
+            "`update` did not store what its change returned. Skip only the messages that are "
+            "equal to the stored ones: a longer list need not start with them."
+        )
+
     def test_an_update_that_fails_changes_nothing(self, repository: ChatMemoryRepository) -> None:
         """The change's error propagates, and the old messages stay."""
         repository.append("c", _turn(1))

@@ -126,6 +126,31 @@ class KeepsTheCallersList(Repository):
             super().append(key, messages)
 
 
+@found_by(REPOSITORY.test_update_may_change_any_old_message, 0, 1)
+class TakesALongerListForAnAppend(Repository):
+    def starts_with(self, old, new):
+        return len(new) > len(old)
+
+    def update(self, key, change):
+        def shortcut(old):
+            new = change(list(old))
+            return [*old, *new[len(old) :]] if self.starts_with(old, new) else new
+
+        super().update(key, shortcut)
+
+
+@found_by(REPOSITORY.test_update_may_change_any_old_message, 2, 1)
+class ComparesOnlyTheEnds(TakesALongerListForAnAppend):
+    def starts_with(self, old, new):
+        return old and new[0] == old[0] and new[len(old) - 1] == old[-1]
+
+
+@found_by(REPOSITORY.test_update_may_change_any_old_message, 3, 0)
+class ComparesOnlyTexts(TakesALongerListForAnAppend):
+    def starts_with(self, old, new):
+        return [each.text for each in new[: len(old)]] == [each.text for each in old]
+
+
 @found_by(REPOSITORY.test_nothing_long_is_cut_short)
 class LoadsOnePage(Repository):
     def load(self, key):
