@@ -5,16 +5,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pytest_advisors.providers._http import Json
-from pytest_advisors.providers._json import need, objects
+from pytest_advisors.providers._json import BadField, need, objects
 from pytest_advisors.values._data_urls import media_at, media_from_base64
 from pytest_advisors.values._messages import Message, Role
 from pytest_advisors.values._parts import Media, Opaque, Part, ToolCall
+from pytest_advisors.values._transcript import brief
 
 
 def blocks_in(owner: Json, key: str = "content", text_type: str = "text") -> list[Json]:
     """Content is a list of typed blocks, or a string that stands for one."""
     if isinstance(text := owner.get(key), str):
         return [{"type": text_type, "text": text}]
+    if not isinstance(text, list | None):
+        raise BadField(key, f"must be a string or a list of parts, not {brief(text, 60)}")
     return objects(owner, key)
 
 

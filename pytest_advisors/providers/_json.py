@@ -11,7 +11,7 @@ T = TypeVar("T")
 _KINDS = {str: "a string", dict: "an object", list: "a list", int: "an integer", bool: "a boolean"}
 
 
-class _BadField(ValueError):
+class BadField(ValueError):
     def __init__(self, key: str, fault: str) -> None:
         super().__init__(f"{key!r} {fault}")
         self.key = key
@@ -19,14 +19,14 @@ class _BadField(ValueError):
 
 def need(owner: Json, key: str, kind: type[T]) -> T:
     if key not in owner:
-        raise _BadField(key, f"is required, and missing from {brief(owner, 100)}")
+        raise BadField(key, f"is required, and missing from {brief(owner, 100)}")
     return as_kind(owner[key], key, kind)
 
 
 def as_kind(value: object, key: str, kind: type[T]) -> T:
     """For a value that stood under `key`, or in the list there."""
     if not isinstance(value, kind):
-        raise _BadField(key, f"must be {_KINDS[kind]}, not {brief(value, 60)}")
+        raise BadField(key, f"must be {_KINDS[kind]}, not {brief(value, 60)}")
     return value
 
 
@@ -39,13 +39,13 @@ def objects(owner: Json, key: str) -> list[Json]:
     found = maybe(owner, key, list)
     for each in found:
         if not isinstance(each, dict):
-            raise _BadField(key, f"must hold objects, not {brief(each, 60)}")
+            raise BadField(key, f"must hold objects, not {brief(each, 60)}")
     return found
 
 
 def one_of(owner: Json, key: str, *choices: str) -> Any:
     if (value := need(owner, key, str)) not in choices:
-        raise _BadField(key, f"must be one of {', '.join(choices)}, not {brief(value, 60)}")
+        raise BadField(key, f"must be one of {', '.join(choices)}, not {brief(value, 60)}")
     return value
 
 
@@ -55,7 +55,7 @@ def read_each(name: str, items: Iterable[Json], read: Callable[[Json], Iterable[
         try:
             yield from read(item)
         except ValueError as error:
-            key = f".{error.key}" if isinstance(error, _BadField) and error.key in item else ""
+            key = f".{error.key}" if isinstance(error, BadField) and error.key in item else ""
             raise ValueError(f"{name}.{index}{key}: {error}") from None
 
 

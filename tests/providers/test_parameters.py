@@ -143,3 +143,25 @@ def test_azure_needs_no_model_beside_its_deployment(model):
     caller = Caller("chat")
     caller.path = "/openai/deployments/mine/chat/completions"
     assert caller.json({"model": model})["model"] == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "good"),
+    [("maxOutputTokens", 0, 1), ("presencePenalty", 2.5, 1.5), ("frequencyPenalty", -3, -2)],
+)
+def test_gemini_holds_a_setting_to_its_range(name, bad, good):
+    with pytest.raises(ModelError, match=f"{name} is {bad}, and must be"):
+        Caller("gemini").ask({"generationConfig": {name: bad}})
+    assert Caller("gemini").ask({"generationConfig": {name: good}}).text == "OK"
+
+
+@pytest.mark.parametrize(
+    ("protocol", "changes", "words"),
+    [
+        ("responses", {"response_format": {"type": "json_object"}}, "here it is text.format"),
+        ("chat", {"messages": [{"role": "user", "content": {"a": 1}}]}, "a string or a list"),
+    ],
+)
+def test_a_rejection_names_the_real_mistake(protocol, changes, words):
+    with pytest.raises(ModelError, match=words):
+        Caller(protocol).ask(changes)

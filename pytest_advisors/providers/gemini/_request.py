@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
+from math import inf
 from typing import Any
 
 from pytest_advisors.providers._content import call_answered, message_of, with_calls_gathered
@@ -102,7 +103,9 @@ class GeminiRequest(Conversation):
         for number, content in enumerate(contents, 1):
             if not listed(content, "parts"):
                 yield Fault(f"content {number} has no parts", "contents.parts must not be empty.")
-        yield from out_of_range(prompt.options, **RANGES, candidateCount=(1, 8))
+        options = prompt.options
+        yield from out_of_range(options, **RANGES, candidateCount=(1, 8), maxOutputTokens=(1, inf))
+        yield from out_of_range(options, frequencyPenalty=(-2, 2), presencePenalty=(-2, 2))
         for tool in prompt.tools:
             if not TOOL_NAME.fullmatch(tool.name):
                 yield Fault(

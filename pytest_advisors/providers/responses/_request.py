@@ -98,6 +98,10 @@ class ResponsesRequest(OpenAIConversation):
                     f"Missing required parameter: 'tools[{index}].name'.",
                     "missing_required_parameter",
                 )
+        for key, ours in _CHAT_KEYS.items():
+            if key in prompt.options:
+                explanation = f"{key} is Chat Completions' parameter; here it is {ours}"
+                yield Fault(explanation, f"Unsupported parameter: '{key}'.", "unknown_parameter")
         yield from super().own_faults(prompt, remembered)
         yield from out_of_range(prompt.options, max_output_tokens=(16, inf))
         if self._lists_all_its_tools():
@@ -110,10 +114,6 @@ class ResponsesRequest(OpenAIConversation):
                 "Mutually exclusive parameters: 'previous_response_id' and 'conversation'.",
                 "mutually_exclusive_parameters",
             )
-        for key, ours in _CHAT_KEYS.items():
-            if key in prompt.options:
-                explanation = f"{key} is Chat Completions' parameter; here it is {ours}"
-                yield Fault(explanation, f"Unsupported parameter: '{key}'.", "unknown_parameter")
         for media in (media for message in prompt.messages for media in message.media):
             if media.mime_type.startswith(("audio/", "video/")) and media.name:
                 yield Fault(
