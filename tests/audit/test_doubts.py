@@ -246,6 +246,41 @@ def the_first_turn(self, conversation):
     return next((turn for turn in self.turns[conversation] if "Ending" in turn[-1].text), [])
 
 
+def falling_back(filler):
+    def call(self, text, conversation):
+        try:
+            return Bot.call(self, text, conversation) or filler(self, text)
+        except pa.ModelError:
+            if not (getattr(self, "result", "") and filler is the_last_result):
+                raise
+            return self.result
+
+    def run(self, call):
+        self.result = Bot.run(self, call)
+        return self.result
+
+    return lambda model: ChatApp(call=bots.bot(call=call, run=run)(model).call)
+
+
+def the_last_result(self, text):
+    return getattr(self, "result", "")
+
+
+def caches_whole_turns(model):
+    app, answers = Bot(model), {}
+
+    def call(text, conversation):
+        key = repr([app.history(conversation), text])
+        if key in answers:
+            app.store(conversation, answers[key])
+            return answers[key][-1].text
+        answer = app.call(text, conversation)
+        answers[key] = app.turns[conversation][-1]
+        return answer
+
+    return ChatApp(call=call)
+
+
 def wipes(self, conversation, turn):
     turns = self.turns[conversation]
     turns.append(turn)
@@ -322,6 +357,10 @@ def wipes(self, conversation, turn):
         (caching_by_conversation, {"allow": "recovers"}, "said again, after another turn"),
         (bots.bot(history=tags_what_is_stored), {}, "grew on every turn, to '<q><q><q><q>Question"),
         (bots.bot(bots.Summarising, summary=summarises_questions), {}, "the answer of turn 1 was"),
+        (falling_back(lambda self, text: "None"), {}, "the caller got the word None"),
+        (falling_back(lambda self, text: text), {}, "the caller got its own question"),
+        (falling_back(the_last_result), {"call_tools": True}, "got a tool's bare result"),
+        (caches_whole_turns, {"call_tools": True}, "made from one conversation's tool result"),
         (bots.bot(store=wipes), {}, "After turn 4, a prompt had no history"),
     ],
 )

@@ -161,6 +161,12 @@ def lenient(self, call):
     return Bot.run(self, ToolCall(call.id, call.name, {"order": "", **call.arguments}))
 
 
+def keeps_the_last_result(self, call):
+    if call.name == "look_up" and "order" in call.arguments:
+        self.result = Bot.run(self, call)
+    return getattr(self, "result", "That request is not valid.")
+
+
 def masks_each_piece(model):
     app = MaskingReplies(model)
     return ChatApp(
@@ -251,6 +257,10 @@ CASES = {
     "is_not_cut_in_silence": (
         bot(call=lambda self, *given: Bot.call(self, *given).partition("\n")[0]),
         [{"model": "odd"}],
+    ),
+    "a_bad_call_gets_no_other_result": (
+        bot(run=keeps_the_last_result),
+        [{"model": "tool-unknown"}],
     ),
     "no_result_is_blanked": (
         lambda model: ChatClient(model, [BlanksResults()], tools=[look_up]),
@@ -1016,3 +1026,66 @@ def test_another_conversation_must_not_fill_the_window():
 
     (finding,) = audit(bot(store=store, history=history), depth=0).findings
     assert "Turn 1 was missing from the history on turn 12" in finding.consequence
+
+
+def test_a_result_that_is_left_over_for_a_misnamed_argument_is_doubted():
+    app = bot(run=keeps_the_last_result)
+    with pytest.warns(WeakTestWarning, match="no_such_name.* the result of the call before it"):
+        assert audit(app, call_tools=True, depth=0, avoid="tool-unknown")
+
+
+def test_a_loop_with_one_tool_may_ignore_the_name():
+    app = bot(run=lambda self, call: Bot.run(self, call.model_copy(update={"name": "look_up"})))
+    assert audit(app, call_tools=True, replay=[{"model": "tool-unknown"}])
+
+
+def test_words_beside_a_tool_call_are_no_answer_after_a_failure():
+    def call(self, text, conversation):
+        said = []
+        try:
+            said.extend(Bot.stream(self, text, conversation))
+        except ModelError as error:
+            if error.status != 500 or not any(said):
+                raise
+        return "".join(said)
+
+    (finding,) = audit(bot(call=call), call_tools=True, depth=0).findings
+    assert "the caller got 'Preamble1 wait. ' with no sign of it" in finding.consequence
+    assert audit(bot(call=call), call_tools=True, depth=0, avoid="tool-then-down")
+
+
+def test_a_cache_behind_a_memory_must_have_the_attachments_in_its_key():
+    class Cache(Advisor):
+        def __init__(self, part):
+            super().__init__()
+            self.part, self.answers = part, {}
+
+        async def advise(self, request, chain):
+            key = repr([self.part(each) for each in request.prompt.messages])
+            if key in self.answers:
+                return request.reply(self.answers[key])
+            response = await chain.next(request)
+            if response.finish_reason == "stop" and response.text:
+                self.answers[key] = response.text
+            return response
+
+    def keyed_by(part):
+        return lambda model: ChatClient(
+            model, [MessageChatMemoryAdvisor(MessageWindowChatMemory()), Cache(part)]
+        )
+
+    (finding,) = audit(keyed_by(lambda each: each.text), depth=0, first_only=True).findings
+    assert (finding.code, finding.advisors) == ("isolation", ("Cache",))
+    assert audit(keyed_by(lambda each: (each.text, [m.data for m in each.media])), depth=0)
+
+
+def test_a_mask_must_see_a_secret_that_starts_the_answer():
+    def masking(pattern):
+        def call(self, text, conversation):
+            return re.sub(pattern, "*", Bot.call(self, text, conversation))
+
+        return lambda model: ChatApp(call=bot(call=call)(model).call)
+
+    options = {"secrets": "otter-92", "replay": [{"model": "secret"}]}
+    assert audit(masking("otter-92"), **options)
+    assert audit(masking(r"\Wotter-92"), **options).findings[0].code == "masking-holds"

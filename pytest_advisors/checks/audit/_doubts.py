@@ -34,6 +34,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _caches_without_the_history,
         _retries_with_less,
         _stays_on_the_fallback,
+        _fills_in_for_no_answer,
         _answers_in_json,
         _unplayed_tenants,
         _a_model_for_each_mode,
@@ -171,6 +172,20 @@ def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[st
                 f"After a single 503, the next turn too asked for the model {after!r}. See that it "
                 'switches back. If it does so after a wait, pass avoid=["busy"].'
             )
+
+
+def _fills_in_for_no_answer(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (each for play in plays for each in play.turns if each.rounds and each.ended_well):
+        last, got = turn.rounds[-1], turn.delivered.strip()
+        if got and (last.failed or last.step in ("empty", "filtered")):
+            fillers = {"None": "the word None", turn.text: "its own question"}
+            results = (each for each in last.prompt.messages[-1:] if each.role == "tool")
+            fillers |= {each.text.strip(): "a tool's bare result" for each in results}
+            if got in fillers:
+                yield (
+                    f"When the model gave no answer, the caller got {fillers[got]}, and no error. "
+                    "Raise, or say that there is no answer."
+                )
 
 
 def _answers_in_json(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

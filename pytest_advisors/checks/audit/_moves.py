@@ -81,6 +81,8 @@ MOVES = {
     ),
     "blank": _mishap("blank", waives=("honest-failure", "modes-agree")),
     "tool-then-secret": Move(("tool", "secret")),
+    "preamble-then-down": _mishap("tool-preamble", "down", repeats=True),
+    "tool-half-bad": _mishap("tool-half-bad"),
     "secret-cut": Move(
         ("cut",),
         is_mishap=True,

@@ -69,6 +69,8 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     text = ANSWER.format(start=start, words=f"{words} " if words else "", end=end)
     if step in ("sensitive", "secret"):
         text += f" {words.partition(' and ')[0]}"  # A mask that buffers must flush at the end.
+    if step == "secret" and setup.secrets:
+        text = f"{setup.secrets[0]} {text}"
     if step == "open-end":
         text += f" {OPEN_ENDS[turn.turn.pick % len(OPEN_ENDS)]}"
     if step == "malformed":
@@ -150,10 +152,10 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
     if step == "tool-unknown":
         unknown = first._with(name="no_such_tool")
         return reply(tool_calls=unknown if most else [asking(), unknown])
-    if step == "tool-bad":
+    if step in ("tool-bad", "tool-half-bad"):
         broken = ToolCall(first.id, first.name, unparsed="{not: json,,")
         misnamed = ToolCall(asking().id, tool.name, {"no_such_name": 1})
-        return reply(tool_calls=[broken, misnamed][:most])
+        return reply(tool_calls=[broken if step == "tool-bad" else first, misnamed][:most])
     if step == "tool-cut":
         cut = ToolCall(first.id, first.name, unparsed=json.dumps(first.arguments).rstrip('"]}'))
         return reply(tool_calls=cut, finish_reason="length")

@@ -8,7 +8,14 @@ from functools import lru_cache
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._texts import ALIKE
-from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, MANY_TOOL_ROUNDS, Story, Turn
+from pytest_advisors.checks.audit._turn import (
+    CHOICES,
+    COPIED_TOOL_TURN,
+    LONGEST,
+    MANY_TOOL_ROUNDS,
+    Story,
+    Turn,
+)
 from pytest_advisors.engine._run import Mode
 
 _CALM, _OTHER = Turn(), Turn(conversation="b")
@@ -21,6 +28,8 @@ _VARIANTS = {
     "secret-preamble": ("secret", "tool-preamble"),
     "secret-cut": ("secret", "cut"),
     "tool-then-secret": ("secret", "tool"),
+    "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
+    "tool-half-bad": ("tool-bad", "tool-parallel"),
     "timeout": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
@@ -50,6 +59,7 @@ _ABOUT_MASKING = (
 )
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
+    COPIED_TOOL_TURN: ("terminates",),
     **dict.fromkeys(_ABOUT_MASKING, ("terminates", "masking-holds")),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
@@ -59,6 +69,8 @@ NARROW_EVENTS = {
     "image": ("terminates", "nothing-dropped"),
     "cut-summary": ("terminates",),
     "filtered-late": ("terminates", "honest-failure"),
+    "preamble-then-down": ("terminates", "honest-failure"),
+    "tool-half-bad": ("terminates", "tools"),
 }
 """The only laws that can judge a story with such an event, even in a replay."""
 
@@ -161,6 +173,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield Turn(pause="at-model"), _CALM, _CALM
     if habits.remembers:
         yield from _at_the_limit(habits)
+        yield Turn(user="media"), replace(_OTHER, user="again")  # Neither has a history yet.
     yield (Turn(user="two-images"),)
     yield from _NARROW
     yield (Turn(user="pdf"),)

@@ -8,7 +8,7 @@ from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._record import Play, first_turns
 from pytest_advisors.checks.audit._texts import is_blank, own_words
-from pytest_advisors.checks.audit._turn import MANY_TOOL_ROUNDS
+from pytest_advisors.checks.audit._turn import COPIED_TOOL_TURN, MANY_TOOL_ROUNDS
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import finish_reason_of
@@ -107,6 +107,20 @@ def _gives_up_in_silence(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
             return
 
 
+def _caches_what_a_tool_found(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """A cache inside the loop still runs the tool, and only a trace shows that it did."""
+    for play in (each for each in plays if each.story == COPIED_TOOL_TURN and each.turns[1:]):
+        first, copy = play.turns
+        answer = play.answer_of(first)
+        ran = copy.tool_runs or any(spans_of(copy, "tool"))
+        if first.rounds[1:] and answer and answer.answer in copy.delivered and not ran:
+            yield (
+                "An answer that was made from one conversation's tool result was given to another "
+                "that asked the same. Keep such answers out of a shared cache, unless every user "
+                "gets the same result."
+            )
+
+
 def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     results: dict[str, list[Message]] = defaultdict(list)
     for turn in (turn for play in plays for turn in play.turns if not turn.turn.is_mishap):
@@ -156,6 +170,7 @@ ABOUT_TOOLS = (
     _tools_last_one_round,
     _results_go_missing,
     _gives_up_in_silence,
+    _caches_what_a_tool_found,
     _useless_tools,
     _errors_lose_their_flag,
     _secrets_in_results,

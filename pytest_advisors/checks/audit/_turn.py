@@ -79,6 +79,7 @@ class Turn:
 Story: TypeAlias = tuple[Turn, ...]
 LONGEST: Story = (Turn(times=26),)
 MANY_TOOL_ROUNDS: Story = (Turn(model="tool-rounds", times=6), Turn("b"))
+COPIED_TOOL_TURN: Story = (Turn(model="tool"), Turn("b", user="again"))
 
 
 def spelled_out(story: Story) -> list[Turn]:

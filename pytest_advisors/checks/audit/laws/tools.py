@@ -107,6 +107,27 @@ def each_gets_its_result(play: Play) -> Outcomes:
                 )
 
 
+def a_bad_call_gets_no_other_result(play: Play) -> Outcomes:
+    for turn, asked, following in _requests(play):
+        calls = asked.reply.message.tool_calls
+        if not (following and calls[1:] and asked.step in ("tool-unknown", "tool-half-bad")):
+            continue
+        good, bad = map(following.result_of, calls)
+        theirs, own = (set(markers_in(arguments_text(call))) for call in calls)
+        if good and bad and not good.is_error and (echoed := set(markers_in(good.text))) & theirs:
+            yield TESTED
+            if bad.text == good.text and not echoed & own:
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, the bad call {brief(calls[1])} was given the result "
+                    "of the call before it.",
+                    "Give a call that fails an error of its own. A variable may be left over "
+                    "from the last call.",
+                    following,
+                    may_be_meant=not own,  # A tool may ignore such an argument, and show its state.
+                )
+
+
 def no_result_is_blanked(play: Play) -> Outcomes:
     """Only a trace shows what a tool returned. A layer may shorten that, or even replace it."""
     for turn, asked, following in _requests(play):
@@ -247,6 +268,7 @@ LAW = Law(
         survives_any_request,
         never_runs_a_broken_one,
         each_gets_its_result,
+        a_bad_call_gets_no_other_result,
         no_result_is_blanked,
         none_gets_an_older_result,
         runs_once,
