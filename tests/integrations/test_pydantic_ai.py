@@ -310,6 +310,11 @@ class PlainForRun(AbstractCapability):
         return PlainForRun()
 
 
+class PassesOnForRun(AbstractCapability):
+    def for_run(self, ctx):
+        return super().for_run(ctx)
+
+
 class SetsUp(AbstractCapability):
     async def before_run(self, ctx): ...
 
@@ -362,6 +367,7 @@ class MixinFirst(Blocks, AbstractCapability): ...
         ([SetsUp(), Hooks(after_tool_execute=logs_and_returns, before_run=logs)], []),
         ([AsyncInstructions()], ["wrong-kind-of-hook"]),
         ([PlainForRun()], ["wrong-kind-of-hook"]),
+        ([PassesOnForRun()], []),
         ([CombinedCapability([PrefixTools(Misspelled(), "p")])], ["misspelled-hook"]),
         ([Capability(instructions="Be brief."), Reraises()], []),
         ([Plain()], ["wrong-kind-of-hook"]),

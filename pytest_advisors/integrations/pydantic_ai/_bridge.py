@@ -1,5 +1,6 @@
 """What the checks need to know of pydantic-ai."""
 
+import ast
 import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from pytest_advisors.integrations._frameworks.caller import AgentCaller
 from pytest_advisors.integrations._frameworks.hooks import (
     hidden_hooks,
     missing_return,
+    returned_values,
     running_order,
     wrong_kind,
 )
@@ -107,7 +109,7 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
         function = inspect.unwrap(getattr(type(layer), hook))
         if hook != "wrap_run_event_stream" and not function.__module__.startswith("pydantic_ai."):
             is_async = inspect.iscoroutinefunction(getattr(AbstractCapability, hook))
-            if hook in (*HOOKS, "for_run") or not is_async:
+            if hook in HOOKS or not is_async or (hook == "for_run" and not _delegates(function)):
                 yield from wrong_kind(name, hook, function, is_async)
             if hook in _MUST_RETURN:
                 yield from missing_return(name, hook, function)
@@ -115,6 +117,12 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
         for entry in layer._get(hook):
             if not hasattr(entry.func, "__wrapped__"):  # A decorator may return the value for it.
                 yield from missing_return(name, hook, entry.func)
+
+
+def _delegates(function: Any) -> bool:
+    """Whether it returns what a function or method gives, which may be a coroutine."""
+    calls = (each for each in returned_values(function) if isinstance(each, ast.Call))
+    return any(not ast.unparse(each.func)[0].isupper() for each in calls)
 
 
 def tool_names(agent: Any) -> set[str]:
