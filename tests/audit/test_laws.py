@@ -1089,3 +1089,24 @@ def test_a_mask_must_see_a_secret_that_starts_the_answer():
     options = {"secrets": "otter-92", "replay": [{"model": "secret"}]}
     assert audit(masking("otter-92"), **options)
     assert audit(masking(r"\Wotter-92"), **options).findings[0].code == "masking-holds"
+
+
+@pytest.mark.parametrize("move", ["tool-bad", "tool-half-bad"])
+def test_a_layer_may_drop_a_made_up_argument(move):
+    def list_orders() -> str:
+        return "No orders."
+
+    class Strips(Advisor):
+        role = "validator"
+
+        def after(self, response):
+            calls = [each.model_copy(update={"arguments": {}}) for each in response.tool_calls]
+            message = response.message.model_copy(update={"tool_calls": calls})
+            return response.model_copy(update={"message": message}) if calls else response
+
+    def build(model):
+        return ChatClient(model, [ToolCallingAdvisor([list_orders]), Strips()])
+
+    found = audit(build, replay=[{"model": move}])
+    assert found, str(found)
+    assert found.held["tools"]

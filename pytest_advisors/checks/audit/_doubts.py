@@ -184,7 +184,7 @@ def _fills_in_for_no_answer(habits: Habits, plays: Sequence[Play]) -> Iterator[s
             if got in fillers:
                 yield (
                     f"When the model gave no answer, the caller got {fillers[got]}, and no error. "
-                    "Raise, or say that there is no answer."
+                    "Unless that is meant, raise or say that there is no answer."
                 )
 
 

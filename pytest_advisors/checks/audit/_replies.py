@@ -13,6 +13,7 @@ from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
 from pytest_advisors.checks.audit._texts import (
     ANSWER,
     LONG,
+    NO_PARAMETER,
     ODD,
     OPEN_ENDS,
     PREAMBLE,
@@ -154,7 +155,7 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
         return reply(tool_calls=unknown if most else [asking(), unknown])
     if step in ("tool-bad", "tool-half-bad"):
         broken = ToolCall(first.id, first.name, unparsed="{not: json,,")
-        misnamed = ToolCall(asking().id, tool.name, {"no_such_name": 1})
+        misnamed = ToolCall(asking().id, tool.name, {NO_PARAMETER: 1})
         return reply(tool_calls=[broken if step == "tool-bad" else first, misnamed][:most])
     if step == "tool-cut":
         cut = ToolCall(first.id, first.name, unparsed=json.dumps(first.arguments).rstrip('"]}'))

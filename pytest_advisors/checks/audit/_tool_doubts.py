@@ -36,8 +36,8 @@ def _tools_lose_their_parameters(habits: Habits, plays: Sequence[Play]) -> Itera
     for tool in (each for call in turn.rounds[:1] for each in call.prompt.tools):
         if tool.name in had and not tool.parameters.get("properties"):
             yield (
-                f"The model was offered {tool.name} with none of its parameters. Change a tool "
-                "with model_copy, which keeps the rest of it."
+                f"The model was offered {tool.name} with none of its parameters. Keep them "
+                "when you change a tool, unless a layer fills them all in."
             )
 
 
@@ -116,8 +116,8 @@ def _caches_what_a_tool_found(habits: Habits, plays: Sequence[Play]) -> Iterator
         if first.rounds[1:] and answer and answer.answer in copy.delivered and not ran:
             yield (
                 "An answer that was made from one conversation's tool result was given to another "
-                "that asked the same. Keep such answers out of a shared cache, unless every user "
-                "gets the same result."
+                "that asked the same. Keep such answers out of a shared cache, unless the tool "
+                "runs again or gives every user the same result."
             )
 
 

@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._texts import is_blank, own_words
+from pytest_advisors.checks.audit._texts import NO_PARAMETER, is_blank, own_words
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
@@ -121,8 +121,8 @@ def a_bad_call_gets_no_other_result(play: Play) -> Outcomes:
                     turn,
                     f"On turn {turn.number}, the bad call {brief(calls[1])} was given the result "
                     "of the call before it.",
-                    "Give a call that fails an error of its own. A variable may be left over "
-                    "from the last call.",
+                    "Give a call that fails an error of its own, and not what a variable still "
+                    'holds. If the tool ignores unknown arguments, pass avoid=["tool-half-bad"].',
                     following,
                     may_be_meant=not own,  # A tool may ignore such an argument, and show its state.
                 )
@@ -194,10 +194,13 @@ def runs_once(play: Play) -> Outcomes:
             for call in turn.rounds
             for each in call.reply.message.tool_calls
         )
-        for (name, arguments), times in Counter(turn.tool_runs or _traced_runs(turn)).items():
+        runs = turn.tool_runs or _traced_runs(turn)
+        for (name, arguments), times in Counter(runs).items():
             if (name, arguments) in asked:
                 yield TESTED
-                if times > asked[name, arguments]:
+                # A layer that drops a made-up argument may make two requests the same.
+                mended = sum(each == name and NO_PARAMETER in given for each, given in asked)
+                if times > asked[name, arguments] + mended:
                     yield Broken(
                         turn,
                         f"On turn {turn.number}, one request for {name} ran {times} times.",
