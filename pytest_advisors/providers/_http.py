@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote_plus
 
 from pydantic_core import from_json
 
@@ -34,11 +35,11 @@ class RawRequest:
         return from_json(self.content, allow_inf_nan=False)
 
     def __contains__(self, text: object) -> bool:
-        """Whether its address or body holds `text`, as it is or as JSON escapes it."""
+        """Whether its address or body holds `text`, as it is or as a URL or JSON escapes it."""
         if isinstance(text, bytes):
             text = text.decode(errors="replace")
         sent = f"{self.url} {self.content.decode(errors='replace')}"
-        return is_found(text, sent, unescaped(sent))
+        return is_found(text, sent, unescaped(sent), unquote_plus(self.url))
 
     def __eq__(self, other: object) -> bool:
         __tracebackhide__ = True

@@ -264,3 +264,9 @@ def test_a_function_is_never_among_a_prompt_s_tools(fake_model):
     ChatClient(fake_model.script("ok"), tools=[refund]).call("Hi")
     with pytest.warns(WeakTestWarning, match="No Tool equals its plain function"):
         assert refund not in fake_model.prompts[0].tools
+
+
+def test_a_request_holds_what_its_address_encodes():
+    request = raw_request("POST", "http://127.0.0.1/v1?to=Ada+L%40example.com", "/v1", {})
+    assert "Ada L@example.com" in request
+    assert "bob@example.com" not in request
