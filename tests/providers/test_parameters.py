@@ -165,3 +165,12 @@ def test_gemini_holds_a_setting_to_its_range(name, bad, good):
 def test_a_rejection_names_the_real_mistake(protocol, changes, words):
     with pytest.raises(ModelError, match=words):
         Caller(protocol).ask(changes)
+
+
+@pytest.mark.parametrize(
+    "thinking", [{"type": "adaptive"}, {"type": "enabled", "budget_tokens": 1024}]
+)
+def test_claude_takes_no_temperature_while_it_thinks(thinking):
+    with pytest.raises(ModelError, match="may only be set to 1"):
+        Caller("anthropic").ask({"thinking": thinking, "temperature": 0.2})
+    assert Caller("anthropic").ask({"thinking": thinking, "temperature": 1}).text == "OK"

@@ -115,6 +115,9 @@ def _tool_faults(body: Json, prompt: Prompt) -> Iterator[Fault]:
 
 def _thinking_faults(body: Json, headers: Mapping[str, str]) -> Iterator[Fault]:
     thinking = mapping(body.get("thinking"))
+    if thinking.get("type") in ("enabled", "adaptive") and body.get("temperature") not in (None, 1):
+        words = "`temperature` may only be set to 1 when thinking is enabled."
+        yield Fault("it sets a temperature while thinking is on", words)
     if thinking.get("type") != "enabled":
         return
     budget = thinking["budget_tokens"]
@@ -126,9 +129,6 @@ def _thinking_faults(body: Json, headers: Mapping[str, str]) -> Iterator[Fault]:
             f"its thinking budget, {budget}, is not below max_tokens, {body['max_tokens']}",
             "`max_tokens` must be greater than `thinking.budget_tokens`.",
         )
-    if body.get("temperature") not in (None, 1):
-        words = "`temperature` may only be set to 1 when thinking is enabled."
-        yield Fault("it sets a temperature while thinking is on", words)
     if mapping(body.get("tool_choice")).get("type") in ("any", "tool"):
         words = "Thinking may not be enabled when tool_choice forces tool use."
         yield Fault("it forces a tool call while thinking is on", words)
