@@ -140,6 +140,7 @@ class VectorStoreContract:
         """Weak matches count too, unless they score below the threshold."""
         assert [len(filled.search("tea", top_k=k)) for k in (0, 2, 9)] == [0, 2, 3]
         for condition in (None, "kind IS NOT NULL"):
+            assert len(filled.search("green tea leaves", filter=condition)) == 3
             hits = filled.search("green tea leaves", threshold=0.99, filter=condition)
             assert [hit.id for hit in hits] == ["tea"]
         assert filled.search("green tea leaves", threshold=0.99, filter="kind == 'faq'") == []
@@ -391,7 +392,7 @@ class ChatMemoryRepositoryContract:
 
     def test_turns_keep_their_order_and_repeats(self, repository: ChatMemoryRepository) -> None:
         """Equal turns are all kept, and changing a list afterwards changes nothing stored."""
-        turns = [_turn(number % 4) for number in range(12)]
+        turns = [_turn(number // 2 % 3) for number in range(12)] + [[Message.user("yes")] * 2] * 2
         for turn in turns:
             repository.append("c", given := list(turn))
             given.clear()

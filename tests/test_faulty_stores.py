@@ -2,6 +2,7 @@
 
 import time
 from datetime import date
+from itertools import groupby
 from pathlib import PurePosixPath
 
 import pytest
@@ -284,6 +285,19 @@ class FiltersWithNoThreshold(Vectors):
 
     def search(self, query, top_k=4, threshold=0.0, filter=None):
         return super().search(query, top_k, 0.0 if filter else threshold, filter)
+
+
+@found_by(VECTORS.test_top_k_is_filled_unless_a_threshold_stops_it)
+class CachesWithoutTheThreshold(FiltersWithNoThreshold):
+    def search(self, query, top_k=4, threshold=0.0, filter=None):
+        hits = Vectors.search(self, query, top_k, threshold, filter)
+        return vars(self).setdefault(repr([query, top_k, filter]), hits)
+
+
+@found_by(REPOSITORY.test_turns_keep_their_order_and_repeats)
+class DropsARepeatedMessage(Repository):
+    def load(self, key):
+        return [message for message, _ in groupby(super().load(key))]
 
 
 @found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
