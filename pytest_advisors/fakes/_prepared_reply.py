@@ -28,7 +28,7 @@ _PIECE = re.compile(r"\S{1,16}\s*|\s+")
 
 @contextmanager
 def recutting(cutter: Cutter | None) -> Iterator[None]:
-    """Every fake model, on any thread, cuts its text this way, whatever its script says."""
+    """Every fake model, on any thread, cuts its replies this way, whatever its script says."""
     _cutters.append(cutter)
     try:
         yield
@@ -83,7 +83,7 @@ class PreparedReply(NamedTuple):
             elif chunk.tool_calls:
                 call = chunk.tool_calls[0]
                 yield Chunk(tool_calls=(call._with(arguments=""),))
-                for piece in by_word(call.arguments):
+                for piece in (cutter or by_word)(call.arguments):
                     yield Chunk(tool_calls=(ToolCallFragment(index=call.index, arguments=piece),))
             else:
                 yield chunk

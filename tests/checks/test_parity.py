@@ -1,3 +1,4 @@
+import json
 from itertools import count
 
 import pytest
@@ -16,10 +17,12 @@ from pytest_advisors import (
     MessageWindowChatMemory,
     ModelError,
     Opaque,
+    Prompt,
     Reasoning,
     SafeGuardAdvisor,
     ScriptExhausted,
     StreamAdvisor,
+    Tool,
     Usage,
     WeakTestWarning,
     When,
@@ -237,6 +240,42 @@ def test_an_errors_status_and_text_are_compared(masked, what):
 
     with pytest.raises(AssertionError, match=f"(?s)part at Masks.*The error's {what}"):
         assert_stream_parity(building(advisor(Masks), replies=[failure(401, "sk-1")]), "Hi")
+
+
+@pytest.mark.parametrize("nothing", [None, "", [], {}])
+def test_a_key_that_differs_in_every_run_must_not_be_empty(nothing):
+    ids = count()
+
+    async def Sources(request, chain):
+        found = nothing if chain.mode == "stream" else [next(ids)]
+        return (await chain.next(request)).with_context(sources=found)
+
+    with pytest.raises(AssertionError, match="(?s)part at Sources.*'sources'"):
+        assert_stream_parity(building(advisor(Sources)), "Hi")
+
+
+def test_a_tool_calls_arguments_are_cut_in_other_ways_too():
+    def build(model):
+        model.script(tool_call("order", items=[{"sku": "A"}, {"sku": "B"}]))
+
+        def prompt(text):
+            return Prompt(messages=[Message.user(text)], tools=[Tool(name="order")])
+
+        def stream(text, conversation):
+            for piece in (
+                each for chunk in model.stream(prompt(text)) for each in chunk.tool_calls
+            ):
+                yield piece.arguments
+                if piece.arguments.endswith("}"):
+                    return
+
+        def call(text, conversation):
+            return json.dumps(model.call(prompt(text)).tool_calls[0].arguments)
+
+        return ChatApp(call=call, stream=stream)
+
+    with pytest.raises(AssertionError, match="stream with replies cut after every character"):
+        assert_stream_parity(build, "Hi")
 
 
 def test_a_key_that_differs_in_every_run_must_still_be_there():

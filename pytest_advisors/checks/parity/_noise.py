@@ -14,7 +14,7 @@ from pytest_advisors.values._transcript import without_addresses
 
 class Noise(NamedTuple):
     keys: set[tuple[str, str]]
-    """("context", key) and ("metadata", key). Only whether they are there is compared."""
+    """("context", key) and ("metadata", key). Only whether they hold something is compared."""
     in_hooks: set[Steps]
     """Each is the name of a framework's layer, then the steps into what its hooks return."""
     in_state: set[Steps]
@@ -38,8 +38,9 @@ class Noise(NamedTuple):
             ours, theirs = _mapping(one, kind), _mapping(other, kind)
             for key in sorted(ours.keys() | theirs.keys()):
                 pair = ours.get(key, ABSENT), theirs.get(key, ABSENT)
-                in_both = key in ours and key in theirs
-                if not same(*pair) and not (in_both and (kind, key) in self.keys):
+                if not same(*pair) and not (
+                    all(map(_is_filled, pair)) and (kind, key) in self.keys
+                ):
                     yield kind, key, *pair
 
 
@@ -61,6 +62,11 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
         in_state={place_of(*each) for a, b in turns for each in differences(a.state, b.state)},
         in_errors=any(error_text(a.error) != error_text(b.error) for a, b in turns),
     )
+
+
+def _is_filled(value: object) -> bool:
+    is_empty = isinstance(value, str | list | tuple | set | Mapping) and not value
+    return not (value is ABSENT or value is None or is_empty)
 
 
 def _is_within(steps: Steps, places: set[Steps]) -> bool:
