@@ -1110,3 +1110,50 @@ def test_a_layer_may_drop_a_made_up_argument(move):
     found = audit(build, replay=[{"model": move}])
     assert found, str(found)
     assert found.held["tools"]
+
+
+@pytest.mark.parametrize(
+    ("word", "options"),
+    [
+        ("otter-92", {"secrets": "otter-92"}),
+        ("lawsuit", {"blocked": "lawsuit"}),
+        (MAIL.pattern, {}),
+    ],
+)
+def test_a_mask_must_still_run_once_the_history_is_full(word, options):
+    def masking(until):
+        def call(self, text, conversation):
+            hide = partial(re.sub, f"(?i){word}", "*")
+            if len(self.turns[conversation]) < until:
+                text = hide(text)
+            return hide(Bot.call(self, text, conversation))
+
+        def kept(self, message):
+            return message.with_text(re.sub(word, "*", message.text))
+
+        return lambda model: ChatApp(call=bot(call=call, kept=kept)(model).call)
+
+    assert audit(masking(until=99), depth=0, **options)
+    (finding,) = audit(masking(until=5), depth=0, **options).findings
+    assert finding.code == "masking-holds"
+    assert "was sent to the model on turn 6" in finding.consequence
+
+
+def with_a_tool_for_streams(**changes):
+    def build(model):
+        def prompt(self, history, turn):
+            tools = [LOOK_UP.model_copy(update=changes)]
+            return Bot.prompt(self, history, turn).model_copy(update={"tools": tools})
+
+        usual, stale = Bot(model), type("Stale", (Bot,), {"prompt": prompt})(model)
+        stale.turns = usual.turns
+        return ChatApp(call=usual.call, stream=stale.stream)
+
+    return build
+
+
+def test_each_mode_must_define_a_tool_alike():
+    renamed = with_a_tool_for_streams(parameters={"properties": {"id": {"type": "string"}}})
+    assert "only the second had ['look_up(id)']" in audit(renamed, depth=0).findings[0].consequence
+    with pytest.warns(WeakTestWarning, match="define look_up differently.*'' against 'Old.'"):
+        assert audit(with_a_tool_for_streams(description="Old."), depth=0)

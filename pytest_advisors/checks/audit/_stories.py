@@ -57,10 +57,18 @@ _ABOUT_MASKING = (
     (Turn(user="secret-media"),),
     (Turn(user="blocked-media"),),
 )
+_ONCE_FULL = (
+    Turn(user="secret"),
+    Turn(model="secret"),
+    Turn(user="blocked"),
+    Turn(user="sensitive"),
+)
+"""Each ends a story that has filled the history. The code that trims it may skip a mask."""
+_FOR_MASKING = ("terminates", "masking-holds")
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     COPIED_TOOL_TURN: ("terminates",),
-    **dict.fromkeys(_ABOUT_MASKING, ("terminates", "masking-holds")),
+    **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
 NARROW_EVENTS = {
@@ -77,7 +85,8 @@ NARROW_EVENTS = {
 
 def only_laws_for(story: Story) -> tuple[str, ...]:
     """Empty if the story is for all of them."""
-    return _NARROW.get(tuple(replace(turn, mode=None) for turn in story), ())
+    story = tuple(replace(turn, mode=None) for turn in story)
+    return _FOR_MASKING if story[1:] and story[-1] in _ONCE_FULL else _NARROW.get(story, ())
 
 
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
@@ -211,6 +220,9 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
     if habits.full_after:
         for user in ("sensitive", "secret"):
             yield Turn(user=user), Turn(times=full), _OTHER
+        for last in _ONCE_FULL:
+            if last.user != "sensitive" or habits.hidden.get("question"):
+                yield from ((Turn(times=times), last) for times in (full - 2, full))
         yield Turn(times=full), Turn(model="down"), Turn(times=2)
         yield _CALM, replace(_OTHER, times=full), _CALM
         for side in ("fails", "empty", "cut-summary"):
