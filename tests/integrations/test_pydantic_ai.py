@@ -310,9 +310,14 @@ class PlainForRun(AbstractCapability):
         return PlainForRun()
 
 
+class CopiesForRun(AbstractCapability):
+    def for_run(self, ctx):
+        return type(self)()
+
+
 class PassesOnForRun(AbstractCapability):
     def for_run(self, ctx):
-        return super().for_run(ctx)
+        return AbstractCapability.for_run(self, ctx)
 
 
 class SetsUp(AbstractCapability):
@@ -367,6 +372,7 @@ class MixinFirst(Blocks, AbstractCapability): ...
         ([SetsUp(), Hooks(after_tool_execute=logs_and_returns, before_run=logs)], []),
         ([AsyncInstructions()], ["wrong-kind-of-hook"]),
         ([PlainForRun()], ["wrong-kind-of-hook"]),
+        ([CopiesForRun()], ["wrong-kind-of-hook"]),
         ([PassesOnForRun()], []),
         ([CombinedCapability([PrefixTools(Misspelled(), "p")])], ["misspelled-hook"]),
         ([Capability(instructions="Be brief."), Reraises()], []),

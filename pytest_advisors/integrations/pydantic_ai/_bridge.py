@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -50,6 +51,9 @@ _FIRST = [
 ]
 _STAGES = {name: n for n, name in enumerate(dict.fromkeys(_FIRST + METHODS))}
 _STAGES["process_history"] = _STAGES["before_model_request"]
+_MAKES_A_CAPABILITY = re.compile(
+    r"self|type\(self\)|(\w+\.)*(replace|copy|deepcopy|__class__|_*[A-Z]\w*)"
+)
 _MUST_RETURN = [
     hook
     for hook in HOOKS
@@ -109,7 +113,11 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
         function = inspect.unwrap(getattr(type(layer), hook))
         if hook != "wrap_run_event_stream" and not function.__module__.startswith("pydantic_ai."):
             is_async = inspect.iscoroutinefunction(getattr(AbstractCapability, hook))
-            if hook in HOOKS or not is_async or (hook == "for_run" and not _delegates(function)):
+            if (
+                hook in HOOKS
+                or not is_async
+                or (hook == "for_run" and _returns_a_capability(function))
+            ):
                 yield from wrong_kind(name, hook, function, is_async)
             if hook in _MUST_RETURN:
                 yield from missing_return(name, hook, function)
@@ -119,10 +127,11 @@ def _faults_of(name: str, layer: Any) -> Iterator[Finding]:
                 yield from missing_return(name, hook, entry.func)
 
 
-def _delegates(function: Any) -> bool:
-    """Whether it returns what a function or method gives, which may be a coroutine."""
-    calls = (each for each in returned_values(function) if isinstance(each, ast.Call))
-    return any(not ast.unparse(each.func)[0].isupper() for each in calls)
+def _returns_a_capability(function: Any) -> bool:
+    """Anything else that a plain `for_run` returns may be a coroutine."""
+    values = returned_values(function)
+    made = (ast.unparse(each.func if isinstance(each, ast.Call) else each) for each in values)
+    return any(map(_MAKES_A_CAPABILITY.fullmatch, made))
 
 
 def tool_names(agent: Any) -> set[str]:
