@@ -254,6 +254,16 @@ def test_a_key_that_differs_in_every_run_must_not_be_empty(nothing):
         assert_stream_parity(building(advisor(Sources)), "Hi")
 
 
+def test_a_key_may_be_empty_in_some_runs_of_one_mode():
+    ids = count()
+
+    async def Sampled(request, chain):
+        number = next(ids)
+        return await chain.next(request.with_context(trace_id=None if number % 2 else number))
+
+    assert_stream_parity(building(advisor(Sampled)), "Hi")
+
+
 def test_a_tool_calls_arguments_are_cut_in_other_ways_too():
     def build(model):
         model.script(tool_call("order", items=[{"sku": "A"}, {"sku": "B"}]))

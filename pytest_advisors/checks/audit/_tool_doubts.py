@@ -58,7 +58,7 @@ def _a_definition_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterat
                 path, *shown = contrast(first.model_dump(), second.model_dump())
                 yield (
                     f"{one} and {other} define {name} differently, at {path}: "
-                    f"{' against '.join(shown)}. Give every mode the same tools."
+                    f"{' against '.join(shown)}. Unless that is meant, give them the same tools."
                 )
                 break
 

@@ -15,6 +15,8 @@ from pytest_advisors.values._transcript import without_addresses
 class Noise(NamedTuple):
     keys: set[tuple[str, str]]
     """("context", key) and ("metadata", key). Only whether they hold something is compared."""
+    empty_at_times: set[tuple[str, str]]
+    """Those of the `keys` that need only be present."""
     in_hooks: set[Steps]
     """Each is the name of a framework's layer, then the steps into what its hooks return."""
     in_state: set[Steps]
@@ -38,20 +40,21 @@ class Noise(NamedTuple):
             ours, theirs = _mapping(one, kind), _mapping(other, kind)
             for key in sorted(ours.keys() | theirs.keys()):
                 pair = ours.get(key, ABSENT), theirs.get(key, ABSENT)
-                if not same(*pair) and not (
-                    all(map(_is_filled, pair)) and (kind, key) in self.keys
-                ):
+                is_there = _is_present if (kind, key) in self.empty_at_times else _is_filled
+                if not same(*pair) and not ((kind, key) in self.keys and all(map(is_there, pair))):
                     yield kind, key, *pair
 
 
 def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
-    silence, turns = Noise(set(), set(), set(), False), list(zip(one, other, strict=True))
+    silence, turns = Noise(set(), set(), set(), set(), False), list(zip(one, other, strict=True))
     values = [
         (x.value, y.value) for a, b in turns for x, y in zip(a.handovers, b.handovers, strict=False)
     ]
     values += [(a.response, b.response) for a, b in turns if a.response and b.response]
+    changing = [each for pair in values for each in silence.differing_keys(*pair)]
     return Noise(
-        keys={(kind, key) for pair in values for kind, key, *_ in silence.differing_keys(*pair)},
+        keys={(kind, key) for kind, key, *_ in changing},
+        empty_at_times={(kind, key) for kind, key, *v in changing if not all(map(_is_filled, v))},
         in_hooks={
             # Where keys differ from run to run, so does all that their mapping holds.
             (y.name, *(steps[:-1] if any(each is ABSENT for each in values) else steps))
@@ -64,9 +67,13 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
     )
 
 
+def _is_present(value: object) -> bool:
+    return value is not ABSENT
+
+
 def _is_filled(value: object) -> bool:
     is_empty = isinstance(value, str | list | tuple | set | Mapping) and not value
-    return not (value is ABSENT or value is None or is_empty)
+    return _is_present(value) and value is not None and not is_empty
 
 
 def _is_within(steps: Steps, places: set[Steps]) -> bool:
