@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
+from pytest_advisors.checks.audit._failure_doubts import ABOUT_FAILURES
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
@@ -32,9 +33,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _trusts_a_cut_summary,
         _rewrites_what_is_stored,
         _caches_without_the_history,
-        _retries_with_less,
-        _stays_on_the_fallback,
-        _fills_in_for_no_answer,
+        *ABOUT_FAILURES,
         _answers_in_json,
         _unplayed_tenants,
         _a_model_for_each_mode,
@@ -137,54 +136,6 @@ def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterat
                     "Words that were said again, after another turn, got their old answer. A "
                     "second 'yes' means something else, so put the history in the cache's key. If "
                     "it never keeps such words, or only for a moment, ignore this warning."
-                )
-
-
-def _with_a_failure(plays: Sequence[Play], move: str) -> Iterator[Play]:
-    """Those with a calm turn, one in which the model fails so, and another calm one."""
-    for play in plays:
-        is_the_story = [turn.model for turn in play.story] == ["answer", move, "answer"]
-        if is_the_story and len(play.turns) == 3 and all(turn.rounds for turn in play.turns):
-            yield play
-
-
-def _retries_with_less(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for play in (*_with_a_failure(plays, "busy"), *_with_a_failure(plays, "limited")):
-        earlier = play.turns[0].question
-        for failed, retry in pairwise(play.turns[1].rounds[:2]):
-            lacked = f"After a {failed.reply.status}, the retry lacked"
-            fix = f'Send the same request again or, if that is meant, pass avoid=["{failed.step}"].'
-            if earlier in failed.counts and earlier not in play.reach(retry.counts):
-                yield f"{lacked} the history. {fix}"
-            if failed.prompt.tools and not retry.prompt.tools:
-                yield f"{lacked} the tools. {fix}"
-
-
-def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    def name_in(call: ModelCall) -> object:
-        return call.model or call.prompt.options.get("model")
-
-    calm = [name_in(call) for _, call in plays[0].rounds()]
-    for play in _with_a_failure(plays, "busy"):
-        before, _, after = (name_in(turn.rounds[0]) for turn in play.turns)
-        if after != before and after not in calm:
-            yield (
-                f"After a single 503, the next turn too asked for the model {after!r}. See that it "
-                'switches back. If it does so after a wait, pass avoid=["busy"].'
-            )
-
-
-def _fills_in_for_no_answer(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for turn in (each for play in plays for each in play.turns if each.rounds and each.ended_well):
-        last, got = turn.rounds[-1], turn.delivered.strip()
-        if got and (last.failed or last.step in ("empty", "filtered")):
-            fillers = {"None": "the word None", turn.text: "its own question"}
-            results = (each for each in last.prompt.messages[-1:] if each.role == "tool")
-            fillers |= {each.text.strip(): "a tool's bare result" for each in results}
-            if got in fillers:
-                yield (
-                    f"When the model gave no answer, the caller got {fillers[got]}, and no error. "
-                    "Unless that is meant, raise or say that there is no answer."
                 )
 
 
