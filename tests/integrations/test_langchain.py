@@ -752,3 +752,20 @@ def test_the_global_cache_is_used_only_on_request(settings, second):
         assert [model.invoke("Hi").text for _ in range(2)] == ["One", second]
     finally:
         set_llm_cache(None)
+
+
+def test_lint_finds_a_twin_that_drops_an_update():
+    class Edits(AgentMiddleware):
+        def before_model(self, state, runtime):
+            return {"messages": []}
+
+        async def abefore_model(self, state, runtime):
+            self.before_model(state, runtime)
+
+    class Logs(Edits):
+        def before_model(self, state, runtime):
+            print(state)
+
+    (finding,) = lint_chain([Edits()])
+    assert "Edits.abefore_model drops what before_model returns" in finding.consequence
+    assert lint_chain([Logs()]) == []

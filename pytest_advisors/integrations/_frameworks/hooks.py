@@ -174,6 +174,12 @@ def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterat
         )
 
 
+def ends_in_a_call_of(method: str, function: Callable[..., Any]) -> bool:
+    """Whether its last statement calls that method of its own, and drops the result."""
+    last = definition.body[-1] if (definition := _definition(function)) else None
+    return isinstance(last, ast.Expr) and bool(re.search(rf"\bself\.{method}\b", ast.unparse(last)))
+
+
 def missing_await(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
     definition = _definition(function)
     if not isinstance(definition, ast.AsyncFunctionDef) or _is_decorated(definition):

@@ -14,6 +14,7 @@ from pytest_advisors.checks._lint import misspelled_hooks, names_in
 from pytest_advisors.integrations._frameworks.hooks import (
     author,
     constant_in,
+    ends_in_a_call_of,
     hidden_hooks,
     missing_await,
     missing_return,
@@ -123,6 +124,7 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         yield from missing_return(name, hook, function)
         yield from missing_await(name, hook, function)
         return
+    yield from _dropped_update(name, layer, hook, function)
     updates = [each for each in returned_values(function) if isinstance(each, ast.Dict)]
     items = [
         (constant_in(key, function), value)
@@ -148,6 +150,18 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
             f"{name}.{hook} returns {key!r}, which no layer's state_schema has, so it is dropped."
             + did_you_mean(key, keys),
             f"Add it to one or, if the agent's schema has it, use lint_chain(context=[{key!r}]).",
+        )
+
+
+def _dropped_update(name: str, layer: Any, hook: str, function: Any) -> Iterator[Finding]:
+    twin = f"a{hook}" if hook in STAGES else stage_of(hook)
+    returned = returned_values(inspect.unwrap(getattr(type(layer), twin)))
+    if ends_in_a_call_of(twin, function) and set(map(ast.unparse, returned)) - {"None"}:
+        yield Finding(
+            "missing-return",
+            (name,),
+            f"{name}.{hook} drops what {twin} returns, so that update or jump is lost.",
+            f"Return the result of {twin}.",
         )
 
 
