@@ -111,7 +111,11 @@ def test_in_finds_what_json_would_escape_and_what_a_text_file_holds():
     call = ToolCall("1", "ship", {"to": [{"address": address}]})
     assert address in call
     assert address in Message.assistant(tool_calls=[call])
-    for mime_type, is_found in (("text/plain", True), ("image/png", False)):
+    for mime_type, is_found in (
+        ("text/plain", True),
+        ("application/csv", True),
+        ("image/png", False),
+    ):
         file = Media(mime_type=mime_type, data=address.encode())
         assert (address in Message.user("Read it", media=[file])) is is_found
 
