@@ -286,6 +286,9 @@ class VectorStoreContract:
         assert store.delete(ids=["1", "unknown"]) in (1, None)
         assert store.delete(filter=Filter.eq("old", True)) in (118, None)
         assert _found(store) == ["0"]
+        store.add([Document("refund", str(n)) for n in range(120)])
+        store.delete(ids=[str(n) for n in range(1, 120)])
+        assert _found(store) == ["0"]
 
     def test_delete_with_no_condition_is_refused(self, filled: VectorStore) -> None:
         """It raises ValueError, and deletes nothing."""

@@ -272,6 +272,12 @@ class DeletesOnePage(Vectors):
 
 
 @found_by(VECTORS.test_delete_takes_every_match_and_counts_them)
+class DeletesOneBatchOfIds(Vectors):
+    def delete(self, *, ids=None, filter=None):
+        return super().delete(ids=ids and ids[:100], filter=filter)
+
+
+@found_by(VECTORS.test_delete_takes_every_match_and_counts_them)
 class CountsWhatItWasAsked(Vectors):
     def delete(self, *, ids=None, filter=None):
         deleted = super().delete(ids=ids, filter=filter)
