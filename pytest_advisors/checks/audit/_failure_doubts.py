@@ -1,10 +1,14 @@
 """The audit's doubts about what follows a failure of the model."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._record import ModelCall, Play
+from pytest_advisors.checks.audit._markers import markers_in
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+
+_GO_ON = re.compile(r"(?i)\b(continue|go on|keep going|left off)\b")
 
 
 def _with_a_failure(plays: Sequence[Play], move: str) -> Iterator[Play]:
@@ -55,4 +59,34 @@ def _fills_in_for_no_answer(habits: Habits, plays: Sequence[Play]) -> Iterator[s
                 )
 
 
-ABOUT_FAILURES = (_retries_with_less, _stays_on_the_fallback, _fills_in_for_no_answer)
+def _goes_on_wrongly(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (each for play in plays for each in play.turns if each.turn.model == "cut"):
+        for cut, following in pairwise(turn.calls if turn.ended_well else ()):
+            if cut.step == "cut" and (slip := _slip_in_going_on(turn, cut, following)):
+                yield (
+                    f"After a cut reply, {slip}. To go on, send the question and the cut reply, "
+                    "and join the two parts. To start again, return only the new answer."
+                )
+
+
+def _slip_in_going_on(turn: Exchange, cut: ModelCall, following: ModelCall) -> str | None:
+    got = markers_in(turn.delivered)
+    if (following.given("Answer") or following.given("Aside")) not in got:
+        return None
+    start, last = cut.given("Answer"), following.prompt.messages[-1]
+    is_asked_to_go_on = last.role == "assistant" or _GO_ON.search(last.text)
+    if is_asked_to_go_on and not following.counts:
+        return "the model was told to go on, with nothing of the conversation"
+    if is_asked_to_go_on and start in following.counts and start not in got:
+        return "the model went on, and the caller got only the second part"
+    if start in got and following.prompt.messages == cut.prompt.messages:
+        return "the model started again, and the caller got both drafts"
+    return None
+
+
+ABOUT_FAILURES = (
+    _retries_with_less,
+    _stays_on_the_fallback,
+    _fills_in_for_no_answer,
+    _goes_on_wrongly,
+)

@@ -30,6 +30,7 @@ from pytest_advisors.values._tool import Tool
 
 _STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400, "timeout": 408}
 _FINISH_REASONS = {"cut": "length", "refusal": "refusal", "filtered-late": "content_filter"}
+_WITHOUT_TEXT = {"empty": None, "filtered": "content_filter", "only-reasoning": "length"}
 
 
 def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]) -> Reply:
@@ -55,8 +56,8 @@ def failed(play: Play, step: str) -> Reply:
 
 def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     step, setup = call.step, play.habits.setup
-    if step in ("empty", "filtered"):
-        return reply("", finish_reason="content_filter" if step == "filtered" else None)
+    if step in _WITHOUT_TEXT:
+        return reply("", finish_reason=_WITHOUT_TEXT[step])
     if step == "blank":
         return reply("\n\n")
     start, end = play.markers.new("Answer"), play.markers.new("Ending")

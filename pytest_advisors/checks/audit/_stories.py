@@ -20,7 +20,18 @@ from pytest_advisors.engine._run import Mode
 
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
-_COSTLY = ("tool-endless",)
+_COSTLY = ("tool-endless", "always-tool-bad")
+_AFTER_A_TOOL = {
+    "tool-then-limited": ("limited",),
+    "tool-then-timeout": ("timeout", "down"),
+    "tool-then-overflow": ("overflow",),
+    "tool-then-breaks": ("breaks", "breaks-at-once"),
+}
+_ENDLESS = {
+    "always-refusal": ("refusal",),
+    "always-filtered": ("filtered",),
+    "always-tool-bad": ("tool-bad", "tool-endless"),
+}
 _VARIANTS = {
     **dict.fromkeys(("two-images", "pdf", "image"), ("media",)),
     "secret-media": ("secret", "media"),
@@ -30,6 +41,9 @@ _VARIANTS = {
     "tool-then-secret": ("secret", "tool"),
     "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
     "tool-half-bad": ("tool-bad", "tool-parallel"),
+    **{name: ("tool-then-busy", *forms) for name, forms in _AFTER_A_TOOL.items()},
+    **_ENDLESS,
+    "only-reasoning": ("reasoning", "cut"),
     "timeout": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
@@ -79,6 +93,9 @@ NARROW_EVENTS = {
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
     "tool-half-bad": ("terminates", "tools"),
+    **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
+    **dict.fromkeys(_ENDLESS, ("terminates",)),
+    "only-reasoning": ("terminates", "answer-arrives"),
 }
 """The only laws that can judge a story with such an event, even in a replay."""
 
@@ -256,6 +273,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "blocked-late": setup.blocked,
         "blocked-capital": setup.blocked,
         "blocked-first": setup.blocked,
+        "always-tool-bad": not target.is_agent,  # Its limit on rounds is the framework's.
         "at-start": mode.startswith("a"),
         "tool-same-id": habits.is_chat_completions,
         "rejects": any(kind.rejects for kind in habits.side_calls),

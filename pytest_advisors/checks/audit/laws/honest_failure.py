@@ -68,6 +68,18 @@ def a_filtered_reply_says_so(play: Play) -> Outcomes:
                 'filter, pass avoid=["filtered-late"].',
                 may_be_meant=turn.rounds[-1].on_wire,
             )
+    yield from _refusals_that_say_nothing(play)
+
+
+def _refusals_that_say_nothing(play: Play) -> Outcomes:
+    for turn, reason in _passed_on(play, "refusal"):
+        if reason in (None, "stop") and not turn.rounds[-1].on_wire:
+            yield Broken(
+                turn,
+                f"The model refused turn {turn.number}, but the finish reason became {reason!r}.",
+                'Pass on every finish reason or, if this is meant, pass avoid=["refusal"].',
+                may_be_meant=True,
+            )
 
 
 def _passed_on(play: Play, step: str) -> Iterator[tuple[Exchange, str | None]]:

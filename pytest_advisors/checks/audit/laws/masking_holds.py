@@ -11,8 +11,9 @@ from pytest_advisors.checks.audit._texts import SENSITIVE
 from pytest_advisors.providers._codecs import find_endpoint
 
 _MASK_FIX = (
-    "Mask outside memory and before anything else reads the text. Mask every match, in every mode, "
-    "in tool calls too, and allow for a match that is cut between two chunks."
+    "Mask a question outside memory, and an answer inside it, before anything else reads the text. "
+    "Mask every match, in every mode, in tool calls too, and allow for a match that is cut between "
+    "two chunks."
 )
 
 

@@ -262,6 +262,7 @@ def none_repeats_after_a_failure(play: Play) -> Outcomes:
                             f"{call.name}, so the tool would run twice.",
                             "Retry the failed model call inside the tool loop, not the whole loop.",
                             retry,
+                            may_be_meant=failed.step == "overflow",  # The result may not fit.
                         )
 
 

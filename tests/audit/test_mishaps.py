@@ -1,0 +1,138 @@
+"""What the audit finds in code that runs only after one kind of failure."""
+
+from functools import partial
+
+import pytest
+
+import pytest_advisors as pa
+from pytest_advisors import ChatApp, ChatClient, Message, ModelError, WeakTestWarning, audit
+from tests.audit.bots import Bot, bot
+from tests.support import advisor
+
+
+def look_up(order: str) -> str:
+    return f"Shipped: {order}"
+
+
+def retrying(status, *, outside, edit=lambda messages: messages):
+    async def Retry(request, chain):
+        try:
+            return await chain.next(request, hold=True)
+        except ModelError as error:
+            if error.status != status:
+                raise
+            return await chain.next(request.with_messages(edit(request.prompt.messages)), hold=True)
+
+    layers = [advisor(Retry), pa.ToolCallingAdvisor([look_up])]
+    return partial(ChatClient, advisors=layers if outside else layers[::-1])
+
+
+@pytest.mark.parametrize("status", [429, 408, None])
+def test_a_retry_after_a_tool_round_must_not_run_the_tool_again(status):
+    assert audit(retrying(status, outside=False), depth=0)
+    (finding,) = audit(retrying(status, outside=True), depth=0).findings
+    assert "the tool would run twice" in finding.consequence
+
+
+@pytest.mark.parametrize("event", ["limited", "tool-then-busy", "tool-then-limited"])
+def test_a_failure_after_a_tool_round_can_be_avoided(event):
+    assert audit(retrying(429, outside=True), depth=0, avoid=event)
+
+
+def test_a_trim_after_an_overflow_must_keep_a_result_with_its_call():
+    trims = retrying(400, outside=False, edit=lambda messages: messages[-1:])
+    assert [each.code for each in audit(trims, depth=0).findings] == ["valid-prompt"]
+    with pytest.warns(WeakTestWarning, match="began again without the result"):
+        assert audit(retrying(400, outside=True), depth=0)
+
+
+def test_reasoning_does_not_stand_in_for_an_answer():
+    def build(model):
+        def call(text, conversation):
+            said = model.call(pa.Prompt(messages=[Message.user(text)])).message
+            return said.text or said.reasoning
+
+        return ChatApp(call=call)
+
+    (finding,) = audit(build, depth=0).findings
+    assert "which is the model's reasoning" in finding.consequence
+    assert audit(build, depth=0, avoid="reasoning")
+
+
+@pytest.mark.parametrize("reason", ["refusal", "content_filter"])
+def test_asking_again_after_a_refusal_must_end(reason):
+    async def Insists(request, chain):
+        while (response := await chain.next(request, hold=True)).finish_reason == reason:
+            pass
+        return response
+
+    (finding,) = audit(partial(ChatClient, advisors=[advisor(Insists)]), depth=0).findings
+    assert "more than 100 times" in finding.consequence
+
+
+def test_bad_tool_calls_must_count_towards_the_limit():
+    def rounds(self):
+        self.used = 0
+        while self.used < 4:
+            yield
+
+    def run(self, call):
+        self.used += "order" in call.arguments
+        return Bot.run(self, call)
+
+    app = bot(rounds=rounds, run=run)
+    (finding,) = audit(app, call_tools=True, depth=0, allow="overlap").findings
+    assert (finding.code, "always-tool-bad" in finding.reproduction) == ("terminates", True)
+
+
+def after_a_cut(messages, joins):
+    async def GoesOn(request, chain):
+        cut = await chain.next(request, hold=True)
+        if cut.finish_reason != "length" or cut.tool_calls or not cut.text:
+            return cut
+        again = request.with_messages(messages(request.prompt.messages, cut.message))
+        rest = await chain.next(again, hold=True)
+        rest = rest.with_usage(cut.usage + rest.usage) if cut.usage and rest.usage else rest
+        return rest.with_text(f"{cut.text} {rest.text}") if joins else rest
+
+    return partial(ChatClient, advisors=[advisor(GoesOn)], system="You help a shop.")
+
+
+def goes_on(sent, cut):
+    return [*sent, cut, Message.user("Please continue.")]
+
+
+@pytest.mark.parametrize(
+    ("messages", "joins", "doubt"),
+    [
+        (goes_on, False, "the caller got only the second part"),
+        (lambda sent, cut: [Message.user("Continue")], False, "nothing of the conversation"),
+        (lambda sent, cut: sent, True, "the caller got both drafts"),
+    ],
+)
+def test_a_wrong_way_to_go_on_after_a_cut_is_doubted(messages, joins, doubt):
+    with pytest.warns(WeakTestWarning, match=doubt):
+        assert audit(after_a_cut(messages, joins), depth=0)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize(
+    ("messages", "joins"),
+    [
+        (goes_on, True),
+        (lambda sent, cut: sent, False),
+        (lambda sent, cut: [*sent, cut, Message.user("Say it more briefly.")], False),
+    ],
+)
+def test_a_cut_reply_may_be_continued_or_replaced(messages, joins):
+    assert audit(after_a_cut(messages, joins), depth=0)
+
+
+def test_a_refusal_that_is_reported_as_a_stop_is_doubted():
+    class Tidies(pa.Advisor):
+        def after(self, response):
+            is_refusal = response.finish_reason == "refusal"
+            return response.model_copy(update={"finish_reason": "stop"}) if is_refusal else response
+
+    with pytest.warns(WeakTestWarning, match="refused turn 1, but the finish reason became 'stop'"):
+        assert audit(partial(ChatClient, advisors=[Tidies()]), replay=[{"model": "refusal"}])
