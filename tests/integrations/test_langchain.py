@@ -764,7 +764,7 @@ def test_lint_finds_a_twin_that_drops_an_update():
 
     class Logs(Edits):
         def before_model(self, state, runtime):
-            print(state)
+            return print(state)
 
     (finding,) = lint_chain([Edits()])
     assert "Edits.abefore_model drops what before_model returns" in finding.consequence

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 from typing import Any
@@ -25,6 +26,8 @@ from pytest_advisors.integrations._frameworks.private import gone
 from pytest_advisors.integrations.langchain._hooks import HOOKS, STAGES, hooks_of, stage_of
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
+
+_UPDATE = re.compile(r"\{[^}]|(dict|Command)\([^)]")
 
 
 def lint(layers: Sequence[tuple[str, Any]], given_keys: set[str]) -> Iterator[Finding]:
@@ -156,7 +159,8 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
 def _dropped_update(name: str, layer: Any, hook: str, function: Any) -> Iterator[Finding]:
     twin = f"a{hook}" if hook in STAGES else stage_of(hook)
     returned = returned_values(inspect.unwrap(getattr(type(layer), twin)))
-    if ends_in_a_call_of(twin, function) and set(map(ast.unparse, returned)) - {"None"}:
+    updates = any(_UPDATE.match(ast.unparse(each)) for each in returned)
+    if updates and ends_in_a_call_of(twin, function):
         yield Finding(
             "missing-return",
             (name,),
