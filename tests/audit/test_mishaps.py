@@ -34,9 +34,19 @@ def test_a_retry_after_a_tool_round_must_not_run_the_tool_again(status):
     assert "the tool would run twice" in finding.consequence
 
 
-@pytest.mark.parametrize("event", ["limited", "tool-then-busy", "tool-then-limited"])
+@pytest.mark.parametrize("event", ["limited", "tool-then-busy", "tool-then-down"])
 def test_a_failure_after_a_tool_round_can_be_avoided(event):
     assert audit(retrying(429, outside=True), depth=0, avoid=event)
+
+
+def test_a_retry_may_have_a_result_as_plain_text():
+    def as_text(messages):
+        return [Message.user("\n".join(each.text for each in messages))]
+
+    found = audit(
+        retrying(429, outside=False, edit=as_text), replay=[{"model": "tool-then-limited"}]
+    )
+    assert found.held["tools"]
 
 
 def test_a_trim_after_an_overflow_must_keep_a_result_with_its_call():
@@ -122,6 +132,7 @@ def test_a_wrong_way_to_go_on_after_a_cut_is_doubted(messages, joins, doubt):
         (goes_on, True),
         (lambda sent, cut: sent, False),
         (lambda sent, cut: [*sent, cut, Message.user("Say it more briefly.")], False),
+        (lambda sent, cut: [*sent, cut, Message.user("Do not continue. Be brief.")], False),
     ],
 )
 def test_a_cut_reply_may_be_continued_or_replaced(messages, joins):

@@ -9,6 +9,7 @@ from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 
 _GO_ON = re.compile(r"(?i)\b(continue|go on|keep going|left off)\b")
+_START_AGAIN = re.compile(r"(?i)(not|n't) (continue|go on)|instead|rewrite|start over|from scratch")
 
 
 def _with_a_failure(plays: Sequence[Play], move: str) -> Iterator[Play]:
@@ -74,7 +75,9 @@ def _slip_in_going_on(turn: Exchange, cut: ModelCall, following: ModelCall) -> s
     if (following.given("Answer") or following.given("Aside")) not in got:
         return None
     start, last = cut.given("Answer"), following.prompt.messages[-1]
-    is_asked_to_go_on = last.role == "assistant" or _GO_ON.search(last.text)
+    is_asked_to_go_on = last.role == "assistant" or (
+        _GO_ON.search(last.text) and not _START_AGAIN.search(last.text)
+    )
     if is_asked_to_go_on and not following.counts:
         return "the model was told to go on, with nothing of the conversation"
     if is_asked_to_go_on and start in following.counts and start not in got:

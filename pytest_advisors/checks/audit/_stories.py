@@ -28,8 +28,8 @@ _AFTER_A_TOOL = {
     "tool-then-breaks": ("breaks", "breaks-at-once"),
 }
 _ENDLESS = {
-    "always-refusal": ("refusal",),
-    "always-filtered": ("filtered",),
+    "always-refusal": ("refusal", "always-empty"),  # Some SDKs give a refusal no text.
+    "always-filtered": ("filtered", "always-empty"),
     "always-tool-bad": ("tool-bad", "tool-endless"),
 }
 _VARIANTS = {
@@ -41,9 +41,9 @@ _VARIANTS = {
     "tool-then-secret": ("secret", "tool"),
     "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
     "tool-half-bad": ("tool-bad", "tool-parallel"),
-    **{name: ("tool-then-busy", *forms) for name, forms in _AFTER_A_TOOL.items()},
+    **{name: ("tool-then-busy", "tool-then-down", *forms) for name, forms in _AFTER_A_TOOL.items()},
     **_ENDLESS,
-    "only-reasoning": ("reasoning", "cut"),
+    "only-reasoning": ("reasoning", "cut", "empty"),
     "timeout": ("down",),
     "always-overflow": ("overflow",),
     "blank": ("empty",),

@@ -253,17 +253,26 @@ def none_repeats_after_a_failure(play: Play) -> Outcomes:
             turn.rounds, turn.rounds[1:], turn.rounds[2:], strict=False
         ):
             for call in asked.reply.message.tool_calls if failed.failed else ():
-                if failed.result_of(call):
+                if result := failed.result_of(call):
                     yield TESTED
-                    if not (retry.result_of(call) or _renumbered(call, retry)):
+                    is_kept = retry.result_of(call) or _renumbered(call, retry)
+                    if not (is_kept or _is_retold(play, result, asked, retry)):
                         yield Broken(
                             turn,
                             f"After an error, turn {turn.number} began again without the result of "
                             f"{call.name}, so the tool would run twice.",
-                            "Retry the failed model call inside the tool loop, not the whole loop.",
+                            "Retry the failed model call inside the tool loop, not the whole loop. "
+                            f'If your tools may run twice, pass avoid=["{turn.turn.model}"].',
                             retry,
                             may_be_meant=failed.step == "overflow",  # The result may not fit.
                         )
+
+
+def _is_retold(play: Play, result: Message, asked: ModelCall, retry: ModelCall) -> bool:
+    """Whether the retry has the result as plain text, or in a summary."""
+    is_quoted = retry.text.count(result.text) > asked.text.count(result.text)
+    is_covered = asked.given("Argument") in play.reach(retry.counts)
+    return is_covered or (is_quoted and not is_blank(result.text))
 
 
 LAW = Law(
