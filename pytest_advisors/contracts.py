@@ -402,6 +402,14 @@ class ChatMemoryRepositoryContract:
         repository.load("c").clear()
         assert repository.load("c") == [message for turn in turns for message in turn]
 
+    def test_no_message_is_moved_or_merged(self, repository: ChatMemoryRepository) -> None:
+        """A system message may come late, and some providers use a call's id in every turn."""
+        tool_round = [Message.assistant("", [ToolCall("1", "find")]), Message.tool("1", "Found")]
+        turns = [[Message.user("Find it"), *tool_round], [Message.system("Be brief."), *tool_round]]
+        for turn in turns:
+            repository.append("c", turn)
+        assert repository.load("c") == [*turns[0], *turns[1]]
+
     def test_similar_ids_stay_apart(self, repository: ChatMemoryRepository) -> None:
         """Ids match exactly, never as patterns."""
         for key in _IDS:
@@ -563,6 +571,14 @@ class UsageStoreContract:
         assert store.daily("u") == _totals(2)
         store.record("cached", Usage())
         assert store.daily("cached") == UsageTotals(requests=1)
+
+    def test_a_total_that_was_read_goes_on_counting(self, store: UsageStore) -> None:
+        """A quota reads before each write, so a cache must not keep the old total."""
+        for times in range(3):
+            for conversation in (None, "c"):
+                assert store.daily("u", _DAY, conversation_id=conversation) == _totals(times)
+                assert store.monthly("u", _DAY, conversation_id=conversation) == _totals(times)
+            store.add("u", "c", _DAY, _totals(1))
 
     def test_days_add_up_to_months(self, store: UsageStore) -> None:
         """A month has its first and last days, and none of its neighbours'."""

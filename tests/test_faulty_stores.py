@@ -306,6 +306,25 @@ class DropsARepeatedMessage(Repository):
         return [message for message, _ in groupby(super().load(key))]
 
 
+@found_by(USAGE.test_a_total_that_was_read_goes_on_counting)
+class KeepsTheFirstTotal(Usage):
+    def total(self, *key):
+        return vars(self).setdefault(repr(key), super().total(*key))
+
+
+@found_by(REPOSITORY.test_no_message_is_moved_or_merged)
+class PutsInstructionsFirst(Repository):
+    def load(self, key):
+        return sorted(super().load(key), key=lambda each: each.role != "system")
+
+
+@found_by(REPOSITORY.test_no_message_is_moved_or_merged)
+class KeepsOneResultForAnId(Repository):
+    def load(self, key):
+        by_id = {each.tool_call_id or n: each for n, each in enumerate(super().load(key))}
+        return list(by_id.values())
+
+
 @found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
 class CutsMetadata(Vectors):
     def __init__(self):
