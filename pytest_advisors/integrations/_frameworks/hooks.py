@@ -120,17 +120,22 @@ def _always_raises(body: list[ast.stmt]) -> bool:
     return any(isinstance(last, ast.Raise) for last in body[-1:])
 
 
+def branches_of(value: ast.expr) -> list[ast.expr]:
+    if isinstance(value, ast.IfExp):
+        return [*branches_of(value.body), *branches_of(value.orelse)]
+    return [value]
+
+
 def _returned_in(node: ast.AST) -> Iterator[ast.expr]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Return) and child.value:
-            value = child.value
-            yield from (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
+            yield from branches_of(child.value)
         elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
             yield from _returned_in(child)
 
 
-def _last_calls(body: list[ast.stmt]) -> Iterator[str]:
-    """The name of each function that a branch ends in a bare call of."""
+def _last_calls(body: list[ast.stmt]) -> Iterator[ast.Call]:
+    """Each bare call that a branch ends in."""
     match body[-1:]:
         case [ast.If(body=one, orelse=other)]:
             yield from (*_last_calls(one), *_last_calls(other))
@@ -144,8 +149,8 @@ def _last_calls(body: list[ast.stmt]) -> Iterator[str]:
         case [ast.Match(cases=cases)]:
             for each in cases:
                 yield from _last_calls(each.body)
-        case [ast.Expr(ast.Call(ast.Name(name)) | ast.Await(ast.Call(ast.Name(name))))]:
-            yield name
+        case [ast.Expr(ast.Call() as call) | ast.Expr(ast.Await(ast.Call() as call))]:
+            yield call
 
 
 def _handler_among(called: Iterable[str], function: Callable[..., Any]) -> str | None:
@@ -158,7 +163,8 @@ def _handler_among(called: Iterable[str], function: Callable[..., Any]) -> str |
 def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:
     if not (definition := _definition(function)):
         return
-    called = list(_last_calls(definition.body))
+    functions = (each.func for each in _last_calls(definition.body))
+    called = [each.id for each in functions if isinstance(each, ast.Name)]
     helper_may_raise = hook.endswith("_error") and set(called) - {"print"}
     never = not (
         any(_returned_in(definition)) or _always_raises(definition.body) or helper_may_raise
@@ -175,9 +181,12 @@ def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterat
 
 
 def ends_in_a_call_of(method: str, function: Callable[..., Any]) -> bool:
-    """Whether its last statement calls that method of its own, and drops the result."""
-    last = definition.body[-1] if (definition := _definition(function)) else None
-    return isinstance(last, ast.Expr) and bool(re.search(rf"\bself\.{method}\b", ast.unparse(last)))
+    """Whether a branch ends by calling that method of its own, perhaps on a thread."""
+    definition = _definition(function)
+    if not (definition and definition.args.args):
+        return False
+    called = (each for call in _last_calls(definition.body) for each in (call.func, *call.args))
+    return f"{definition.args.args[0].arg}.{method}" in map(ast.unparse, called)
 
 
 def missing_await(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:

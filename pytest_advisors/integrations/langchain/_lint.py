@@ -14,6 +14,7 @@ from pytest_advisors.checks._finding import Finding
 from pytest_advisors.checks._lint import misspelled_hooks, names_in
 from pytest_advisors.integrations._frameworks.hooks import (
     author,
+    branches_of,
     constant_in,
     ends_in_a_call_of,
     hidden_hooks,
@@ -135,7 +136,7 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         for key, value in zip(each.keys, each.values, strict=True)
     ]
     written = {str(key) for key, _ in items if key is not None}
-    targets = [value for key, value in items if key == "jump_to"]
+    targets = [each for key, value in items if key == "jump_to" for each in branches_of(value)]
     named = {constant_in(each, function) for each in targets} - {None}
     declared = _jumps(layer, stage_of(hook))
     if (targets and not declared) or named.difference(declared):
