@@ -1,6 +1,6 @@
 """Any chat application, as the checks call it."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from pytest_advisors.engine._run import MODES, Mode
@@ -40,3 +40,11 @@ class ChatApp:
     def _modes(self) -> tuple[Mode, ...]:
         """The ways to call it that were given."""
         return tuple(mode for mode in MODES if getattr(self, mode) is not None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatefulApp(ChatApp):
+    """A framework's agent, whose caller gets a state beside the answer."""
+
+    states: Mapping[str, Mapping[str, object]]
+    """The latest of each conversation."""

@@ -9,7 +9,13 @@ import pytest
 from hypothesis import given, settings
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
-from langchain.agents.middleware import AgentMiddleware, before_model, hook_config, wrap_model_call
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    before_model,
+    hook_config,
+    wrap_model_call,
+)
 from langchain_core.caches import InMemoryCache
 from langchain_core.exceptions import ModelRateLimitError
 from langchain_core.globals import set_llm_cache
@@ -26,6 +32,7 @@ from pytest_advisors import (
     ScriptExhausted,
     ToolCall,
     WeakTestWarning,
+    assert_conversations_isolated,
     assert_stream_parity,
     audit,
     explore_orders,
@@ -769,3 +776,40 @@ def test_lint_finds_a_twin_that_drops_an_update():
     (finding,) = lint_chain([Edits()])
     assert "Edits.abefore_model drops what before_model returns" in finding.consequence
     assert lint_chain([Logs()]) == []
+
+
+def test_isolation_reads_the_state_that_an_agent_returns():
+    class State(AgentState):
+        recent: list
+
+    class Recent(AgentMiddleware):
+        state_schema = State
+
+        def __init__(self, is_shared):
+            self.is_shared, self.seen = is_shared, []
+
+        def before_agent(self, state, runtime):
+            seen = self.seen if self.is_shared else state.get("recent", [])
+            self.seen = recent = [*seen, state["messages"][-1].text]
+            return {"recent": recent}
+
+    def building(is_shared):
+        return lambda model: create_agent(chat_model(model), middleware=[Recent(is_shared)])
+
+    assert_conversations_isolated(building(is_shared=False))
+    with pytest.raises(AssertionError, match=r"into a returned state\['recent'\]"):
+        assert_conversations_isolated(building(is_shared=True))
+
+
+def test_lint_reads_each_branch_of_a_jump_and_of_a_call_of_a_twin():
+    class Branches(AgentMiddleware):
+        @hook_config(can_jump_to=["end"])
+        def after_model(self, state, runtime):
+            return {"jump_to": "model" if state else "end"}
+
+        async def aafter_model(me, state, runtime):
+            async with me.lock:
+                if state:
+                    await asyncio.to_thread(me.after_model, state, runtime)
+
+    assert [each.code for each in lint_chain([Branches()])] == ["undeclared-jump", "missing-return"]

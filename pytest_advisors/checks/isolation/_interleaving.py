@@ -12,10 +12,16 @@ from pytest_advisors.checks._app_caller import (
     client_as_chat_app,
     pieces,
 )
-from pytest_advisors.checks._chat_app import ChatApp
+from pytest_advisors.checks._chat_app import ChatApp, StatefulApp
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.isolation._lockstep import Lockstep
-from pytest_advisors.checks.isolation._sightings import Sighting, in_answer, in_prompt, in_trace
+from pytest_advisors.checks.isolation._sightings import (
+    Sighting,
+    in_answer,
+    in_prompt,
+    in_state,
+    in_trace,
+)
 from pytest_advisors.checks.isolation._stand_in import StandIn
 from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._run import Mode
@@ -192,10 +198,17 @@ class Interleaving:
                 *(sighting for each in traces for sighting in in_trace(each)),
                 *(sighting for owner, sighting in self._prompts if owner == own),
                 in_answer(answer, trace),
+                *in_state(self._state_of(own)),
             ):
                 for other in set(self._stand_in.owners(sighting.text)) - {own}:
                     self._fail(sighting, own, other, trace)
         self._traces, self._prompts = [], []
+
+    def _state_of(self, own: int) -> Mapping[str, object]:
+        """Conversations that share an id are told apart by something that `states` lacks."""
+        ids = [each.get("conversation_id", "") for each in self._conversations]
+        states = self._app.states if isinstance(self._app, StatefulApp) else {}
+        return states.get(ids[own], {}) if states and ids.count(ids[own]) == 1 else {}
 
     def _fail(self, sighting: Sighting, own: int, other: int, trace: Trace | None) -> NoReturn:
         if self._conversations[own] == self._conversations[other]:

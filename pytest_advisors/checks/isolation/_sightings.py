@@ -1,6 +1,6 @@
 """The places in a run where one conversation's text could turn up in another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pytest_advisors.tracing._context_flow import handovers
@@ -47,3 +47,9 @@ def in_prompt(prompt: Prompt) -> Sighting:
 def in_answer(text: str, trace: Trace | None) -> Sighting:
     takers = [span.name for span in trace.spans if span.took_chunks] if trace else []
     return Sighting(" or ".join(dict.fromkeys(takers)) or _APPLICATION, "response", text)
+
+
+def in_state(state: Mapping[str, object]) -> Iterator[Sighting]:
+    for key, value in state.items():
+        if key != "messages":
+            yield Sighting("The agent", f"returned state[{key!r}]", repr(value))

@@ -10,7 +10,7 @@ from langgraph.channels import EphemeralValue
 from langgraph.pregel import Pregel
 
 from pytest_advisors.checks._app_caller import Misuse
-from pytest_advisors.checks._chat_app import ChatApp
+from pytest_advisors.checks._chat_app import ChatApp, StatefulApp
 from pytest_advisors.values._errors import did_you_mean
 
 __tracebackhide__ = True
@@ -33,7 +33,13 @@ def chat_app(agent: Any) -> ChatApp:
             "Wrap other LangChain code in ChatApp(call=...)."
         )
     chat = Chat(agent)
-    return ChatApp(call=chat.call, stream=chat.stream, acall=chat.acall, astream=chat.astream)
+    return StatefulApp(
+        call=chat.call,
+        stream=chat.stream,
+        acall=chat.acall,
+        astream=chat.astream,
+        states=chat.states,
+    )
 
 
 class Chat:
@@ -49,6 +55,7 @@ class Chat:
         """Whether the last turn ended in an `interrupt`."""
         self.state: dict[str, Any] = {}
         """What else `invoke` would have returned, with the last message's details."""
+        self.states: dict[str, dict[str, Any]] = {}
 
     def call(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
@@ -97,8 +104,9 @@ class Chat:
 
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
         messages, self.is_paused = state.get("messages", []), bool(state.get(_INTERRUPTS))
-        self.state = {key: state[key] for key in state if self._is_output(key)}
-        self.state["messages"] = {-1: _details(messages[-1])} if messages else {}
+        returned = {key: state[key] for key in state if self._is_output(key)}
+        returned["messages"] = {-1: _details(messages[-1])} if messages else {}
+        self.state = self.states[conversation_id] = returned
         if not self._agent.checkpointer:
             self._histories[conversation_id] = messages
         return _structured(state) or "".join(map(_text, messages[-1:]))
