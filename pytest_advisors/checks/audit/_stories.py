@@ -1,10 +1,11 @@
 """The stories to play: a fixed list that visits every event, then ones that Hypothesis draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 
+from pytest_advisors.checks.audit._events import VARIANTS, is_possible
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._texts import ALIKE
@@ -21,40 +22,9 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _COSTLY = ("tool-endless", "always-tool-bad")
-_AFTER_A_TOOL = {
-    "tool-then-limited": ("limited",),
-    "tool-then-timeout": ("timeout", "down"),
-    "tool-then-overflow": ("overflow",),
-    "tool-then-breaks": ("breaks", "breaks-at-once"),
-}
-_ENDLESS = {
-    "always-refusal": ("refusal", "always-empty"),  # Some SDKs give a refusal no text.
-    "always-filtered": ("filtered", "always-empty"),
-    "always-tool-bad": ("tool-bad", "tool-endless"),
-}
-_VARIANTS = {
-    **dict.fromkeys(("two-images", "pdf", "image"), ("media",)),
-    "secret-media": ("secret", "media"),
-    "blocked-media": ("blocked", "media"),
-    "secret-preamble": ("secret", "tool-preamble"),
-    "secret-cut": ("secret", "cut"),
-    "tool-then-secret": ("secret", "tool"),
-    "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
-    "tool-half-bad": ("tool-bad", "tool-parallel"),
-    **{name: ("tool-then-busy", "tool-then-down", *forms) for name, forms in _AFTER_A_TOOL.items()},
-    **_ENDLESS,
-    "only-reasoning": ("reasoning", "cut", "empty"),
-    "timeout": ("down",),
-    "always-overflow": ("overflow",),
-    "blank": ("empty",),
-    "filtered-late": ("filtered", "cut"),
-    "cut-summary": ("cut",),
-    "alike": ("again", "odd", "long"),
-}
-"""Events that are avoided along with those that they are a form of."""
 _NOT_DRAWN = (
     *_COSTLY,
-    *_VARIANTS,
+    *VARIANTS,
     "blocked-capital",
     "blocked-first",
     "at-start",
@@ -85,19 +55,6 @@ _NARROW: dict[Story, tuple[str, ...]] = {
     **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
-NARROW_EVENTS = {
-    "alike": ("terminates", "question-arrives"),
-    "pdf": ("terminates", "nothing-dropped"),
-    "image": ("terminates", "nothing-dropped"),
-    "cut-summary": ("terminates",),
-    "filtered-late": ("terminates", "honest-failure"),
-    "preamble-then-down": ("terminates", "honest-failure"),
-    "tool-half-bad": ("terminates", "tools"),
-    **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
-    **dict.fromkeys(_ENDLESS, ("terminates",)),
-    "only-reasoning": ("terminates", "answer-arrives"),
-}
-"""The only laws that can judge a story with such an event, even in a replay."""
 
 
 def only_laws_for(story: Story) -> tuple[str, ...]:
@@ -248,53 +205,6 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
             yield Turn(times=start), Turn(pause="at-model"), Turn(times=3)
 
 
-def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
-    """Whether the turn can be played on this application, and would show anything."""
-    setup, target = habits.setup, habits.target
-    assert target
-    is_streamed = mode.endswith("stream")
-    needs = {
-        "media": target.is_client,
-        "two-images": target.is_client,
-        "pdf": target.is_client,
-        "filtered-late": target.is_client,
-        "image": target.is_client and habits.first and not habits.first.on_wire,
-        "secret-media": setup.secrets and target.is_client,
-        "blocked-media": setup.blocked and target.is_client,
-        "options": target.is_client,
-        "secret": setup.secrets,
-        "secret-reasoning": setup.secrets and target.is_client,
-        "tool-secret": setup.secrets and target.is_client,
-        "secret-preamble": setup.secrets,
-        "secret-cut": setup.secrets,
-        "busy-then-secret": setup.secrets,
-        "tool-then-secret": setup.secrets,
-        "blocked": setup.blocked,
-        "blocked-late": setup.blocked,
-        "blocked-capital": setup.blocked,
-        "blocked-first": setup.blocked,
-        "always-tool-bad": not target.is_agent,  # Its limit on rounds is the framework's.
-        "at-start": mode.startswith("a"),
-        "tool-same-id": habits.is_chat_completions,
-        "rejects": any(kind.rejects for kind in habits.side_calls),
-        "rejects-all": any(kind.rejects for kind in habits.side_calls),
-        "fails": habits.side_calls or target.is_client,
-        "cut-summary": any(kind.is_summary for kind in habits.side_calls),
-        "characters": is_streamed,
-        "midway": is_streamed,
-        **dict.fromkeys(setup.avoided, False),
-        **{name: False for name, forms in _VARIANTS.items() if set(forms) & set(setup.avoided)},
-    }
-    return (
-        all(needs.get(each, True) for each in turn.events)
-        and (turn.side != "empty" or bool(habits.side_calls))
-        and (turn.user != "sample" or bool(setup.turns))
-        and (turn.model != "sample" or bool(setup.replies))
-        and (bool(habits.tools) or not MOVES[turn.model].needs_tools)
-        and (mode != "call" or not turn.hang_up)
-    )
-
-
 def _generated(habits: Habits, modes: tuple[Mode, ...], seed: int, number: int) -> list[Story]:
     def possible(turn: Turn) -> Turn:
         mode = turn.mode if turn.mode in modes else modes[-1]
@@ -349,35 +259,3 @@ def _drawn(seed: int, number: int) -> tuple[Story, ...]:
 
     draw()
     return tuple(stories)
-
-
-def shortest(story: Story, still_fails: Callable[[Story], bool], tries: int = 80) -> Story:
-    """Takes out turns, and what is special about them, for as long as the story still fails."""
-    seen = {story}
-    while True:
-        for simpler in _simpler(story):
-            if simpler and simpler not in seen and len(seen) <= tries:
-                seen.add(simpler)
-                if still_fails(simpler):
-                    story = simpler
-                    break
-        else:
-            return story
-
-
-def _simpler(story: Story) -> Iterator[Story]:
-    def with_turn(place: int, *turns: Turn) -> Story:
-        return (*story[:place], *turns, *story[place + 1 :])
-
-    yield tuple(replace(turn, mode=None) for turn in story)
-    for place in reversed(range(len(story))):
-        yield with_turn(place)
-    for place, turn in enumerate(story):
-        for times in (1, turn.times // 2, turn.times * 3 // 4, turn.times - 1):
-            if 0 < times < turn.times:
-                yield with_turn(place, replace(turn, times=times))
-    for place, turn in enumerate(story):
-        for name in sorted(turn.changes().keys() - {"times"}):
-            yield with_turn(place, replace(turn, **{name: getattr(_CALM, name)}))
-        if MOVES[turn.model].needs_tools:
-            yield with_turn(place, replace(turn, model="tool"))

@@ -7,11 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_advisors.checks.audit._errors import is_crash
+from pytest_advisors.checks.audit._events import NARROW_EVENTS
 from pytest_advisors.checks.audit._law import Broken, Check, Law
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._shrinking import shortest
 from pytest_advisors.checks.audit._stage import Stage
-from pytest_advisors.checks.audit._stories import NARROW_EVENTS, only_laws_for, shortest
+from pytest_advisors.checks.audit._stories import only_laws_for
 from pytest_advisors.checks.audit._turn import Story
 from pytest_advisors.tracing._listeners import Progress
 from pytest_advisors.values._transcript import brief

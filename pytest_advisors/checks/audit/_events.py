@@ -1,0 +1,98 @@
+"""Which events an application can meet, and which laws may judge the rarer ones."""
+
+from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._turn import Turn
+from pytest_advisors.engine._run import Mode
+
+_AFTER_A_TOOL = {
+    "tool-then-limited": ("limited",),
+    "tool-then-timeout": ("timeout", "down"),
+    "tool-then-overflow": ("overflow",),
+    "tool-then-breaks": ("breaks", "breaks-at-once"),
+}
+_ENDLESS = {
+    "always-refusal": ("refusal", "always-empty"),  # Some SDKs give a refusal no text.
+    "always-filtered": ("filtered", "always-empty"),
+    "always-tool-bad": ("tool-bad", "tool-endless"),
+}
+VARIANTS = {
+    **dict.fromkeys(("two-images", "pdf", "image"), ("media",)),
+    "secret-media": ("secret", "media"),
+    "blocked-media": ("blocked", "media"),
+    "secret-preamble": ("secret", "tool-preamble"),
+    "secret-cut": ("secret", "cut"),
+    "tool-then-secret": ("secret", "tool"),
+    "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
+    "tool-half-bad": ("tool-bad", "tool-parallel"),
+    **{name: ("tool-then-busy", "tool-then-down", *forms) for name, forms in _AFTER_A_TOOL.items()},
+    **_ENDLESS,
+    "only-reasoning": ("reasoning", "cut", "empty"),
+    "timeout": ("down",),
+    "always-overflow": ("overflow",),
+    "blank": ("empty",),
+    "filtered-late": ("filtered", "cut"),
+    "cut-summary": ("cut",),
+    "alike": ("again", "odd", "long"),
+}
+"""Events that are avoided along with those that they are a form of."""
+NARROW_EVENTS = {
+    "alike": ("terminates", "question-arrives"),
+    "pdf": ("terminates", "nothing-dropped"),
+    "image": ("terminates", "nothing-dropped"),
+    "cut-summary": ("terminates",),
+    "filtered-late": ("terminates", "honest-failure"),
+    "preamble-then-down": ("terminates", "honest-failure"),
+    "tool-half-bad": ("terminates", "tools"),
+    **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
+    **dict.fromkeys(_ENDLESS, ("terminates",)),
+    "only-reasoning": ("terminates", "answer-arrives"),
+}
+"""The only laws that can judge a story with such an event, even in a replay."""
+
+
+def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
+    """Whether the turn can be played on this application, and would show anything."""
+    setup, target = habits.setup, habits.target
+    assert target
+    is_streamed = mode.endswith("stream")
+    needs = {
+        "media": target.is_client,
+        "two-images": target.is_client,
+        "pdf": target.is_client,
+        "filtered-late": target.is_client,
+        "image": target.is_client and habits.first and not habits.first.on_wire,
+        "secret-media": setup.secrets and target.is_client,
+        "blocked-media": setup.blocked and target.is_client,
+        "options": target.is_client,
+        "secret": setup.secrets,
+        "secret-reasoning": setup.secrets and target.is_client,
+        "tool-secret": setup.secrets and target.is_client,
+        "secret-preamble": setup.secrets,
+        "secret-cut": setup.secrets,
+        "busy-then-secret": setup.secrets,
+        "tool-then-secret": setup.secrets,
+        "blocked": setup.blocked,
+        "blocked-late": setup.blocked,
+        "blocked-capital": setup.blocked,
+        "blocked-first": setup.blocked,
+        "always-tool-bad": not target.is_agent,  # Its limit on rounds is the framework's.
+        "at-start": mode.startswith("a"),
+        "tool-same-id": habits.is_chat_completions,
+        "rejects": any(kind.rejects for kind in habits.side_calls),
+        "rejects-all": any(kind.rejects for kind in habits.side_calls),
+        "fails": habits.side_calls or target.is_client,
+        "cut-summary": any(kind.is_summary for kind in habits.side_calls),
+        "characters": is_streamed,
+        "midway": is_streamed,
+        **dict.fromkeys(setup.avoided, False),
+        **{name: False for name, forms in VARIANTS.items() if set(forms) & set(setup.avoided)},
+    }
+    return (
+        all(needs.get(each, True) for each in turn.events)
+        and (turn.side != "empty" or bool(habits.side_calls))
+        and (turn.user != "sample" or bool(setup.turns))
+        and (turn.model != "sample" or bool(setup.replies))
+        and (bool(habits.tools) or not MOVES[turn.model].needs_tools)
+        and (mode != "call" or not turn.hang_up)
+    )
