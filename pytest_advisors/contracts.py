@@ -362,6 +362,7 @@ class ChatMemoryRepositoryContract:
             Message.tool("1", "down", is_error=True),
             Message(role="assistant", reasoning=_UNUSUAL, text="Sorry."),
             Message(role="assistant", parts=[Reasoning("A"), signature, Reasoning("B"), signature]),
+            Message(role="assistant", parts=[signature, "See", Opaque("provider", {"cites": 1})]),
         ]
         repository.append("c", messages)
         repository.update("c", list)
@@ -529,6 +530,23 @@ class ChatMemoryRepositoryContract:
             f"Another thread's {write} was lost while `update` ran its change. Hold one lock from "
             "the read to the write, or run the change again if the conversation has moved on."
         )
+
+    def test_a_reader_never_sees_half_an_update(self, repository: ChatMemoryRepository) -> None:
+        """While other threads replace the messages, `load` gives all the old or all the new."""
+
+        def work(number: int) -> None:
+            if number % 4 == 0:
+                repository.update("c", lambda stored: _turn(number) * 3)
+                return
+            for _ in range(5):
+                stored = repository.load("c")
+                assert stored == (stored[:2] or _turn("old")) * 3, (
+                    f"During an update, `load` gave {len(stored)} messages that were neither the "
+                    "old ones nor the new. Delete and insert in one transaction."
+                )
+
+        repository.append("c", _turn("old") * 3)
+        _at_once(work, 80)
 
     def test_writers_at_once_lose_no_turn(self, repository: ChatMemoryRepository) -> None:
         """Threads that append and update at once neither lose nor split a turn."""

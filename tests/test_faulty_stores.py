@@ -1,5 +1,6 @@
 """Each store has one fault that an author may well write, and a test of its contract finds it."""
 
+import threading
 import time
 from datetime import date
 from itertools import groupby
@@ -304,6 +305,28 @@ class CachesWithoutTheThreshold(FiltersWithNoThreshold):
 class DropsARepeatedMessage(Repository):
     def load(self, key):
         return [message for message, _ in groupby(super().load(key))]
+
+
+@found_by(REPOSITORY.test_a_reader_never_sees_half_an_update)
+class CommitsTheDeleteFirst(Repository):
+    lock = threading.Lock()
+
+    def update(self, key, change):
+        with self.lock:
+            changed = change(self.load(key))
+            super().update(key, lambda _: [])
+            time.sleep(0.002)
+            super().update(key, lambda _: changed)
+
+
+@found_by(REPOSITORY.test_reasoning_and_the_order_of_parts_come_back)
+class KeepsOneBlockForEachProvider(Repository):
+    def load(self, key):
+        def last(parts):
+            blocks = {part.provider: part for part in parts if isinstance(part, pa.Opaque)}
+            return [blocks[p.provider] if isinstance(p, pa.Opaque) else p for p in parts]
+
+        return [each.model_copy(update={"parts": last(each.parts)}) for each in super().load(key)]
 
 
 @found_by(USAGE.test_a_total_that_was_read_goes_on_counting)
