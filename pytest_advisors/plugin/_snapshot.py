@@ -20,9 +20,17 @@ from pytest_advisors.plugin._snapshot_format import (
     version_1_text,
     version_of,
 )
-from pytest_advisors.values._masks import NAMED_MASKS, Mask, checked_masks, masked
+from pytest_advisors.values._masks import (
+    HIDDEN_FIELD,
+    NAMED_MASKS,
+    Mask,
+    checked_masks,
+    hidden_fields,
+    masked,
+)
 from pytest_advisors.values._requests import Prompt
-from pytest_advisors.values._transcript import clip
+from pytest_advisors.values._transcript import clip, transcript
+from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
 
@@ -124,6 +132,8 @@ class PromptSnapshot(SnapshotAssertion):
                     "No prompt was sent, so the snapshot would pin nothing. If that is meant, "
                     "write `assert not fake_model.prompts`."
                 )
+            for field in hidden_fields(transcript(cast(Prompt, other)), masks)[:1] if masks else ():
+                warn_the_checks_caller(HIDDEN_FIELD.format(repr(field)))
             extension.masks, extension.version_1 = masks, self._if_in_version_1(stored)
         return super().__eq__(other)
 

@@ -36,6 +36,13 @@ _HEX = "[0-9a-fA-F]"
 # The date in gpt-4o-2024-08-06 says which model it is.
 _MODEL_NAME = re.compile(r"^\[option model\]\n.*", re.MULTILINE)
 
+# A logger's fraction of a second has 3, 6 or 9 digits, and words follow it.
+_NO_FRACTION = re.compile(r"(?<=:[0-9]{2}),(?!(?:[0-9]{3}){1,3}[^0-9,.\r\n])[0-9]+")
+HIDDEN_FIELD = (
+    'The "datetime" mask took {} for a fraction of a second, but it may be the next field of a '
+    "row. Use a mask of your own, such as re.compile(r'[\\d-]{{10}}.[\\d:]{{8}}')."
+)
+
 NAMED_MASKS = {
     "uuid": re.compile(
         f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|(?<!{_HEX}){_HEX}{{32}}(?!{_HEX})"
@@ -70,6 +77,13 @@ def masked(text: str, masks: Iterable[Mask]) -> str:
         return f"⟦{kind} {seen.setdefault(value, len(seen) + 1)}⟧"
 
     return with_matches_replaced(text, masks, placeholder)
+
+
+def hidden_fields(text: str, masks: Iterable[Mask]) -> list[str]:
+    """Each number after a time and a comma that "datetime" hides, if it may be a CSV field."""
+    times = (match for match, kind in mask_matches(text, masks) if kind == "datetime")
+    ends = {match.end() for match in times}
+    return [found[0] for found in _NO_FRACTION.finditer(text) if found.end() in ends]
 
 
 def with_matches_replaced(text: str, masks: Iterable[Mask], new: Callable[[str, str], str]) -> str:

@@ -182,3 +182,18 @@ def test_a_snapshot_of_no_prompt_is_not_written_but_a_stored_one_still_passes(ru
     (folder := pytester.path / "__snapshots__/test_it").mkdir(parents=True)
     (folder / "test_it.prompt").touch()
     run(source).assert_outcomes(passed=1)
+
+
+def test_a_mask_that_hides_a_csv_field_is_warned_of(run):
+    source = """
+        import re
+        from pytest_advisors import Message, Prompt
+
+        def test_it(prompt_snapshot):
+            prompt = Prompt(messages=[Message.user("2026-01-31 09:30:00,120,Acme")])
+            assert prompt == prompt_snapshot(mask="datetime")
+            assert prompt == prompt_snapshot(mask=re.compile(r'[0-9-]{10}.[0-9:]{8}'))
+    """
+    result = run(source, "--snapshot-update", "-Wdefault")
+    result.assert_outcomes(passed=1, warnings=1)
+    result.stdout.fnmatch_lines(["*test_it.py:*WeakTestWarning*took ',120' for a fraction*"])

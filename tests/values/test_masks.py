@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_advisors.values._masks import checked_masks, masked
+from pytest_advisors.values._masks import checked_masks, hidden_fields, masked
 
 DATES = [
     "%Y-%m-%d",
@@ -51,3 +51,21 @@ def test_the_date_in_a_models_name_is_kept():
     text = '[user]\n  2024-08-06\n[option model]\n  "gpt-4o-2024-08-06"\n[option day]\n  2024-08-06'
     assert masked(text, ["date"]) == text.replace(" 2024-08-06", " ⟦date 1⟧")
     assert "gpt" not in masked(text, [re.compile("gpt-.*")])
+
+
+@pytest.mark.parametrize(
+    ("rest", "fields"),
+    [
+        (",120,Acme", [",120"]),
+        (",120", [",120"]),
+        (",120.50 euros", [",120"]),
+        (",12 apples", [",12"]),
+        (",120 INFO Started", []),
+        (",120456] Started", []),
+        (",12Z,Acme", []),
+        (".120,5", []),
+    ],
+)
+def test_a_field_after_a_time_is_told_from_a_loggers_fraction(rest, fields):
+    assert hidden_fields(f"2026-01-31 09:30:00{rest}", ["datetime"]) == fields
+    assert hidden_fields(f"2026-01-31 09:30:00{rest}", ["date"]) == []

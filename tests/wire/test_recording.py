@@ -183,6 +183,16 @@ def test_a_reply_repeats_the_ids_and_dates_of_this_run(session, sdk, fake_model)
         assert conversation("2 May 2026") == "It left on 2 May 2026, and comes on 3 May 2026."
 
 
+@pytest.mark.parametrize(("amount", "is_doubted"), [(120, False), (12000, True)])
+def test_a_changed_field_that_a_mask_hides_is_doubted(session, sdk, fake_model, amount, is_doubted):
+    fake_model.script("Paid.")
+    with session(records=True):
+        ask(sdk, "2026-05-01 09:30:00,120,Acme")
+    with session() as api:
+        assert ask(sdk, f"2026-05-02 10:00:00,{amount},Acme") == "Paid."
+    assert ["took ',12000'" in each for each in api._weaknesses()] == [True] * is_doubted
+
+
 def test_the_very_prompt_wins_and_masks_can_be_changed(session, sdk, fake_model):
     fake_model.script("Friday.", "Saturday.", "Open.")
     with session(records=True):

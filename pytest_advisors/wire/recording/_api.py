@@ -7,7 +7,7 @@ from typing import Self
 
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.tracing._drawing import count
-from pytest_advisors.values._masks import Mask, checked_masks
+from pytest_advisors.values._masks import HIDDEN_FIELD, Mask, checked_masks
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import clip
 from pytest_advisors.wire._environment import no_side_traffic
@@ -73,7 +73,11 @@ class RecordedLlmApi(Replay, FakeLlmApi):
 
     def _weaknesses(self) -> list[str]:
         idle = "No request reached recorded_llm_api. Look for an error that the application caught."
-        return [*super()._weaknesses(), *([] if self.requests or self._has_examples else [idle])]
+        return [
+            *super()._weaknesses(),
+            *([] if self.requests or self._has_examples else [idle]),
+            *(HIDDEN_FIELD.format(repr(each)) for each in self._recording.changed_fields[:1]),
+        ]
 
     def _checkpoint(self) -> Callable[[], None]:
         restore_provider, taken = super()._checkpoint(), set(self._recording.taken)

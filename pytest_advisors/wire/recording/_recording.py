@@ -12,7 +12,13 @@ from pytest_advisors.fakes.files._script_file import read_recording, read_reply
 from pytest_advisors.fakes.files._script_writer import Lines, write_script
 from pytest_advisors.values._errors import LoadError
 from pytest_advisors.values._json_text import map_text
-from pytest_advisors.values._masks import Mask, mask_matches, masked, with_matches_replaced
+from pytest_advisors.values._masks import (
+    Mask,
+    hidden_fields,
+    mask_matches,
+    masked,
+    with_matches_replaced,
+)
 from pytest_advisors.values._parts import Part, ToolCall
 from pytest_advisors.values._transcript import clip
 
@@ -44,6 +50,8 @@ class Recording:
         """Each reply serves one call."""
         self.needed: dict[Entry, None] = {}
         """Every entry that was ever taken, in order."""
+        self.changed_fields: list[str] = []
+        """What differed from the recording, and a mask hid perhaps by mistake."""
         self._lock = threading.RLock()
         if path.exists():
             if (loaded := read_recording(path)) is None:
@@ -62,6 +70,8 @@ class Recording:
                 return None
             self._use(entry := found[0])
         if entry.reply and entry.prompt != prompt:
+            then, now = (hidden_fields(each, self.masks) for each in (entry.prompt, prompt))
+            self.changed_fields += (now or then) if now != then else []
             return self._for_this_run(entry.reply, entry.prompt, prompt)
         return entry.reply
 
