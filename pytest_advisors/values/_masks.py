@@ -36,11 +36,11 @@ _HEX = "[0-9a-fA-F]"
 # The date in gpt-4o-2024-08-06 says which model it is.
 _MODEL_NAME = re.compile(r"^\[option model\]\n.*", re.MULTILINE)
 
-# A logger's fraction of a second has 3, 6 or 9 digits, and words follow it.
-_NO_FRACTION = re.compile(r"(?<=:[0-9]{2}),(?!(?:[0-9]{3}){1,3}[^0-9,.\r\n])[0-9]+")
+_COMMA_FRACTION = re.compile(r"(?<=:[0-9]{2}),[0-9]+$")
 HIDDEN_FIELD = (
     'The "datetime" mask took {} for a fraction of a second, but it may be the next field of a '
-    "row. Use a mask of your own, such as re.compile(r'[\\d-]{{10}}.[\\d:]{{8}}')."
+    'row. In place of "datetime", use a pattern such as '
+    r"re.compile(r'[\d-]{{10}}.[\d:]{{8}}'). If it is a fraction, end that pattern with ,\d+ too."
 )
 
 NAMED_MASKS = {
@@ -81,9 +81,20 @@ def masked(text: str, masks: Iterable[Mask]) -> str:
 
 def hidden_fields(text: str, masks: Iterable[Mask]) -> list[str]:
     """Each number after a time and a comma that "datetime" hides, if it may be a CSV field."""
-    times = (match for match, kind in mask_matches(text, masks) if kind == "datetime")
-    ends = {match.end() for match in times}
-    return [found[0] for found in _NO_FRACTION.finditer(text) if found.end() in ends]
+    return [
+        number[0]
+        for match, kind in mask_matches(text, masks)
+        if kind == "datetime" and (number := _COMMA_FRACTION.search(match[0]))
+        # A logger's fraction has 3, 6 or 9 digits.
+        if len(number[0][1:]) not in (3, 6, 9) or _is_in_a_row(text, match)
+    ]
+
+
+def _is_in_a_row(text: str, time: re.Match[str]) -> bool:
+    before = text[text.rfind("\n", 0, time.start()) + 1 : time.start()].lstrip()
+    after = text[time.end() : time.end() + 2]
+    fills_its_line = not (before or after[:1].strip("\r\n"))
+    return bool(before.endswith(",") or fills_its_line or re.match(r",\S|\.[0-9]", after))
 
 
 def with_matches_replaced(text: str, masks: Iterable[Mask], new: Callable[[str, str], str]) -> str:

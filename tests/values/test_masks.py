@@ -62,6 +62,8 @@ def test_the_date_in_a_models_name_is_kept():
         (",12 apples", [",12"]),
         (",120 INFO Started", []),
         (",120456] Started", []),
+        (",120, INFO", []),
+        (",120. Why?", []),
         (",12Z,Acme", []),
         (".120,5", []),
     ],
@@ -69,3 +71,8 @@ def test_the_date_in_a_models_name_is_kept():
 def test_a_field_after_a_time_is_told_from_a_loggers_fraction(rest, fields):
     assert hidden_fields(f"2026-01-31 09:30:00{rest}", ["datetime"]) == fields
     assert hidden_fields(f"2026-01-31 09:30:00{rest}", ["date"]) == []
+
+
+def test_what_comes_before_a_time_may_show_a_row():
+    assert hidden_fields("Acme,2026-01-31 09:30:00,120 euros", ["datetime"]) == [",120"]
+    assert hidden_fields("Started at 2026-01-31 09:30:00,120\nDone", ["datetime"]) == []
