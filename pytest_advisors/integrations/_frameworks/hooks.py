@@ -17,6 +17,7 @@ from pytest_advisors.engine._advisor import Advisor
 
 _LIBRARY = re.compile(r"(langchain|deepagents|pydantic_ai)\.")
 _DOES_NOTHING = re.compile(r"\.\.\.|pass|return( None)?|raise NotImplementedError.*")
+_RUNNER = re.compile(r"[\w.()]*?\b(run|run_sync|run_until_complete|run_in_executor|to_thread)\(")
 _PLAIN_DECORATOR = re.compile(r"(\w+\.)*(wrap_model_call|wrap_tool_call|override)\b")
 
 
@@ -185,8 +186,13 @@ def ends_in_a_call_of(method: str, function: Callable[..., Any]) -> bool:
     definition = _definition(function)
     if not (definition and definition.args.args):
         return False
-    called = (each for call in _last_calls(definition.body) for each in (call.func, *call.args))
-    return f"{definition.args.args[0].arg}.{method}" in map(ast.unparse, called)
+    names_it = re.compile(rf"\b{definition.args.args[0].arg}\.{method}\b")
+    if any(names_it.search(ast.unparse(each)) for each in _returned_in(definition)):
+        return False  # Then a branch that drops the result is likely to mean it.
+    calls = map(ast.unparse, _last_calls(definition.body))
+    return any(
+        names_it.search(each) if _RUNNER.match(each) else names_it.match(each) for each in calls
+    )
 
 
 def missing_await(name: str, hook: str, function: Callable[..., Any]) -> Iterator[Finding]:

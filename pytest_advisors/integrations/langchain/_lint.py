@@ -144,7 +144,11 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
             "undeclared-jump",
             (name,),
             f"{name}.{hook} returns a jump_to that it does not declare, so "
-            + ("the run fails." if declared else "it is ignored: the agent goes on as usual."),
+            + (
+                "the run fails if it gets there."
+                if declared
+                else "it is ignored: the agent goes on as usual."
+            ),
             'Declare it with @hook_config(can_jump_to=["end"]), or whichever target it uses.',
         )
     for key in sorted(written - keys):
