@@ -773,6 +773,20 @@ def test_lint_finds_a_twin_that_drops_an_update():
         def before_model(self, state, runtime):
             return print(state)
 
+    class Shadows(Edits):
+        async def abefore_model(self, state, runtime):
+            if state:
+                return self.before_model(state, runtime)
+            self.before_model(state, runtime)
+
+    class Runs(AgentMiddleware):
+        def before_model(self, state, runtime):
+            asyncio.run(self.abefore_model(state, runtime))
+
+        async def abefore_model(self, state, runtime):
+            return {"messages": []}
+
+    assert [each.advisors for each in lint_chain([Shadows(), Runs()])] == [("Runs",)]
     (finding,) = lint_chain([Edits()])
     assert "Edits.abefore_model drops what before_model returns" in finding.consequence
     assert lint_chain([Logs()]) == []
@@ -781,6 +795,11 @@ def test_lint_finds_a_twin_that_drops_an_update():
 def test_isolation_reads_the_state_that_an_agent_returns():
     class State(AgentState):
         recent: list
+        row: object
+
+    class Detached:
+        def __repr__(self):
+            raise RuntimeError("The session is closed.")
 
     class Recent(AgentMiddleware):
         state_schema = State
@@ -791,7 +810,7 @@ def test_isolation_reads_the_state_that_an_agent_returns():
         def before_agent(self, state, runtime):
             seen = self.seen if self.is_shared else state.get("recent", [])
             self.seen = recent = [*seen, state["messages"][-1].text]
-            return {"recent": recent}
+            return {"row": Detached(), "recent": recent}
 
     def building(is_shared):
         return lambda model: create_agent(chat_model(model), middleware=[Recent(is_shared)])

@@ -1,6 +1,7 @@
 """The places in a run where one conversation's text could turn up in another."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from pytest_advisors.tracing._context_flow import handovers
@@ -51,5 +52,7 @@ def in_answer(text: str, trace: Trace | None) -> Sighting:
 
 def in_state(state: Mapping[str, object]) -> Iterator[Sighting]:
     for key, value in state.items():
-        if key != "messages":
-            yield Sighting("The agent", f"returned state[{key!r}]", repr(value))
+        text = ""
+        with suppress(Exception):  # A detached database row may fail to show itself.
+            text = "" if key == "messages" else repr(value)
+        yield Sighting("The agent", f"returned state[{key!r}]", text)
