@@ -318,6 +318,7 @@ class ChatMemoryRepositoryContract:
             ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None]}),
             ToolCall(id="2", name="find", unparsed="{broken"),
             ToolCall(id="3", name="find"),
+            ToolCall("0" * 40, "find", {"a": None, "b": 0, "c": "", "d": False}),
         ]
         messages = [
             Message.system(""),
@@ -326,6 +327,7 @@ class ChatMemoryRepositoryContract:
             Message.tool("1", "found"),
             Message.tool("2", "found"),
             Message.tool("3", ""),
+            Message.tool("0" * 40, "found"),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages

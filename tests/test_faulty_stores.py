@@ -329,6 +329,19 @@ class KeepsOneBlockForEachProvider(Repository):
         return [each.model_copy(update={"parts": last(each.parts)}) for each in super().load(key)]
 
 
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class DropsEmptyArguments(Repository):
+    def load(self, key):
+        def tidied(call):
+            kept = {name: value for name, value in call.arguments.items() if value is not None}
+            return call.model_copy(update={"arguments": kept})
+
+        return [
+            each.model_copy(update={"tool_calls": list(map(tidied, each.tool_calls))})
+            for each in super().load(key)
+        ]
+
+
 @found_by(USAGE.test_a_total_that_was_read_goes_on_counting)
 class KeepsTheFirstTotal(Usage):
     def total(self, *key):
