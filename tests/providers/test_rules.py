@@ -90,6 +90,10 @@ REJECTED = {
         ({"input": [HI | {"tool_calls": [CALL]}]}, "type function_call"),
         ({"input": [{"role": "user"}]}, "has no content"),
         ({"input": [HI, ASKS_FOR_F, F_GAVE | {"output": None}]}, r"'input\[2\].output'"),
+        (
+            {"input": [HI, ASKS_FOR_F, F_GAVE | {"output": [{"type": "text", "text": "2"}]}]},
+            "result, has a part of type 'text'",
+        ),
         ({"input": [HI, ASKS_FOR_F, F_GAVE | {"content": "2"}]}, "result, has no output"),
         ({"input": [{"role": "tool", "content": "2"}]}, "'role' must be one of"),
         ({"tools": [function()]}, "Chat Completions' shape"),

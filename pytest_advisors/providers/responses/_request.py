@@ -34,6 +34,7 @@ from pytest_advisors.values._requests import Prompt, Response
 # A response repeats these. LangChain parses a streamed reply only if `text` has its format.
 _ECHOED = ("text", "instructions", "metadata", "temperature", "top_p", "max_output_tokens")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
+_FOREIGN_PARTS = ("text", "image_url", "file", "image", "document")
 _CHAT_KEYS = {
     "messages": "input",
     "max_tokens": "max_output_tokens",
@@ -126,12 +127,8 @@ class ResponsesRequest(OpenAIConversation):
         for index, item in enumerate(items):
             if (item.get("type") or "message") == "message" and "role" in item:
                 yield from _message_faults(index, item)
-            if item.get("type") in _RESULTS and item.get("output") is None:
-                yield Fault(
-                    f"item {index + 1}, a tool's result, has no output; send text, even if empty",
-                    f"Missing required parameter: 'input[{index}].output'.",
-                    "missing_required_parameter",
-                )
+            if item.get("type") in _RESULTS:
+                yield from _result_faults(index, item)
             yield from self._reasoning_faults(item, sent, remembered)
 
     def _reasoning_faults(self, item: Json, sent: set[str], known: Remembered) -> Iterator[Fault]:
@@ -246,6 +243,24 @@ def _recalled(remembered: Remembered, wanted: str) -> tuple[Message, ...]:
     return remembered[wanted]
 
 
+def _result_faults(index: int, item: Json) -> Iterator[Fault]:
+    name = f"item {index + 1}, a tool's result,"
+    if item.get("output") is None:
+        yield Fault(
+            f"{name} has no output; send text, even if empty",
+            f"Missing required parameter: 'input[{index}].output'.",
+            "missing_required_parameter",
+        )
+    for block in blocks_in(item, "output", "input_text"):
+        if block["type"] in _FOREIGN_PARTS:
+            yield Fault(
+                f"{name} has a part of type {block['type']!r}; send a string, or parts of type "
+                "input_text, input_image or input_file",
+                f"Invalid value: '{block['type']}'.",
+                "invalid_value",
+            )
+
+
 def _message_faults(index: int, item: Json) -> Iterator[Fault]:
     name, place = f"item {index + 1}", f"input[{index}]"
     if "tool_calls" in item:
@@ -261,7 +276,7 @@ def _message_faults(index: int, item: Json) -> Iterator[Fault]:
     by_model = item["role"] == "assistant"
     right, wrong = ("output_text", "input_text") if by_model else ("input_text", "output_text")
     for block in blocks_in(item, text_type=right):
-        if block["type"] in (wrong, "text", "image_url", "file", "image", "document"):
+        if block["type"] in (wrong, *_FOREIGN_PARTS):
             yield Fault(
                 f"{name} has a part of type {block['type']!r}; its text must be {right}, "
                 "and attachments input_image or input_file",
