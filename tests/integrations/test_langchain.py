@@ -832,3 +832,14 @@ def test_lint_reads_each_branch_of_a_jump_and_of_a_call_of_a_twin():
                     await asyncio.to_thread(me.after_model, state, runtime)
 
     assert [each.code for each in lint_chain([Branches()])] == ["undeclared-jump", "missing-return"]
+
+
+def test_lint_reads_a_hook_that_has_a_line_at_the_margin():
+    class Refuses(AgentMiddleware):
+        def before_model(self, state, runtime):
+            refusal = """
+No.
+"""
+            return {"jump_to": "end", "messages": [refusal]}
+
+    assert [each.code for each in lint_chain([Refuses()])] == ["undeclared-jump"]

@@ -5,7 +5,6 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import combinations
-from textwrap import dedent
 from typing import Any, Protocol
 
 from pytest_advisors.checks._bridges import integration_of
@@ -87,7 +86,12 @@ def running_order(stages: Sequence[Collection[int]], ranks: Sequence[int]) -> li
 
 def _definition(function: Callable[..., Any]) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
     try:
-        [definition] = ast.parse(dedent(inspect.getsource(function))).body
+        source = inspect.getsource(function)
+        # Not dedent, which does nothing if a string or a comment has a line at the margin.
+        block: Any = (
+            ast.parse(f"if 1:\n{source}").body[0] if source[0] in " \t" else ast.parse(source)
+        )
+        [definition] = block.body
     except (OSError, TypeError, SyntaxError, ValueError):
         return None
     return definition if isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) else None
