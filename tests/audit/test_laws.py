@@ -1074,9 +1074,11 @@ def test_a_cache_behind_a_memory_must_have_the_attachments_in_its_key():
             model, [MessageChatMemoryAdvisor(MessageWindowChatMemory()), Cache(part)]
         )
 
-    (finding,) = audit(keyed_by(lambda each: each.text), depth=0, first_only=True).findings
-    assert (finding.code, finding.advisors) == ("isolation", ("Cache",))
-    assert audit(keyed_by(lambda each: (each.text, [m.data for m in each.media])), depth=0)
+    with pytest.warns(WeakTestWarning, match="An answer about one conversation's image"):
+        assert audit(keyed_by(lambda each: each.text), depth=0)
+    whole = audit(keyed_by(lambda each: (each.text, [m.data for m in each.media])), depth=0)
+    assert whole
+    assert "image" not in " ".join(whole.notes)
 
 
 def test_a_mask_must_see_a_secret_that_starts_the_answer():

@@ -14,7 +14,7 @@ from pytest_advisors.checks.audit._lost_instructions import lost_instructions
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, first_turns
 from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
-from pytest_advisors.checks.audit._turn import CHOICES
+from pytest_advisors.checks.audit._turn import CHOICES, COPIED_WITHOUT_IMAGE
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
@@ -33,6 +33,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _trusts_a_cut_summary,
         _rewrites_what_is_stored,
         _caches_without_the_history,
+        _caches_without_the_image,
         *ABOUT_FAILURES,
         _answers_in_json,
         _unplayed_tenants,
@@ -137,6 +138,19 @@ def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterat
                     "second 'yes' means something else, so put the history in the cache's key. If "
                     "it never keeps such words, or only for a moment, ignore this warning."
                 )
+
+
+def _caches_without_the_image(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for play in (each for each in plays if each.story == COPIED_WITHOUT_IMAGE and each.turns[1:]):
+        first, copy = play.turns
+        answer = play.answer_of(first)
+        saw_it = answer and any(each.media for each in answer.prompt.messages)
+        if answer and saw_it and answer.answer in copy.delivered:
+            yield (
+                "An answer about one conversation's image was given to another that sent the same "
+                "words. Put the attachments in the cache's key or, if you take none, pass "
+                'avoid=["media"].'
+            )
 
 
 def _answers_in_json(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

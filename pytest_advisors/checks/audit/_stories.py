@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._texts import ALIKE
 from pytest_advisors.checks.audit._turn import (
     CHOICES,
     COPIED_TOOL_TURN,
+    COPIED_WITHOUT_IMAGE,
     LONGEST,
     MANY_TOOL_ROUNDS,
     Story,
@@ -52,6 +53,7 @@ _FOR_MASKING = ("terminates", "masking-holds")
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     COPIED_TOOL_TURN: ("terminates",),
+    COPIED_WITHOUT_IMAGE: ("terminates",),
     **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
@@ -156,7 +158,6 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield Turn(pause="at-model"), _CALM, _CALM
     if habits.remembers:
         yield from _at_the_limit(habits)
-        yield Turn(user="media"), replace(_OTHER, user="again")  # Neither has a history yet.
     yield (Turn(user="two-images"),)
     yield from _NARROW
     yield (Turn(user="pdf"),)
