@@ -145,6 +145,15 @@ class VectorStoreContract:
             assert [hit.id for hit in hits] == ["tea"]
         assert filled.search("green tea leaves", threshold=0.99, filter="kind == 'faq'") == []
 
+    def test_a_threshold_is_the_least_score(self, filled: VectorStore) -> None:
+        """It is on the scale of the hits' own scores, and is no distance."""
+        for query in ("refund within days", "green leaves", "two days"):
+            scores = {hit.id: hit.score or 0 for hit in filled.search(query)}
+            for threshold in (0.1, 0.2, 0.4, 0.6, 0.8, 0.9):
+                found = {hit.id for hit in filled.search(query, threshold=threshold)}
+                for key, score in scores.items():
+                    assert (key in found) == (score > threshold) or abs(score - threshold) < 0.01
+
     @pytest.mark.parametrize("condition", [None, "kind IS NOT NULL"])
     def test_every_search_is_ranked_and_cut(
         self, filled: VectorStore, condition: str | None
@@ -466,6 +475,20 @@ class ChatMemoryRepositoryContract:
         for number in range(110):
             repository.append(str(number), _turn(number))
         assert len(repository.conversation_ids()) == 111
+
+    def test_no_other_field_is_cut_short(self, repository: ChatMemoryRepository) -> None:
+        """Not a tool's arguments or result, reasoning, a signature or an address."""
+        long = "x" * 2000
+        thought, signature = Reasoning(long), Opaque("provider", {"signature": long})
+        messages = [
+            Message.user("Find it", media=[Media(url=f"file:///{long}.png")]),
+            Message(
+                role="assistant", parts=[thought, signature, ToolCall("1", "find", {"q": long})]
+            ),
+            Message.tool("1", long),
+        ]
+        repository.append("c", messages)
+        assert repository.load("c") == messages
 
     def test_update_replaces_the_messages(self, repository: ChatMemoryRepository) -> None:
         """What the change returns is stored, and later turns follow it."""

@@ -65,7 +65,7 @@ def test_faulty_stores_fail_their_contracts(run):
         class TestForgotten(UsageStoreContract, ChatMemoryRepositoryContract, VectorStoreContract):
             pass
     """)
-    assert result.parseoutcomes()["failed"] == 16
+    assert result.parseoutcomes()["failed"] == 17
     result.stdout.fnmatch_lines_random(
         [
             "FAILED *test_a_filter_applies_before_top_k*",
@@ -77,6 +77,7 @@ def test_faulty_stores_fail_their_contracts(run):
             "FAILED *test_a_turn_is_stored_whole*",
             "FAILED *test_update_may_change_any_old_message*",
             "FAILED *test_no_message_is_moved_or_merged*",
+            "FAILED *test_no_other_field_is_cut_short*",
             "FAILED *test_cached_and_reasoning*",
             "FAILED *test_users_and_conversations_stay_apart*",
             "Give your subclass a fixture `store`: an empty UsageStore.",

@@ -342,6 +342,27 @@ class DropsEmptyArguments(Repository):
         ]
 
 
+@found_by(VECTORS.test_a_threshold_is_the_least_score)
+class TakesTheThresholdForADistance(FiltersWithNoThreshold):
+    def keeps(self, score, threshold):
+        return not threshold or 1 - score <= threshold
+
+    def search(self, query, top_k=4, threshold=0.0):
+        return [hit for hit in Vectors.search(self, query) if self.keeps(hit.score, threshold)]
+
+
+@found_by(VECTORS.test_a_threshold_is_the_least_score)
+class HalvesTheThreshold(TakesTheThresholdForADistance):
+    def keeps(self, score, threshold):
+        return score >= threshold / 2
+
+
+@found_by(REPOSITORY.test_no_other_field_is_cut_short)
+class CutsResults(Repository):
+    def load(self, key):
+        return [m.with_text(m.text[:255]) if m.role == "tool" else m for m in super().load(key)]
+
+
 @found_by(USAGE.test_a_total_that_was_read_goes_on_counting)
 class KeepsTheFirstTotal(Usage):
     def total(self, *key):
