@@ -7,6 +7,10 @@ from tests.providers.support import HI, Caller
 
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+DOTTED = {
+    "role": "assistant",
+    "tool_calls": [CALL | {"function": {"name": "a.b", "arguments": "{}"}}],
+}
 IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
 MARKED = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
 
@@ -54,6 +58,8 @@ BEDROCK_ROUND = [
 GEMINI_CALLS = {"role": "model", "parts": [{"functionCall": {"name": "f"}}] * 2}
 GEMINI_RESULT = {"parts": [{"functionResponse": {"name": "f"}}]}
 SOUND_FILE = {"type": "input_file", "filename": "a.mp3", "file_data": "data:audio/mpeg;base64,"}
+CSV = {"type": "text", "media_type": "text/csv", "data": "a,b"}
+BEDROCK_DOTTED = turn("assistant", {"toolUse": {"toolUseId": "c", "name": "a.b", "input": {}}})
 WAV = {"type": "base64", "media_type": "audio/wav", "data": ""}
 FORCES_G = {
     "tools": [{"type": "function", "name": "f"}],
@@ -68,6 +74,7 @@ ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 REJECTED = {
     "chat": [
         ({"messages": [{"role": "user", "content": None}]}, "got null.* has no content"),
+        ({"messages": [HI, DOTTED, {"role": "tool", "tool_call_id": "c", "content": ""}]}, "'a.b'"),
         ({"messages": [HI, {"role": "assistant", "tool_calls": [CALL]}]}, "^An assistant .*: c"),
         ({"messages": [{"role": "tool", "tool_call_id": "c", "content": ""}]}, "^Invalid param"),
         (says({"type": "text", "content": "Hi"}), r"messages.0: 'text' is required"),
@@ -103,6 +110,7 @@ REJECTED = {
         (FORCES_G, "^Tool choice 'g' not found"),
     ],
     "anthropic": [
+        (says({"type": "document", "source": CSV}), "text document of type 'text/csv'"),
         ({"max_tokens": None}, "^max_tokens: Field required"),
         ({"system": "Be brief.", "messages": []}, "at least one message"),
         ({"system": [text("")]}, "^system: text content blocks must be non-empty"),
@@ -153,6 +161,10 @@ REJECTED = {
     ],
     "bedrock": [
         ({"messages": []}, "has no messages"),
+        (
+            {"messages": [BEDROCK_HI, BEDROCK_DOTTED, BEDROCK_ROUND[1]], **bedrock_tools("f")},
+            "'a.b'",
+        ),
         ({"messages": [turn("assistant", {"text": "a"}), BEDROCK_HI]}, "only Claude"),
         ({"messages": [turn("system", {"text": "a"}), BEDROCK_HI]}, "pass that as system="),
         (says(), "is empty"),

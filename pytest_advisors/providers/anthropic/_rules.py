@@ -26,6 +26,7 @@ LONGEST_TOOL_NAME = 128
 _MOST_CACHE_MARKERS = 4
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _LEAST_BUDGET = 1024
+_TEXT = "text/plain"
 _MEDIA_TYPES = {
     "image": ("image/jpeg", "image/png", "image/gif", "image/webp"),
     "document": ("application/pdf",),
@@ -179,6 +180,11 @@ def _block_faults(name: str, place: str, block: Json) -> Iterator[Fault]:
         yield Fault(
             f"{name} has a base64 {kind} of type {source['media_type']!r}",
             f"{place}.content: media_type: Input should be {' or '.join(allowed)}.",
+        )
+    elif kind == "document" and source["type"] == "text" and source.get("media_type") != _TEXT:
+        yield Fault(
+            f"{name} has a text document of type {source.get('media_type')!r}; send any as {_TEXT}",
+            f"{place}.content: media_type: Input should be {_TEXT}.",
         )
 
 

@@ -93,7 +93,8 @@ class ConverseRequest(Conversation):
             yield Fault("its first message has the role 'system'; pass that as system=", words)
         yield from out_of_range(prompt.options, maxTokens=(1, inf), temperature=(0, 1), topP=(0, 1))
         names = [tool.name for tool in prompt.tools]
-        for name in names:
+        called = (call.name for each in prompt.messages for call in each.tool_calls)
+        for name in (*names, *called):
             words = "Member must satisfy regular expression pattern: [a-zA-Z0-9_-]+."
             yield from bad_tool_name(name, 64, words)
         yield from repeated_tool_names(names, "The tool {name} is already defined.")

@@ -30,6 +30,7 @@ _FOREIGN_PARTS = {
     **dict.fromkeys(["image", "document", "tool_use", "tool_result"], "Anthropic's"),
 }
 _FOREIGN_KEYS = ("input", "instructions", "max_output_tokens", "system", "stop_sequences")
+_CALLED = re.compile("[A-Za-z0-9_-]+")
 _MOST_TOOLS = 128
 
 
@@ -135,6 +136,14 @@ def _message_faults(index: int, message: Json) -> Iterator[Fault]:
     if message.get("tool_calls") == []:
         explanation = f"{name} has an empty tool_calls array; leave the key out"
         yield Fault(explanation, f"Invalid '{place}.tool_calls': empty array.", "empty_array")
+    for call in objects(message, "tool_calls"):
+        called = mapping(call.get("function")).get("name")
+        if isinstance(called, str) and not _CALLED.fullmatch(called):
+            yield Fault(
+                f"{name} calls {called!r}, which is not all ASCII letters, digits, '_' or '-'",
+                f"Invalid '{place}.tool_calls': string does not match pattern.",
+                "invalid_value",
+            )
     instead = ("tool_calls", "function_call", "audio", "refusal")
     if message.get("content") is None and role != "function" and not any(map(message.get, instead)):
         words = "Invalid value for 'content': expected a string, got null."
