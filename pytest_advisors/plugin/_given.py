@@ -43,6 +43,8 @@ def fresh_examples(item: pytest.Function) -> Iterator[None]:
             verify(discarded)
             raise
         verify(None)
+        if KIT in item.stash:
+            item.stash[KIT].keep_slips()
 
     def verify(failure: BaseException | None) -> None:
         if KIT in item.stash and (problems := item.stash[KIT].problems(failure)):

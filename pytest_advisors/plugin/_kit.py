@@ -41,6 +41,8 @@ class Kit(ExitStack):
         """Those that each fake had when it was made."""
         self._restores: list[Callable[[], None]] = []
         self._reported: list[str] = []
+        self._slips: dict[str, None] = {}
+        """Those of earlier examples, which a reset would lose."""
         self._failed = False
         self._evidence = self.add(_Evidence(self.enter_context(collecting_evidence())))
         self._own_model_checks: list[str] = []
@@ -111,8 +113,12 @@ class Kit(ExitStack):
             if hasattr(fake, "_mark_as_shared"):
                 fake._mark_as_shared()
 
+    def keep_slips(self) -> None:
+        for fake in (each for each in self._fakes if hasattr(each, "_slips")):
+            self._slips |= dict.fromkeys(fake._slips())
+
     def warn_of_weaknesses(self, item: pytest.Item) -> None:
-        for weakness in self._weaknesses() if self._verifies else ():
+        for weakness in self._slips | dict.fromkeys(self._weaknesses()) if self._verifies else ():
             warn_of_weak_test(encodable(weakness), str(item.path), (item.location[1] or 0) + 1)
 
     def _weaknesses(self) -> Iterator[str]:

@@ -188,15 +188,21 @@ class FakeProvider:
 
     def _weaknesses(self) -> list[str]:
         # The test's own fake may go on to serve other tests, so its leftovers are no failure.
-        routed = [
+        routed = self._of_routes(lambda fake: [*fake._leftovers(), *fake._weaknesses()])
+        return list(dict.fromkeys([*routed, *self._slips()]))
+
+    def _slips(self) -> list[str]:
+        model, unscripted = self._model, list(filter(_needs_no_script, self.requests))
+        bypassed = bypassed_bans(model._label, model._script.rules, unscripted)
+        return [*self._of_routes(FakeChatModel._slips), *bypassed, *mixed_models(self._embeddings)]
+
+    def _of_routes(self, weaknesses: Callable[[FakeChatModel], list[str]]) -> list[str]:
+        return [
             f"The route for {name!r}: {weakness}"
             for fake, name in self._ever_routed.items()
             if fake._label == FakeChatModel._label  # A fixture's is verified already.
-            for weakness in (*fake._leftovers(), *fake._weaknesses())
+            for weakness in weaknesses(fake)
         ]
-        model, unscripted = self._model, list(filter(_needs_no_script, self.requests))
-        bypassed = bypassed_bans(model._label, model._script.rules, unscripted)
-        return [*routed, *bypassed, *mixed_models(self._embeddings)]
 
     def _mark_as_shared(self) -> None:
         for fake in self._ever_routed:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pytest_advisors import FakeChatModel, Message, Prompt, Tool
+
 STRICT = "-W", "error::pytest_advisors.WeakTestWarning"
 WEAK = """
 import openai, pytest
@@ -464,3 +466,30 @@ def test_search(fake_llm_server, other, size, text):
     result = run(source, *STRICT)
     result.assert_outcomes(failed=1, passed=3)
     result.stdout.fnmatch_lines(["*Both 'new' and 'old' gave embeddings*"])
+
+
+def test_a_ban_that_an_early_example_evades_is_told_of(run):
+    result = run(
+        """
+        from hypothesis import example, given, strategies as st
+        from pytest_advisors import ChatClient
+
+        @example(text="PASSWORD")
+        @given(text=st.just("Hi"))
+        def test_it(fake_model, text):
+            fake_model.when("password").reply(AssertionError())
+            ChatClient(fake_model.script("ok")).call(text)
+        """,
+        "-Wdefault",
+    )
+    result.assert_outcomes(passed=1, warnings=1)
+    result.stdout.fnmatch_lines(["*WeakTestWarning*forbids a call, and call 1 held that text*"])
+
+
+@pytest.mark.parametrize(("mode", "is_forced"), [("required", True), ("auto", False)])
+def test_allowed_tools_may_force_a_call(mode, is_forced):
+    chat = {"allowed_tools": {"mode": mode, "tools": [{"function": {"name": "f"}}]}}
+    for choice in (chat, {"mode": mode, "tools": [{"type": "function", "name": "f"}]}):
+        model, options = FakeChatModel("Hi"), {"tool_choice": {"type": "allowed_tools", **choice}}
+        model.call(Prompt(messages=[Message.user("Hi")], tools=[Tool(name="f")], options=options))
+        assert ["forces a call" in each for each in model._slips()] == [True] * is_forced
