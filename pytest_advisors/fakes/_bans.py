@@ -4,11 +4,12 @@ import dis
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from types import CodeType
 from urllib.parse import unquote
 
-from pytest_advisors.fakes._script import Condition, Rule, describe
+from pytest_advisors.fakes._script import Rule, describe
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.values._messages import said_in
 from pytest_advisors.values._parts import Media, Opaque
@@ -20,10 +21,15 @@ _LIKE_A_PATTERN = re.compile(r"\\[bdsw]|\.[*+]|\w\|\w|\[\w-\w|\(\?i\)")
 
 
 def evaded_bans(label: str, rules: Sequence[Rule], prompts: Sequence[Prompt]) -> Iterator[str]:
+    @cache
+    def texts_of(place: int, is_pattern: bool) -> set[str]:
+        return _said_in(prompts[place], prompts[0], is_pattern)
+
     for rule in (each for each in rules if forbids(each) and not each.matched):
-        missed = (
-            n for n, each in enumerate(prompts, 1) if _is_said(rule.condition, each, prompts[0])
-        )
+        if not isinstance(condition := rule.condition, str | re.Pattern):
+            continue
+        said = (texts_of(n, isinstance(condition, re.Pattern)) for n in range(len(prompts)))
+        missed = (n for n, texts in enumerate(said, 1) if any(_holds(t, condition) for t in texts))
         if number := next(missed, None):
             yield (
                 f"{label}.when({describe(rule.condition)}) forbids a call, and call {number} held "
@@ -63,19 +69,16 @@ def _always_fails(code: CodeType) -> bool:
     return not has_branches or all(step.argrepr == "None" for step in returned)
 
 
-def _is_said(condition: Condition, prompt: Prompt, first: Prompt) -> bool:
+def _said_in(prompt: Prompt, first: Prompt, is_for_a_pattern: bool) -> set[str]:
     """The `first` prompt's instructions do not count, as they may well name what is forbidden."""
-    if not isinstance(condition, str | re.Pattern):
-        return False
     usual = set("\n".join(system_texts(first)).split("\n"))
     lines = "\n".join(text for each in prompt.messages for text in said_in(each)).split("\n")
     parts = [part for each in prompt.messages if each.role != "system" for part in each.parts]
     labels = [each for part in parts for each in _labels(part) if not each.startswith("data:")]
-    if isinstance(condition, re.Pattern):  # It could match a number in an address by chance.
+    if is_for_a_pattern:  # It could match a number in an address by chance.
         labels = [each for each in labels if "://" not in each]
     said = [*(each for each in lines if each not in usual), *map(unquote, labels)]
-    texts = {"\n".join(said), "\n".join(map(unescaped, said))}
-    return any(_holds(text, condition) for text in texts)
+    return {"\n".join(said), "\n".join(map(unescaped, said))}
 
 
 def _labels(value: object) -> Iterator[str]:
@@ -95,7 +98,9 @@ def _labels(value: object) -> Iterator[str]:
 def _holds(text: str, condition: str | re.Pattern[str]) -> bool:
     if isinstance(condition, re.Pattern):
         return bool((found := condition.search(text)) and found[0])
-    if condition and condition.casefold() in text.casefold():
+    # One letter in another case is no sign, as when Hypothesis draws the text to forbid.
+    is_letter = len(condition) == 1 and condition.isascii()
+    if condition and (condition in text if is_letter else condition.casefold() in text.casefold()):
         return True
     with suppress(re.error, FutureWarning):
         return bool(_LIKE_A_PATTERN.search(condition)) and _holds(text, re.compile(condition))

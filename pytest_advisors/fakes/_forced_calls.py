@@ -16,17 +16,23 @@ from pytest_advisors.values._transcript import clip
 def forced_tools(prompt: Prompt) -> Sequence[Tool]:
     """The tools of which `tool_choice`, in any provider's spelling, says one must be called."""
     choice = prompt.options.get("tool_choice")
-    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
-        inner = choice.get("allowed_tools")  # Chat Completions nests what Responses does not.
-        allowed = inner if isinstance(inner, dict) else choice
-        listed = repr(allowed.get("tools")) if allowed.get("mode") == "required" else ""
-        return [tool for tool in prompt.tools if f"'name': {tool.name!r}" in listed]
     if isinstance(choice, dict):
         named = choice.get("function")
         choice = (named if isinstance(named, dict) else choice).get("name") or choice.get("type")
     if choice in ("any", "required", True):
         return prompt.tools
     return [tool for tool in prompt.tools if tool.name == choice]
+
+
+def required_of_a_list(prompt: Prompt) -> Sequence[Tool]:
+    """Those of `allowed_tools`, if one must be called. A JSON reply does not become that call."""
+    choice = prompt.options.get("tool_choice")
+    if not isinstance(choice, dict):
+        return []
+    inner = choice.get("allowed_tools")  # Chat Completions nests what Responses does not.
+    allowed = inner if isinstance(inner, dict) else choice
+    listed = repr(allowed.get("tools")) if allowed.get("mode") == "required" else ""
+    return [tool for tool in prompt.tools if f"'name': {tool.name!r}" in listed]
 
 
 def forbids_calls(prompt: Prompt) -> bool:

@@ -203,7 +203,7 @@ class FakeChatModel(ChatModel):
         self._doubt(reply, prompt, forced)
 
     def _doubt(self, reply: Reply, prompt: Prompt, forced: Sequence[Tool] = ()) -> None:
-        if reply.message.tool_calls or forced:
+        if reply.message.tool_calls or forced or "tool_choice" in prompt.options:
             for tool, why in unlikely_moves(reply, prompt, forced, len(self.prompts)):
                 self._unlikely.setdefault(tool, f"{self._label} {why}")
 

@@ -7,6 +7,7 @@ from pytest_advisors.fakes._bans import forbids
 from pytest_advisors.fakes._forced_calls import (
     allows_parallel_calls,
     as_forced_call,
+    required_of_a_list,
     why_not_callable,
 )
 from pytest_advisors.fakes._replies import Reply
@@ -37,6 +38,7 @@ def unlikely_moves(
             f"asked for several tools, but call {number} forbids parallel calls. {fix}",
         )
     is_whole = not (reply.status or reply.finish_reason) and reply.fail_after is None
+    forced = forced or required_of_a_list(prompt)
     if forced and is_whole and not as_forced_call(reply, forced).message.tool_calls:
         fix = "A real model would call one every time. Stop forcing it once the tool has run."
         yield "", f"answered call {number} with text, but its tool_choice forces a call. {fix}"

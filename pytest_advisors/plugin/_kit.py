@@ -42,7 +42,7 @@ class Kit(ExitStack):
         self._restores: list[Callable[[], None]] = []
         self._reported: list[str] = []
         self._slips: dict[str, None] = {}
-        """Those of earlier examples, which a reset would lose."""
+        """Those of the first example that had any, which a reset would lose."""
         self._failed = False
         self._evidence = self.add(_Evidence(self.enter_context(collecting_evidence())))
         self._own_model_checks: list[str] = []
@@ -114,8 +114,9 @@ class Kit(ExitStack):
                 fake._mark_as_shared()
 
     def keep_slips(self) -> None:
-        for fake in (each for each in self._fakes if hasattr(each, "_slips")):
-            self._slips |= dict.fromkeys(fake._slips())
+        if self._verifies and not self._slips:
+            fakes = (each for each in self._fakes if hasattr(each, "_slips"))
+            self._slips = dict.fromkeys(slip for fake in fakes for slip in fake._slips())
 
     def warn_of_weaknesses(self, item: pytest.Item) -> None:
         for weakness in self._slips | dict.fromkeys(self._weaknesses()) if self._verifies else ():

@@ -48,6 +48,8 @@ def _is_in(wanted: str | re.Pattern[str], texts: Iterable[str]) -> bool:
 
 def unescaped(text: str) -> str:
     """With JSON's escapes undone. The JSON may be only a part of the text."""
+    if "\\" not in text:
+        return text
     return _MAY_BE_JSON.sub(lambda part: _ESCAPES.sub(_decoded, part[0]), text)
 
 

@@ -493,3 +493,10 @@ def test_allowed_tools_may_force_a_call(mode, is_forced):
         model, options = FakeChatModel("Hi"), {"tool_choice": {"type": "allowed_tools", **choice}}
         model.call(Prompt(messages=[Message.user("Hi")], tools=[Tool(name="f")], options=options))
         assert ["forces a call" in each for each in model._slips()] == [True] * is_forced
+
+
+def test_json_does_not_become_a_call_of_one_of_the_allowed_tools():
+    choice = {"type": "allowed_tools", "mode": "required", "tools": [{"name": "cancel"}]}
+    asked, tools = [Message.user("Hi")], [Tool(name="cancel")]
+    prompt = Prompt(messages=asked, tools=tools, options={"tool_choice": choice})
+    assert FakeChatModel({"order": 1}).call(prompt).text == '{"order": 1}'
