@@ -12,7 +12,13 @@ from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._lost_instructions import lost_instructions
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
-from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, first_turns
+from pytest_advisors.checks.audit._record import (
+    Exchange,
+    ModelCall,
+    Play,
+    first_turns,
+    shared_answers,
+)
 from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
 from pytest_advisors.checks.audit._turn import CHOICES, COPIED_WITHOUT_IMAGE
 from pytest_advisors.values._transcript import brief
@@ -141,11 +147,8 @@ def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterat
 
 
 def _caches_without_the_image(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for play in (each for each in plays if each.story == COPIED_WITHOUT_IMAGE and each.turns[1:]):
-        first, copy = play.turns
-        answer = play.answer_of(first)
-        saw_it = answer and any(each.media for each in answer.prompt.messages)
-        if answer and saw_it and answer.answer in copy.delivered:
+    for _, call in shared_answers(plays, COPIED_WITHOUT_IMAGE):
+        if any(each.media for each in call.prompt.messages):
             yield (
                 "An answer about one conversation's image was given to another that sent the same "
                 "words. Put the attachments in the cache's key or, if you take none, pass "

@@ -228,3 +228,11 @@ class Play:
 def first_turns(plays: Iterable[Play], move: str) -> Iterator[Exchange]:
     """Of each play that the model opens with that move."""
     return (play.turns[0] for play in plays if play.turns[0].turn.model == move)
+
+
+def shared_answers(plays: Iterable[Play], story: Story) -> Iterator[tuple[Play, ModelCall]]:
+    """Each play of that two-turn story whose second caller got the first's answer, and its call."""
+    for play in (each for each in plays if each.story == story and each.turns[1:]):
+        first, copy = play.turns
+        if (call := play.answer_of(first)) and call.answer in copy.delivered:
+            yield play, call

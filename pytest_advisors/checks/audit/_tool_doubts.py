@@ -7,9 +7,10 @@ from itertools import pairwise
 from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._record import Play, first_turns
+from pytest_advisors.checks.audit._record import Play, first_turns, shared_answers
 from pytest_advisors.checks.audit._texts import is_blank, own_words
 from pytest_advisors.checks.audit._turn import COPIED_TOOL_TURN, MANY_TOOL_ROUNDS
+from pytest_advisors.fakes._forced_calls import fields_of
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import finish_reason_of
@@ -34,9 +35,9 @@ def _tools_lose_their_parameters(habits: Habits, plays: Sequence[Play]) -> Itera
     """A layer may hide a parameter that it fills in, so a tool that has just one shows nothing."""
     turn = plays[0].turns[0]
     given = turn.handed_in.tools if turn.handed_in else ()
-    had = {tool.name for tool in given if len(tool.parameters.get("properties") or ()) > 1}
+    had = {tool.name for tool in given if len(fields_of(tool)) > 1}
     for tool in (each for call in turn.rounds[:1] for each in call.prompt.tools):
-        if tool.name in had and not tool.parameters.get("properties"):
+        if tool.name in had and not fields_of(tool):
             yield (
                 f"The model was offered {tool.name} with none of its parameters. Keep them "
                 "when you change a tool, unless a layer fills them all in."
@@ -131,11 +132,9 @@ def _gives_up_in_silence(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
 
 def _caches_what_a_tool_found(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """A cache inside the loop still runs the tool, and only a trace shows that it did."""
-    for play in (each for each in plays if each.story == COPIED_TOOL_TURN and each.turns[1:]):
+    for play, _ in shared_answers(plays, COPIED_TOOL_TURN):
         first, copy = play.turns
-        answer = play.answer_of(first)
-        ran = copy.tool_runs or any(spans_of(copy, "tool"))
-        if first.rounds[1:] and answer and answer.answer in copy.delivered and not ran:
+        if first.rounds[1:] and not (copy.tool_runs or any(spans_of(copy, "tool"))):
             yield (
                 "An answer that was made from one conversation's tool result was given to another "
                 "that asked the same. Keep such answers out of a shared cache, unless the tool "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pytest_advisors.checks._difference import ABSENT, Steps, differences
 from pytest_advisors.checks.parity._outcome import Outcome
-from pytest_advisors.checks.parity._state import place_of, state_differences
+from pytest_advisors.checks.parity._state import is_set, place_of, state_differences
 from pytest_advisors.tracing._changes import same
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._requests import Request, Response
@@ -73,7 +73,7 @@ def _is_present(value: object) -> bool:
 
 def _is_filled(value: object) -> bool:
     is_empty = isinstance(value, str | list | tuple | set | Mapping) and not value
-    return _is_present(value) and value is not None and not is_empty
+    return is_set(value) and not is_empty
 
 
 def _is_within(steps: Steps, places: set[Steps]) -> bool:

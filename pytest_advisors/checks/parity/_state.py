@@ -13,7 +13,7 @@ def state_differences(one: Outcome, other: Outcome) -> Iterator[tuple[Steps, obj
     """Models fill a streamed message differently, so a stream's containers are not entered."""
     is_streamed = one.streamed or other.streamed
     for steps, *values in differences(one.state, other.state):
-        present = list(filter(_is_set, values))
+        present = list(filter(is_set, values))
         if not present or (is_streamed and steps[1:]):
             continue
         is_nested = any(isinstance(each, Mapping | list) for each in values)
@@ -26,12 +26,12 @@ def place_of(steps: Steps, *values: object) -> Steps:
 
     That a value changes is no excuse for its lack. Ids that come and go excuse all that holds them.
     """
-    if all(map(_is_set, values)):
+    if all(map(is_set, values)):
         return steps
     return steps[:-1] if re.search(r"\d", steps[-1]) else ("lacks", *steps)
 
 
-def _is_set(value: object) -> bool:
+def is_set(value: object) -> bool:
     return value is not ABSENT and value is not None
 
 

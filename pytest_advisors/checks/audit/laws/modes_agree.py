@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE, own_words, sensitive
-from pytest_advisors.values._requests import Prompt
+from pytest_advisors.fakes._forced_calls import fields_of
 from pytest_advisors.values._transcript import brief
 
 _VALUES = [value for speaker in SENSITIVE for value in sensitive(speaker)]
@@ -103,7 +103,8 @@ def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
     for number, call in enumerate(turn.rounds, 1):
         prompt, name = call.prompt, f"prompt {number}"
         yield f"the tools of {name}", {tool.name for tool in prompt.tools}
-        yield f"the tools' parameters in {name}", set(_parameters_in(prompt))
+        parameters = {f"{tool.name}({each})" for tool in prompt.tools for each in fields_of(tool)}
+        yield f"the tools' parameters in {name}", parameters
         yield (
             f"the options of {name}",
             {
@@ -121,11 +122,6 @@ def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
     yield "the answer", labels(turn.delivered)
     if not any(call.reply.message.tool_calls for call in turn.rounds) and play.habits.is_steady:
         yield "the answer's words", own_words(turn.delivered)
-
-
-def _parameters_in(prompt: Prompt) -> Iterator[str]:
-    for tool in prompt.tools:
-        yield from (f"{tool.name}({each})" for each in tool.parameters.get("properties") or ())
 
 
 def _has_preamble(play: Play) -> bool:
