@@ -132,8 +132,9 @@ class PromptSnapshot(SnapshotAssertion):
                     "No prompt was sent, so the snapshot would pin nothing. If that is meant, "
                     "write `assert not fake_model.prompts`."
                 )
-            for field in hidden_fields(transcript(cast(Prompt, other)), masks)[:1] if masks else ():
-                warn_the_checks_caller(HIDDEN_FIELD.format(repr(field)))
+            if "datetime" in masks:
+                for field in hidden_fields(transcript(cast(Prompt, other)), masks)[:1]:
+                    warn_the_checks_caller(HIDDEN_FIELD.format(repr(field)))
             extension.masks, extension.version_1 = masks, self._if_in_version_1(stored)
         return super().__eq__(other)
 

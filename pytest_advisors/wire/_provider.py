@@ -189,12 +189,15 @@ class FakeProvider:
     def _weaknesses(self) -> list[str]:
         # The test's own fake may go on to serve other tests, so its leftovers are no failure.
         routed = self._of_routes(lambda fake: [*fake._leftovers(), *fake._weaknesses()])
-        return list(dict.fromkeys([*routed, *self._slips()]))
+        return [*routed, *self._own_slips()]
 
     def _slips(self) -> list[str]:
+        return [*self._of_routes(FakeChatModel._slips), *self._own_slips()]
+
+    def _own_slips(self) -> list[str]:
         model, unscripted = self._model, list(filter(_needs_no_script, self.requests))
         bypassed = bypassed_bans(model._label, model._script.rules, unscripted)
-        return [*self._of_routes(FakeChatModel._slips), *bypassed, *mixed_models(self._embeddings)]
+        return [*bypassed, *mixed_models(self._embeddings)]
 
     def _of_routes(self, weaknesses: Callable[[FakeChatModel], list[str]]) -> list[str]:
         return [
