@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from string import Template
+from types import SimpleNamespace
 from urllib.parse import unquote_plus
 
 import openai
@@ -29,8 +30,12 @@ from pytest_advisors import (
     Usage,
     WeakTestWarning,
     audit,
+    reply,
 )
+from pytest_advisors.checks.audit._record import Exchange, ModelCall
+from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.checks.audit.laws import LAWS
+from pytest_advisors.checks.audit.laws.tools import runs_once
 from tests.audit.bots import (
     LOOK_UP,
     MAIL,
@@ -1159,3 +1164,12 @@ def test_each_mode_must_define_a_tool_alike():
     assert "only the second had ['look_up(id)']" in audit(renamed, depth=0).findings[0].consequence
     with pytest.warns(WeakTestWarning, match="define look_up differently.*'' against 'Old.'"):
         assert audit(with_a_tool_for_streams(description="Old."), depth=0)
+
+
+def test_a_call_with_a_made_up_argument_must_not_run_twice():
+    call = ToolCall("1", "look_up", {"no_such_name": 1})
+    turn = Exchange(Turn(), 1, "call", "Hi", "", "")
+    turn.rounds = [ModelCall(Prompt(), on_wire=False, reply=reply(tool_calls=call))]
+    turn.tool_runs = [(call.name, str(dict(call.arguments)))] * 2
+    (broken,) = filter(None, runs_once(SimpleNamespace(turns=[turn])))
+    assert "ran 2 times" in broken.what

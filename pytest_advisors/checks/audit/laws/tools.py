@@ -199,7 +199,8 @@ def runs_once(play: Play) -> Outcomes:
             if (name, arguments) in asked:
                 yield TESTED
                 # A layer that drops a made-up argument may make two requests the same.
-                mended = sum(each == name and NO_PARAMETER in given for each, given in asked)
+                others = (given for each, given in asked if each == name and given != arguments)
+                mended = sum(NO_PARAMETER in given for given in others)
                 if times > asked[name, arguments] + mended:
                     yield Broken(
                         turn,
