@@ -843,3 +843,58 @@ No.
             return {"jump_to": "end", "messages": [refusal]}
 
     assert [each.code for each in lint_chain([Refuses()])] == ["undeclared-jump"]
+
+
+def test_lint_finds_a_twin_that_is_dropped_by_a_web_frameworks_helper():
+    def sync_to_async(function):
+        return functools.partial(asyncio.to_thread, function)
+
+    class Edits(AgentMiddleware):
+        def before_model(self, state, runtime):
+            return {"messages": []}
+
+        async def abefore_model(self, state, runtime):
+            await sync_to_async(self.before_model)(state, runtime)
+
+    assert [each.code for each in lint_chain([Edits()])] == ["missing-return"]
+
+
+class Closed(AgentMiddleware):
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state, runtime):
+        return {"jump_to": "end"}
+
+
+class LosesTheDeclaration(Closed):
+    def before_model(self, state, runtime):
+        return super().before_model(state, runtime)
+
+
+class LosesTheUpdate(Closed):
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state, runtime):
+        super().before_model(state, runtime)
+
+
+class KeepsBoth(Closed):
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state, runtime):
+        return super().before_model(state, runtime)
+
+
+@pytest.mark.parametrize(
+    ("kind", "warning"),
+    [(LosesTheDeclaration, r"can_jump_to=\['end'\]"), (LosesTheUpdate, r"drops what super\(\)")],
+)
+def test_lint_warns_of_an_override_that_disarms_its_parent(kind, warning, fake_model):
+    agent = create_agent(chat_model(fake_model.script("Open.")), middleware=traced([kind()]))
+    assert agent.invoke({"messages": "Hi"})["messages"][-1].text == "Open."
+    with pytest.warns(WeakTestWarning, match=warning):
+        assert lint_chain([kind()]) == []
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_lint_accepts_an_override_that_keeps_its_parents_jump(fake_model):
+    agent = create_agent(chat_model(fake_model), middleware=[KeepsBoth()])
+    assert agent.invoke({"messages": "Hi"})["messages"][-1].text == "Hi"
+    assert lint_chain([KeepsBoth()]) == []

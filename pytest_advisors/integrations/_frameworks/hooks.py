@@ -16,7 +16,9 @@ from pytest_advisors.engine._advisor import Advisor
 
 _LIBRARY = re.compile(r"(langchain|deepagents|pydantic_ai)\.")
 _DOES_NOTHING = re.compile(r"\.\.\.|pass|return( None)?|raise NotImplementedError.*")
-_RUNNER = re.compile(r"[\w.()]*?\b(run|run_sync|run_until_complete|run_in_executor|to_thread)\(")
+_RUNNER = re.compile(
+    r"[\w.()]*?\b(run(_sync|_until_complete|_in_executor|_in_threadpool)?|to_thread|a?sync_to_a?sync)\("
+)
 _PLAIN_DECORATOR = re.compile(r"(\w+\.)*(wrap_model_call|wrap_tool_call|override)\b")
 
 
@@ -185,12 +187,13 @@ def missing_return(name: str, hook: str, function: Callable[..., Any]) -> Iterat
         )
 
 
-def ends_in_a_call_of(method: str, function: Callable[..., Any]) -> bool:
+def ends_in_a_call_of(method: str, function: Callable[..., Any], of_parent: bool = False) -> bool:
     """Whether a branch ends by calling that method of its own, perhaps on a thread."""
     definition = _definition(function)
     if not (definition and definition.args.args):
         return False
-    names_it = re.compile(rf"\b{definition.args.args[0].arg}\.{method}\b")
+    owner = r"super\(\)" if of_parent else definition.args.args[0].arg
+    names_it = re.compile(rf"\b{owner}\.{method}\b")
     if any(names_it.search(ast.unparse(each)) for each in _returned_in(definition)):
         return False  # Then a branch that drops the result is likely to mean it.
     calls = map(ast.unparse, _last_calls(definition.body))

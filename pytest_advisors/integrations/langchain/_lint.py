@@ -129,6 +129,7 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
         yield from missing_await(name, hook, function)
         return
     yield from _dropped_update(name, layer, hook, function)
+    _warn_of_what_an_override_loses(name, layer, hook, function)
     updates = [each for each in returned_values(function) if isinstance(each, ast.Dict)]
     items = [
         (constant_in(key, function), value)
@@ -163,15 +164,38 @@ def _faults_of_hook(name: str, layer: Any, hook: str, keys: set[str]) -> Iterato
 
 def _dropped_update(name: str, layer: Any, hook: str, function: Any) -> Iterator[Finding]:
     twin = f"a{hook}" if hook in STAGES else stage_of(hook)
-    returned = returned_values(inspect.unwrap(getattr(type(layer), twin)))
-    updates = any(_UPDATE.match(ast.unparse(each)) for each in returned)
-    if updates and ends_in_a_call_of(twin, function):
+    if _returns_updates(getattr(type(layer), twin)) and ends_in_a_call_of(twin, function):
         yield Finding(
             "missing-return",
             (name,),
             f"{name}.{hook} drops what {twin} returns, so that update or jump is lost.",
             f"Return the result of {twin}.",
         )
+
+
+def _warn_of_what_an_override_loses(name: str, layer: Any, hook: str, function: Any) -> None:
+    """It is no finding, since the parent's settings may rule its update out."""
+    parents = super(author(type(layer), hook), type(layer))
+    inherited = getattr(parents, hook, None)
+    if not (inspect.isfunction(inherited) and inspect.isfunction(function)):
+        return
+    if _returns_updates(inherited) and ends_in_a_call_of(hook, function, of_parent=True):
+        warn_the_checks_caller(
+            f"{name}.{hook} drops what super().{hook} returns, so that update or jump is lost. "
+            "Unless that is meant, return it."
+        )
+    passes_on = {"super", hook} <= set(function.__code__.co_names) and returned_values(function)
+    lost = getattr(inherited, "__can_jump_to__", None)
+    if passes_on and lost and not _jumps(layer, stage_of(hook)):
+        warn_the_checks_caller(
+            f"{name}.{hook} does not inherit its parent's can_jump_to, so a jump that "
+            f"super().{hook} returns is ignored. Add @hook_config(can_jump_to={list(lost)})."
+        )
+
+
+def _returns_updates(method: Any) -> bool:
+    returned = returned_values(inspect.unwrap(method))
+    return any(_UPDATE.match(ast.unparse(each)) for each in returned)
 
 
 def _as_written(method: Any) -> Any:
