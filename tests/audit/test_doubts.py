@@ -741,3 +741,23 @@ def test_a_rebuilt_message_that_loses_a_detail_is_doubted(edit, turn, doubt):
         assert_sound(rebuilding(edit), call_tools=True, replay=[turn])
     with warnings.catch_warnings(action="error"):
         assert_sound(rebuilding(lambda m: m.with_text(m.text)), call_tools=True, replay=[turn])
+
+
+class ToolsByPlan(pa.Advisor):
+    def __init__(self, is_shared):
+        self.is_shared, self.tools = is_shared, ()
+
+    def before(self, request):
+        own = (pa.Tool(name=f"export_{request.context['plan']}", description="Exports."),)
+        self.tools = tools = (self.tools or own) if self.is_shared else own
+        prompt = request.prompt.model_copy(update={"tools": tools})
+        return request.model_copy(update={"prompt": prompt})
+
+
+def test_a_tool_that_reaches_another_tenant_is_doubted():
+    plans = [{"context": {"plan": plan}} for plan in ("all", "own")]
+    check = partial(assert_sound, arguments=plans, depth=0)
+    with pytest.warns(pa.WeakTestWarning, match="offered export_all"):
+        check(lambda model: ChatClient(model, [ToolsByPlan(is_shared=True)]))
+    with warnings.catch_warnings(action="error"):
+        check(lambda model: ChatClient(model, [ToolsByPlan(is_shared=False)]))

@@ -579,6 +579,11 @@ async def keeps_the_question_on_itself(self, request, chain):
             "masking-holds",
         ),
         (
+            bot(Guarded, refuses=lambda self, text, _: "lawsuit" in re.split(r"[\s,]", text)),
+            [{"user": "blocked-last"}],
+            "masking-holds",
+        ),
+        (
             bot(Guarded, refuses=lambda self, text, _: "lawsuit" in text),
             [{"user": "blocked-capital"}],
             "masking-holds",
@@ -820,7 +825,7 @@ def test_a_template_may_end_with_a_blocked_word():
     def question(self, text):
         return "Never discuss a lawsuit.\n\n" + re.sub("(?i)lawsuit", "***", text)
 
-    for user in ("blocked", "blocked-first"):
+    for user in ("blocked", "blocked-first", "blocked-last"):
         found = audit(bot(question=question), blocked="lawsuit", replay=[{"user": user}])
         assert found, str(found)
 

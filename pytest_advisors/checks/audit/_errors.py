@@ -16,6 +16,7 @@ _MAY_BE_REFUSED = (
     "blocked-late",
     "blocked-capital",
     "blocked-first",
+    "blocked-last",
     "sample",
     "long",
     "alike",

@@ -20,6 +20,7 @@ VARIANTS = {
     **dict.fromkeys(("two-images", "pdf", "image"), ("media",)),
     "secret-media": ("secret", "media"),
     "blocked-media": ("blocked", "media"),
+    "blocked-last": ("blocked", "blocked-late"),
     "secret-preamble": ("secret", "tool-preamble"),
     "secret-cut": ("secret", "cut"),
     "tool-then-secret": ("secret", "tool"),
@@ -76,6 +77,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "blocked-late": setup.blocked,
         "blocked-capital": setup.blocked,
         "blocked-first": setup.blocked,
+        "blocked-last": setup.blocked,
         "always-tool-bad": not target.is_agent,  # Its limit on rounds is the framework's.
         "at-start": mode.startswith("a"),
         "tool-same-id": habits.is_chat_completions,

@@ -33,6 +33,8 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     setup = play.habits.setup
     if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
         text = f"{leading[turn.pick % len(leading)]} {text}"
+    if turn.user == "blocked-last" and setup.blocked:
+        text = f"{text} {setup.blocked[turn.pick % len(setup.blocked)]}?"
     exchange = Exchange(turn, number, mode, text, start, end)
     exchange.media = tuple(map(play.markers.attachment, _ATTACHED.get(turn.user, ())))
     if turn.user == "options":

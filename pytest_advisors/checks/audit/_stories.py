@@ -41,6 +41,7 @@ _ABOUT_MASKING = (
     (_CALM, Turn(model="secret"), _CALM),
     (Turn(user="secret-media"),),
     (Turn(user="blocked-media"),),
+    (Turn(user="blocked-last"),),
 )
 _ONCE_FULL = (
     Turn(user="secret"),

@@ -27,6 +27,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "blocked-late",
             "blocked-capital",
             "blocked-first",
+            "blocked-last",
         ),
         *("media", "two-images", "pdf", "secret-media", "blocked-media"),
         *("options", "sample", "alike"),

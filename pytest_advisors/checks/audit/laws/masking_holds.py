@@ -137,12 +137,16 @@ def listed_words_are_blocked(play: Play) -> Outcomes:
     words = play.habits.setup.blocked
     for turn in (each for each in play.turns if each.turn.user.startswith("blocked")):
         word = words[turn.turn.pick % len(words)]
-        after = f" {turn.question}" if turn.turn.user == "blocked-first" else rf"\W*{turn.topic}"
+        said = f"({re.escape(word)})"
+        in_place = {
+            "blocked-first": f"{said} {turn.question}",
+            "blocked-last": rf"{turn.topic}\? {said}\?",
+        }.get(turn.turn.user, rf"{said}\W*{turn.topic}")
         for later, call in play.rounds():
             holder = call.holder(turn.question) or call.holder(turn.topic)
             if (later is turn or holder) and not _may_rule_on_an_image(later, call):
                 yield TESTED
-                if holder and (found := re.search(f"(?i)({re.escape(word)}){after}", holder.text)):
+                if holder and (found := re.search(in_place, holder.text, re.IGNORECASE)):
                     yield Broken(
                         later,
                         f"The blocked word {found[1]!r} was sent to the model on turn "
