@@ -23,6 +23,8 @@ def is_found(
     wanted: object, *texts: str, beside: Iterable[str] = (), where: str = _IN_PARTS
 ) -> bool:
     """`beside` is what is sent too, but is not searched, as it holds signatures and the like."""
+    if isinstance(wanted, re.Pattern) and isinstance(wanted.pattern, bytes):
+        raise TypeError("`in` searches text. Compile the pattern from a str, and not from bytes.")
     if isinstance(wanted, str | re.Pattern) and _is_in(wanted, texts):
         return True
     if not calling_test(_SEARCHERS):

@@ -198,6 +198,11 @@ def test_in_refuses_what_is_not_text(wanted):
         assert wanted not in PROMPT
 
 
+def test_in_refuses_a_pattern_of_bytes():
+    with pytest.raises(TypeError, match="Compile the pattern from a str"):
+        assert re.compile(b"secret") not in PROMPT
+
+
 @pytest.mark.parametrize("wanted", [41, UUID(int=1), re.compile("4.")])
 def test_our_lists_refuse_an_id_or_a_pattern_that_a_value_holds(wanted):
     prompts = CheckedList([Prompt(messages=[Message.user(f"41 {UUID(int=1)}")])])
