@@ -132,9 +132,19 @@ class VectorStoreContract:
         assert len(scores) == len(hits)
         assert scores == sorted(scores, reverse=True)
         metadata = {"page": 0, "public": False, "note": "", "price": 2.5, "url": "/page" * 60}
+        metadata |= {"rate": 0.1, "created": 1_767_225_601}  # A 32-bit float holds neither.
         long = Document("coffee " * 300, "long", metadata)
         filled.add([long])
         assert filled.search(long.text)[0].model_copy(update={"score": None}) == long
+
+    @pytest.mark.parametrize("key", ["id", "text"])
+    def test_metadata_never_replaces_a_documents_own_field(
+        self, store: VectorStore, key: str
+    ) -> None:
+        """A store may refuse such a `key`, or leave it out."""
+        with suppress(Exception):
+            store.add([Document("refund", "own", {key: "other"})])
+        assert [(hit.id, hit.text) for hit in store.search("refund")] in ([], [("own", "refund")])
 
     def test_top_k_is_filled_unless_a_threshold_stops_it(self, filled: VectorStore) -> None:
         """Weak matches count too, unless they score below the threshold."""

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from array import array
 from datetime import date
 from itertools import groupby
 from pathlib import PurePosixPath
@@ -403,6 +404,20 @@ class CutsMetadata(Vectors):
 class DropsFractions(CutsMetadata):
     def stored(self, value):
         return int(value) if isinstance(value, float) else value
+
+
+@found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
+class KeepsNumbersIn32Bits(CutsMetadata):
+    def stored(self, value):
+        return array("f", [value])[0] if type(value) in (int, float) else value
+
+
+@found_by(VECTORS.test_metadata_never_replaces_a_documents_own_field, "id")
+@found_by(VECTORS.test_metadata_never_replaces_a_documents_own_field, "text")
+class KeepsOneFlatRow(Vectors):
+    def add(self, documents):
+        rows = ({"id": each.id, "text": each.text, **each.metadata} for each in documents)
+        super().add([pa.Document(row.pop("text"), row.pop("id"), row) for row in rows])
 
 
 @pytest.mark.parametrize(("store", "test", "arguments"), FAULTY)
