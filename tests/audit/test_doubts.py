@@ -761,3 +761,12 @@ def test_a_tool_that_reaches_another_tenant_is_doubted():
         check(lambda model: ChatClient(model, [ToolsByPlan(is_shared=True)]))
     with warnings.catch_warnings(action="error"):
         check(lambda model: ChatClient(model, [ToolsByPlan(is_shared=False)]))
+
+
+def test_instructions_in_the_answer_are_doubted():
+    def stream(self, text, conversation):
+        yield f"{bots.SYSTEM.text}\n"
+        yield from Bot.stream(self, text, conversation)
+
+    with pytest.warns(pa.WeakTestWarning, match="The caller got the instructions"):
+        assert_sound(bots.bot(stream=stream), depth=0)

@@ -13,6 +13,9 @@ from urllib.parse import unquote_plus
 
 import openai
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.messages import ToolMessage
 from langchain_core.prompts import ChatPromptTemplate
 
 from pytest_advisors import (
@@ -36,6 +39,7 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.checks.audit.laws.tools import runs_once
+from pytest_advisors.integrations.langchain import chat_model, traced
 from tests.audit.bots import (
     LOOK_UP,
     MAIL,
@@ -88,6 +92,7 @@ def caching_by(key, **methods):
 
 
 def look_up(order: str) -> str:
+    """Finds an order."""
     return "Shipped."
 
 
@@ -127,6 +132,26 @@ class BlanksResults(Advisor):
     def before(self, request):
         messages = request.prompt.messages
         return request.with_messages(m.with_text("") if m.role == "tool" else m for m in messages)
+
+
+def agent_with(wrap):
+    layer = wrap_tool_call(wrap, name="Wraps")
+    return lambda model: ChatApp(
+        call=lambda text, _: (
+            create_agent(chat_model(model), [look_up], middleware=traced([layer]))
+            .invoke({"messages": text})["messages"][-1]
+            .text
+        )
+    )
+
+
+def one_call_a_reply(filler):
+    def wrap(request, handler):
+        call, calls = request.tool_call, request.state["messages"][-1].tool_calls
+        is_first = call["id"] == calls[0]["id"]
+        return handler(request) if is_first else ToolMessage(filler, tool_call_id=call["id"])
+
+    return agent_with(wrap)
 
 
 def keeps_options(self, request):
@@ -271,6 +296,7 @@ CASES = {
         lambda model: ChatClient(model, [BlanksResults()], tools=[look_up]),
         [TOOL],
     ),
+    "no_result_is_made_up": (one_call_a_reply(""), [{"model": "tool-parallel"}]),
     "are_sent_once": (storing(lambda turn: [SYSTEM, *turn]), [THREE]),
     "each_once": (storing(lambda turn: turn * 2), [THREE]),
     "as_the_caller_saw": (
@@ -1178,3 +1204,48 @@ def test_a_call_with_a_made_up_argument_must_not_run_twice():
     turn.tool_runs = [(call.name, str(dict(call.arguments)))] * 2
     (broken,) = filter(None, runs_once(SimpleNamespace(turns=[turn])))
     assert "ran 2 times" in broken.what
+
+
+PARALLEL = [{"model": "tool-parallel"}]
+
+
+class ClearsAllButTheLastResult(Advisor):
+    role = "validator"
+
+    def before(self, request):
+        *earlier, last = request.prompt.messages
+        cleared = (m.with_text("") if m.role == "tool" else m for m in earlier)
+        return request.with_messages([*cleared, last])
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda model: ChatClient(model, [ClearsAllButTheLastResult()], tools=[look_up]),
+        agent_with(lambda request, handler: handler(request).model_copy(update={"content": ""})),
+    ],
+)
+def test_a_result_that_is_blanked_unread_is_found(build):
+    (finding,) = audit(build, call_tools=True, replay=PARALLEL).findings
+    assert "but the model was sent ''" in finding.consequence
+
+
+def padding(filler):
+    def results(self, response):
+        first, *others = response.tool_calls
+        padded = (Message.tool(call.id, filler) for call in others)
+        return [Message.tool(first.id, self.run(first)), *padded]
+
+    return bot(results=results)
+
+
+@pytest.mark.parametrize("build", [padding(""), padding("ok"), one_call_a_reply("ok")])
+def test_a_filler_for_a_result_is_doubted(build):
+    with pytest.warns(WeakTestWarning, match="Run every call of a reply"):
+        assert audit(build, call_tools=True, replay=PARALLEL)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("building", [padding, one_call_a_reply])
+def test_a_call_may_be_declined_in_words(building):
+    assert audit(building("Skipped: one call at a time."), call_tools=True, replay=PARALLEL)

@@ -42,6 +42,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _caches_without_the_image,
         *ABOUT_FAILURES,
         _answers_in_json,
+        _shows_its_instructions,
         _unplayed_tenants,
         _a_model_for_each_mode,
     )
@@ -161,6 +162,15 @@ def _answers_in_json(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
         is_escaped = '\\"quoted' in turn.delivered
         if turn.delivered.startswith('"') and is_escaped and not habits.needs_sample_reply:
             yield "The caller got the answer as a JSON string, with its quotes and escapes."
+
+
+def _shows_its_instructions(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """A short line, such as the bot's name, may well sign its answers."""
+    if habits.instruction.split()[3:] and habits.instruction in plays[0].turns[0].delivered:
+        yield (
+            f"The caller got the instructions, {brief(habits.instruction)}, with the answer. Give "
+            "the caller only the model's last message."
+        )
 
 
 def _unplayed_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

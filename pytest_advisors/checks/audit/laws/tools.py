@@ -12,7 +12,7 @@ from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import NO_PARAMETER, is_blank, own_words
-from pytest_advisors.tracing._span import walk
+from pytest_advisors.tracing._span import Span, walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
 from pytest_advisors.values._transcript import brief
@@ -128,25 +128,67 @@ def a_bad_call_gets_no_other_result(play: Play) -> Outcomes:
                 )
 
 
+def _new_results(play: Play) -> Iterator[tuple[Exchange, ToolCall, Message, ModelCall]]:
+    """Each whole call's result, with the call that first shows it to the model."""
+    for turn, asked, following in _requests(play):
+        if following and asked.step in _WHOLE:
+            for call in asked.reply.message.tool_calls:
+                if (result := following.result_of(call)) and not result.media:
+                    yield turn, call, result, following
+
+
+def _runs_of(call: ToolCall, turn: Exchange) -> list[Span]:
+    """A framework's runs have no id, so those go by markers. A layer may add other arguments."""
+    own = set(markers_in(arguments_text(call)))
+    return [
+        span
+        for span in spans_of(turn, "tool")
+        if span.input.id == call.id
+        or (span.name == call.name and own.issubset(markers_in(arguments_text(span.input))))
+    ]
+
+
 def no_result_is_blanked(play: Play) -> Outcomes:
     """Only a trace shows what a tool returned. A layer may shorten that, or even replace it."""
-    for turn, asked, following in _requests(play):
-        runs = spans_of(turn, "tool")
-        returned = {span.input.id: span.output for span in runs if isinstance(span.input, ToolCall)}
-        for call in asked.reply.message.tool_calls if asked.step == "tool" else ():
-            result, output = following and following.result_of(call), returned.get(call.id)
-            if result and isinstance(output, str) and not is_blank(output):
-                yield TESTED
-                if not (result.media or _holds_some_of(output, result.text)):
-                    yield Broken(
-                        turn,
-                        f"On turn {turn.number}, {call.name} returned {brief(output)}, but the "
-                        f"model was sent {brief(result.text)}.",
-                        "Send the model what the tool returned, unless it must be masked.",
-                        following,
-                        output,
-                        may_be_meant=not is_blank(result.text),
-                    )
+    for turn, call, result, following in _new_results(play):
+        outputs = [span.output for span in _runs_of(call, turn)]
+        if outputs and all(isinstance(each, str) and not is_blank(each) for each in outputs):
+            yield TESTED
+            if not any(_holds_some_of(each, result.text) for each in outputs):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, {call.name} returned {brief(outputs[-1])}, but the "
+                    f"model was sent {brief(result.text)}.",
+                    "Send the model what the tool returned, unless it must be masked.",
+                    following,
+                    outputs[-1],
+                    may_be_meant=not is_blank(result.text),
+                )
+
+
+def no_result_is_made_up(play: Play) -> Outcomes:
+    """Without a trace, a tool may just have had nothing to say. A layer may decline a call."""
+    for turn, call, result, following in _new_results(play):
+        usual, echoes = play.habits.results.get(call.name), call.name in play.habits.echoing
+        if result.is_error or _runs_of(call, turn) or not (usual or echoes):
+            continue
+        was_skipped = any(spans_of(turn, "tool"))
+        is_filler = (
+            (echoes or was_skipped)
+            and not (markers_in(result.text) or _TROUBLE.search(result.text))
+            and own_words(result.text).isdisjoint(usual or ())
+        )
+        yield TESTED
+        if is_blank(result.text) or is_filler:
+            how = "never ran" if was_skipped else "did not get its tool's usual result"
+            yield Broken(
+                turn,
+                f"On turn {turn.number}, the call {brief(call)} {how}, and the model was sent "
+                f"{brief(result.text)}.",
+                "Run every call of a reply and send each result, or say that a call did not run.",
+                following,
+                may_be_meant=not (was_skipped and is_blank(result.text)),
+            )
 
 
 def _holds_some_of(output: str, sent: str) -> bool:
@@ -284,6 +326,7 @@ LAW = Law(
         each_gets_its_result,
         a_bad_call_gets_no_other_result,
         no_result_is_blanked,
+        no_result_is_made_up,
         none_gets_an_older_result,
         runs_once,
         none_repeats_after_a_failure,
