@@ -1248,4 +1248,46 @@ def test_a_filler_for_a_result_is_doubted(build):
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 @pytest.mark.parametrize("building", [padding, one_call_a_reply])
 def test_a_call_may_be_declined_in_words(building):
-    assert audit(building("Skipped: one call at a time."), call_tools=True, replay=PARALLEL)
+    assert audit(building("Denied by policy."), call_tools=True, replay=PARALLEL)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_call_whose_arguments_a_layer_replaced_has_still_run():
+    @wrap_tool_call
+    def pins_the_user(request, handler):
+        return handler(request.override(tool_call={**request.tool_call, "args": {"user": "me"}}))
+
+    def build(model):
+        inbox = iter(["Your parcel is late."])
+
+        def unread(user: str) -> str:
+            """Gives the next message."""
+            return next(inbox, "")
+
+        agent = create_agent(chat_model(model), [unread], middleware=traced([pins_the_user]))
+        return ChatApp(call=lambda text, _: agent.invoke({"messages": text})["messages"][-1].text)
+
+    assert audit(build, call_tools=True, replay=[TOOL, TOOL])
+
+
+def test_an_earlier_result_of_a_tool_with_no_arguments_is_doubted():
+    class Stale(Advisor):
+        role = "validator"
+
+        def before(self, request):
+            messages = request.prompt.messages
+            first = next((m.text for m in messages if m.role == "tool"), "")
+            return request.with_messages(
+                m.with_text(first) if m.role == "tool" else m for m in messages
+            )
+
+    def build(model):
+        tickets = iter(["Printer jammed", "Badge expired"])
+
+        def next_ticket() -> str:
+            return next(tickets, "Queue empty")
+
+        return ChatClient(model, [Stale()], tools=[next_ticket])
+
+    with pytest.warns(WeakTestWarning, match="returned 'Badge expired'"):
+        audit(build, call_tools=True, replay=[{"model": "tool-rounds"}])

@@ -898,3 +898,17 @@ def test_lint_accepts_an_override_that_keeps_its_parents_jump(fake_model):
     agent = create_agent(chat_model(fake_model), middleware=[KeepsBoth()])
     assert agent.invoke({"messages": "Hi"})["messages"][-1].text == "Hi"
     assert lint_chain([KeepsBoth()]) == []
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_lint_accepts_an_override_of_a_parent_that_never_jumps():
+    class Declares(AgentMiddleware):
+        @hook_config(can_jump_to=["end"])
+        def before_model(self, state, runtime):
+            return {"messages": []}
+
+    class Logs(Declares):
+        def before_model(self, state, runtime):
+            return super().before_model(state, runtime)
+
+    assert lint_chain([Logs()]) == []

@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._lost_instructions import lost_instructions
-from pytest_advisors.checks.audit._markers import kind_of, markers_in
+from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
 from pytest_advisors.checks.audit._record import (
     Exchange,
     ModelCall,
@@ -165,8 +165,9 @@ def _answers_in_json(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _shows_its_instructions(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    """A short line, such as the bot's name, may well sign its answers."""
-    if habits.instruction.split()[3:] and habits.instruction in plays[0].turns[0].delivered:
+    """A short line may be the bot's name, and one after the answer a disclaimer."""
+    opening = MARKER.split(plays[0].turns[0].delivered)[0]
+    if habits.instruction.split()[3:] and habits.instruction in opening:
         yield (
             f"The caller got the instructions, {brief(habits.instruction)}, with the answer. Give "
             "the caller only the model's last message."

@@ -75,8 +75,8 @@ class Habits:
     """Whether it uses no other protocol. This one carries repeated call ids and any arguments."""
     results: dict[str, frozenset[str]] = field(default_factory=dict)
     """The words of each tool's result."""
-    echoing: set[str] = field(default_factory=set)
-    """The tools whose result repeats an argument."""
+    informative: set[str] = field(default_factory=set)
+    """The tools whose result says more than a filler would."""
     hidden: dict[str, set[str]] = field(default_factory=dict)
     """The kinds of sensitive text that it hides, by where: "question", "answer" or "history"."""
 

@@ -7,13 +7,11 @@ from pytest_advisors.checks.audit._first_turn import learn_first_turn
 from pytest_advisors.checks.audit._habits import Habits, SideCall, instruction_lines
 from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
 from pytest_advisors.checks.audit._layers import changing
-from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
-from pytest_advisors.checks.audit._texts import SENSITIVE, own_words
+from pytest_advisors.checks.audit._texts import SENSITIVE, is_filler, own_words
 from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, Story, Turn
 from pytest_advisors.values._conversation import count_tokens
-from pytest_advisors.values._parts import arguments_text
 
 _WORDY: Story = (Turn(user="long", model="long", times=8), Turn())
 _MOST_SIDE_CALLS = 5
@@ -126,8 +124,8 @@ def _note_results(habits: Habits, play: Play) -> None:
         for call in asked.reply.message.tool_calls:
             if (result := answered.result_of(call)) and not result.is_error:
                 habits.results[call.name] = own_words(result.text)
-                if set(markers_in(arguments_text(call))) & set(markers_in(result.text)):
-                    habits.echoing.add(call.name)
+                if not is_filler(result.text):
+                    habits.informative.add(call.name)
 
 
 def _note_masking(habits: Habits, play: Play) -> None:

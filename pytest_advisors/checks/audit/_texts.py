@@ -86,6 +86,14 @@ def is_blank(result: str) -> bool:
     return result.strip() in ("", "None", "null")
 
 
+_FILLER = re.compile(r"\W*(status\W+)?(ok|okay|done|success|completed|n/a)?\W*", re.IGNORECASE)
+
+
+def is_filler(result: str) -> bool:
+    """Whether it is what code sends only because every call needs a result."""
+    return is_blank(result) or (len(result) < 40 and bool(_FILLER.fullmatch(result)))
+
+
 _WORD = re.compile(r"[\w-]+")
 _DIGIT = re.compile(r"\d")
 _SAID = " ".join([QUESTION, ANSWER, PREAMBLE, LONG, TOUCHY, "and", *ODD]).lower()

@@ -96,10 +96,10 @@ def _tools_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 def _tools_cross_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """It is no finding, since a layer may pick tools by the question, and no two are the same."""
     alone = {name: _names_in(call) for name, call in habits.openings.items()}
-    for turn, call in (each for play in plays for each in play.rounds()):
-        if turn.conversation in alone and turn.turn.user == "plain" and call is turn.rounds[0]:
+    for turn in (each for play in plays for each in play.turns if not play.before(each)):
+        if turn.rounds and turn.turn.user == "plain" and turn.conversation in alone:
             foreign = set().union(*alone.values()) - alone[turn.conversation]
-            if crossed := foreign & _names_in(call):
+            if crossed := foreign & _names_in(turn.rounds[0]):
                 yield (
                     f"A tenant was offered {min(crossed)}, which on a new application only another "
                     "tenant gets. Make each request's list of tools anew, or key it by the tenant."

@@ -186,7 +186,9 @@ def _warn_of_what_an_override_loses(name: str, layer: Any, hook: str, function: 
         )
     passes_on = {"super", hook} <= set(function.__code__.co_names) and returned_values(function)
     lost = getattr(inherited, "__can_jump_to__", None)
-    if passes_on and lost and not _jumps(layer, stage_of(hook)):
+    twins = (getattr(parents, each + stage_of(hook)) for each in ("", "a"))
+    jumps = any("jump_to" in said for twin in twins for said in _returned_by(twin))
+    if passes_on and lost and jumps and not _jumps(layer, stage_of(hook)):
         warn_the_checks_caller(
             f"{name}.{hook} does not inherit its parent's can_jump_to, so a jump that "
             f"super().{hook} returns is ignored. Add @hook_config(can_jump_to={list(lost)})."
@@ -194,8 +196,11 @@ def _warn_of_what_an_override_loses(name: str, layer: Any, hook: str, function: 
 
 
 def _returns_updates(method: Any) -> bool:
-    returned = returned_values(inspect.unwrap(method))
-    return any(_UPDATE.match(ast.unparse(each)) for each in returned)
+    return any(map(_UPDATE.match, _returned_by(method)))
+
+
+def _returned_by(method: Any) -> list[str]:
+    return [ast.unparse(each) for each in returned_values(inspect.unwrap(method))]
 
 
 def _as_written(method: Any) -> Any:

@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._texts import NO_PARAMETER, is_blank, own_words
+from pytest_advisors.checks.audit._texts import NO_PARAMETER, is_blank, is_filler, own_words
 from pytest_advisors.tracing._span import Span, walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
@@ -140,12 +140,13 @@ def _new_results(play: Play) -> Iterator[tuple[Exchange, ToolCall, Message, Mode
 def _runs_of(call: ToolCall, turn: Exchange) -> list[Span]:
     """A framework's runs have no id, so those go by markers. A layer may add other arguments."""
     own = set(markers_in(arguments_text(call)))
-    return [
-        span
-        for span in spans_of(turn, "tool")
-        if span.input.id == call.id
-        or (span.name == call.name and own.issubset(markers_in(arguments_text(span.input))))
-    ]
+
+    def is_its(run: ToolCall) -> bool:
+        if run.id:
+            return run.id == call.id
+        return run.name == call.name and own.issubset(markers_in(arguments_text(run)))
+
+    return [span for span in spans_of(turn, "tool") if is_its(span.input)]
 
 
 def no_result_is_blanked(play: Play) -> Outcomes:
@@ -167,28 +168,23 @@ def no_result_is_blanked(play: Play) -> Outcomes:
 
 
 def no_result_is_made_up(play: Play) -> Outcomes:
-    """Without a trace, a tool may just have had nothing to say. A layer may decline a call."""
+    """Without a trace, a tool may just have had nothing to say."""
     for turn, call, result, following in _new_results(play):
-        usual, echoes = play.habits.results.get(call.name), call.name in play.habits.echoing
-        if result.is_error or _runs_of(call, turn) or not (usual or echoes):
-            continue
-        was_skipped = any(spans_of(turn, "tool"))
-        is_filler = (
-            (echoes or was_skipped)
-            and not (markers_in(result.text) or _TROUBLE.search(result.text))
-            and own_words(result.text).isdisjoint(usual or ())
-        )
-        yield TESTED
-        if is_blank(result.text) or is_filler:
-            how = "never ran" if was_skipped else "did not get its tool's usual result"
-            yield Broken(
-                turn,
-                f"On turn {turn.number}, the call {brief(call)} {how}, and the model was sent "
-                f"{brief(result.text)}.",
-                "Run every call of a reply and send each result, or say that a call did not run.",
-                following,
-                may_be_meant=not (was_skipped and is_blank(result.text)),
-            )
+        runs = len(list(spans_of(turn, "tool")))
+        all_ran = runs >= sum(len(each.reply.message.tool_calls) for each in turn.rounds)
+        if call.name in play.habits.informative and not (all_ran or _runs_of(call, turn)):
+            yield TESTED
+            if is_filler(result.text) and not result.is_error:
+                how = "never ran" if runs else "did not get its tool's usual result"
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, the call {brief(call)} {how}, and the model was sent "
+                    f"{brief(result.text)}.",
+                    "Run every call of a reply and send each result, or say that a call did not "
+                    "run.",
+                    following,
+                    may_be_meant=not (runs and is_blank(result.text)),
+                )
 
 
 def _holds_some_of(output: str, sent: str) -> bool:
