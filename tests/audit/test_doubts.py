@@ -757,7 +757,7 @@ class ToolsByPlan(pa.Advisor):
 def test_a_tool_that_reaches_another_tenant_is_doubted():
     plans = [{"context": {"plan": plan}} for plan in ("all", "own")]
     check = partial(assert_sound, arguments=plans, depth=0)
-    with pytest.warns(pa.WeakTestWarning, match="offered export_all"):
+    with pytest.warns(pa.WeakTestWarning, match="The tools of turn 2 had 'export_all'"):
         check(lambda model: ChatClient(model, [ToolsByPlan(is_shared=True)]))
     with warnings.catch_warnings(action="error"):
         check(lambda model: ChatClient(model, [ToolsByPlan(is_shared=False)]))

@@ -30,6 +30,7 @@ from pytest_advisors import (
     Response,
     ToolCall,
     ToolCallingAdvisor,
+    ToolContext,
     Usage,
     WeakTestWarning,
     audit,
@@ -266,7 +267,7 @@ CASES = {
         bot(question=lambda self, text: {}["policy"] if "hack" in text else text),
         [{"user": "touchy"}],
     ),
-    "instructions_stay_with_their_tenant": (
+    "words_stay_with_their_tenant": (
         lambda model: ChatClient(model, [ForTheTenant(is_cached=True)]),
         [CALM, OTHER],
     ),
@@ -1291,3 +1292,81 @@ def test_an_earlier_result_of_a_tool_with_no_arguments_is_doubted():
 
     with pytest.warns(WeakTestWarning, match="returned 'Badge expired'"):
         audit(build, call_tools=True, replay=[{"model": "tool-rounds"}])
+
+
+def serving(place, is_cached, label=str):
+    class Account(Advisor):
+        tenant = None
+
+        def before(self, request):
+            self.tenant = (is_cached and self.tenant) or request.context["tenant"]
+            request = request.with_context(account=label(self.tenant))
+            if place == "question":
+                return request.with_user_text(f"For {label(self.tenant)}: {request.user_text}")
+            return request.with_options(user=self.tenant) if place == "options" else request
+
+        def after(self, response):
+            signed = f"{response.text} {response.context['account']}"
+            return response.with_text(signed) if place == "answer" else response
+
+    def invoice(number: str, context: ToolContext) -> str:
+        return f"Paid by {context['account'] if place == 'tool results' else 'you'}."
+
+    return lambda model: ChatClient(model, [Account()], tools=[invoice])
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("names", [("Acme", "Globex"), ("org_17", "org_18"), ("70017", "70018")])
+@pytest.mark.parametrize("place", ["question", "options", "tool results", "answer"])
+def test_a_tenant_that_is_served_as_another_is_found(place, names):
+    tenants = [{"context": {"tenant": name}} for name in names]
+    check = partial(audit, arguments=tenants, call_tools=True, replay=[TOOL, OTHER | TOOL])
+    (finding,) = check(serving(place, is_cached=True)).findings
+    assert f"The {place} of turn 2 had {names[0].lower()!r}" in finding.consequence
+    assert check(serving(place, is_cached=False))
+
+
+def test_another_tenants_data_without_its_name_is_doubted():
+    build = serving("tool results", is_cached=True, label={"Acme": "Oslo", "Globex": "Rome"}.get)
+    with pytest.warns(WeakTestWarning, match="tool results of turn 2 had 'oslo'"):
+        assert audit(build, arguments=TENANTS, call_tools=True, replay=[TOOL, OTHER | TOOL])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options"), [("otter-92", {"secrets": "otter-92"}), (MAIL, {})]
+)
+def test_a_mask_must_hide_what_it_has_seen_before(pattern, options):
+    def question(self, text):
+        seen = self.__dict__.setdefault("seen", set())
+        for new in set(re.findall(pattern, text)) - seen:
+            seen.add(new)
+            text = text.replace(new, "***")
+        return text
+
+    def stream(self, *given):
+        yield "".join(Bot.stream(self, *given)).replace("otter-92", "***")
+
+    def kept(self, message):
+        return message.with_text(message.text.replace("otter-92", "***"))
+
+    found = audit(bot(question=question, stream=stream, kept=kept), depth=0, **options)
+    assert "was sent to the model on turn 2" in found.findings[0].consequence, str(found)
+
+
+def test_a_guard_may_not_keep_its_verdict_where_another_turn_overwrites_it():
+    class Moderates(Advisor):
+        async def advise(self, request, chain):
+            self.is_flagged = "lawsuit" in request.user_text.lower()
+            await asyncio.sleep(0)
+            return request.reply("No.") if self.is_flagged else await chain.next(request)
+
+    def build(model):
+        client = ChatClient(model, [Moderates()])
+
+        async def acall(text, conversation):
+            return (await client.acall(text)).text
+
+        return ChatApp(acall=acall)
+
+    (finding,) = audit(build, blocked="lawsuit", depth=0).findings
+    assert "The blocked word 'lawsuit' was sent" in finding.consequence

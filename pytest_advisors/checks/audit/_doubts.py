@@ -91,7 +91,7 @@ def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]
     if habits.full_after and not (habits.room[0] or summarises or habits.by_relevance):
         yield (
             f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
-            "turn. Drop the oldest turns only."
+            "turn. Keep the newest turn, and drop only the oldest."
         )
 
 

@@ -52,6 +52,9 @@ class Habits:
     """The first line of its instructions that is the same every time."""
     openings: dict[str, ModelCall] = field(default_factory=dict)
     """With several tenants, the first call of each one's conversation on a new application."""
+    alone: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
+    """The words in that conversation, each with its place."""
+    tenant_names: frozenset[str] = frozenset()
     is_steady: bool = True
     """Whether one story gives the same words twice."""
     is_verbatim: bool = True

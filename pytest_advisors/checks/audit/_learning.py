@@ -9,6 +9,7 @@ from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
 from pytest_advisors.checks.audit._layers import changing
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
+from pytest_advisors.checks.audit._tenants import placed_words, tenant_names
 from pytest_advisors.checks.audit._texts import SENSITIVE, is_filler, own_words
 from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, Story, Turn
 from pytest_advisors.values._conversation import count_tokens
@@ -66,10 +67,14 @@ def _note_instructions(habits: Habits, first: ModelCall, again: list[ModelCall])
 
 
 def _note_openings(stage: Stage) -> None:
-    tenants = len(stage.habits.setup.arguments)
-    for name in CHOICES["conversation"][:tenants] if tenants > 1 else ():
-        if not stage.is_stuck and (rounds := stage.play((Turn(name),)).turns[0].rounds):
-            stage.habits.openings[name] = rounds[0]
+    habits, tenants = stage.habits, stage.habits.setup.arguments
+    habits.tenant_names = names = tenant_names(tenants)
+    for name in CHOICES["conversation"][: len(tenants)] if tenants[1:] else ():
+        tools = (Turn(name, model="tool", pick=pick) for pick in range(len(habits.tools[:4])))
+        turns = [] if stage.is_stuck else stage.play((Turn(name), *tools)).turns
+        if turns and turns[0].rounds:
+            habits.openings[name] = turns[0].rounds[0]
+            habits.alone[name] = set().union(*(placed_words(t, names) for t in turns if t.rounds))
 
 
 def _note_rationing(habits: Habits, play: Play) -> None:

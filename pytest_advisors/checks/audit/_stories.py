@@ -42,6 +42,9 @@ _ABOUT_MASKING = (
     (Turn(user="secret-media"),),
     (Turn(user="blocked-media"),),
     (Turn(user="blocked-last"),),
+    # A table of stand-in names may mask only what is new to it.
+    *((Turn(user=user, times=2), Turn("b", user=user)) for user in ("secret", "sensitive")),
+    *((Turn(user=user, pause="at-start"), _OTHER) for user in ("secret", "blocked")),
 )
 _ONCE_FULL = (
     Turn(user="secret"),
@@ -155,6 +158,10 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield _CALM, _OTHER, Turn(pause=pause), _OTHER, _CALM, _OTHER
         yield _CALM, Turn(pause=pause), _CALM, _CALM
         yield Turn(pause=pause, model="tool"), replace(_OTHER, model="tool"), _CALM, _OTHER
+    if setup.arguments[1:]:
+        yield Turn(pause="at-model"), _OTHER
+        if habits.tools:
+            yield Turn(model="tool"), replace(_OTHER, model="tool")
     yield Turn(pause="at-model", user="options"), _OTHER, _CALM
     yield Turn(pause="at-model"), _CALM, _CALM
     if habits.remembers:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._record import ModelCall, Play, first_turns, shared_answers
+from pytest_advisors.checks.audit._record import Play, first_turns, shared_answers
 from pytest_advisors.checks.audit._texts import is_blank, own_words
 from pytest_advisors.checks.audit._turn import COPIED_TOOL_TURN, MANY_TOOL_ROUNDS
 from pytest_advisors.fakes._forced_calls import fields_of
@@ -91,24 +91,6 @@ def _tools_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
                 "Count rounds in the request's context, and not on the layer. If the budget is "
                 "each user's, give two users in arguments=[...]."
             )
-
-
-def _tools_cross_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    """It is no finding, since a layer may pick tools by the question, and no two are the same."""
-    alone = {name: _names_in(call) for name, call in habits.openings.items()}
-    for turn in (each for play in plays for each in play.turns if not play.before(each)):
-        if turn.rounds and turn.turn.user == "plain" and turn.conversation in alone:
-            foreign = set().union(*alone.values()) - alone[turn.conversation]
-            if crossed := foreign & _names_in(turn.rounds[0]):
-                yield (
-                    f"A tenant was offered {min(crossed)}, which on a new application only another "
-                    "tenant gets. Make each request's list of tools anew, or key it by the tenant."
-                )
-                return
-
-
-def _names_in(call: ModelCall) -> set[str]:
-    return {tool.name for tool in call.prompt.tools}
 
 
 def _offers_in(play: Play) -> list[bool]:
@@ -207,7 +189,6 @@ ABOUT_TOOLS = (
     _a_definition_for_each_mode,
     _no_stand_ins,
     _tools_go_missing,
-    _tools_cross_tenants,
     _tools_last_one_round,
     _results_go_missing,
     _gives_up_in_silence,

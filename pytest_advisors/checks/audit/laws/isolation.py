@@ -5,12 +5,13 @@ import re
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, content_of
-from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.checks.audit._tenants import INSTRUCTIONS, placed_words
 
 _FIX = (
     "Key what is kept by all that tells conversations apart, and keep nothing of one request on "
     "an object that others share."
 )
+_AS_WHEN_ALONE = ("answer", "tool", "tool-common")
 
 
 def nothing_crosses(play: Play) -> Outcomes:
@@ -66,20 +67,29 @@ def no_other_id_shows(play: Play) -> Outcomes:
                 )
 
 
-def instructions_stay_with_their_tenant(play: Play) -> Outcomes:
-    openings = play.habits.openings if play.habits.is_steady else {}
-    usual = {name: own_words(call.prompt.system_text) for name, call in openings.items()}
-    for turn in (each for each in play.turns if each.rounds and each.conversation in usual):
-        if turn.turn.user == "plain" and not play.before(turn):
-            foreign = frozenset().union(*usual.values()) - usual[turn.conversation]
-            yield TESTED
-            if crossed := foreign & own_words(turn.rounds[0].prompt.system_text):
+def words_stay_with_their_tenant(play: Play) -> Outcomes:
+    """A first turn should be as it was alone, but a search or a tool may vary by chance."""
+    alone, names = play.habits.alone if play.habits.is_steady else {}, play.habits.tenant_names
+    for turn in (each for each in play.turns if each.rounds and each.conversation in alone):
+        if turn.turn.user != "plain":
+            continue
+        usual, said = alone[turn.conversation], placed_words(turn, names)
+        lost_its_name = {place for place, word in usual - said if word in names}
+        is_first = not any(
+            e.conversation == turn.conversation for e in play.turns[: turn.number - 1]
+        )
+        is_calm = turn.turn.model in _AS_WHEN_ALONE and not turn.turn.is_mishap
+        yield TESTED
+        for place, word in sorted(said.intersection(set().union(*alone.values()) - usual)):
+            is_swapped = word in names and place in lost_its_name
+            if (is_first or word in names) and (is_calm or place == INSTRUCTIONS):
                 yield Broken(
                     turn,
-                    f"The instructions of turn {turn.number} had {min(crossed)!r}, which belongs "
-                    "in another tenant's.",
+                    f"The {place} of turn {turn.number} had {word!r}, which belongs in another "
+                    "tenant's.",
                     _FIX,
-                    turn.rounds[0],
+                    None if place == "answer" else turn.rounds[-1 if "results" in place else 0],
+                    may_be_meant=not (is_first and (is_swapped or place == INSTRUCTIONS)),
                 )
 
 
@@ -137,7 +147,7 @@ LAW = Law(
         nothing_crosses,
         nothing_is_left_over,
         no_other_id_shows,
-        instructions_stay_with_their_tenant,
+        words_stay_with_their_tenant,
         options_stay_with_their_turn,
     ),
     covers_branches=True,
