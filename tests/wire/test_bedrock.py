@@ -183,3 +183,34 @@ def test_the_results_of_parallel_calls_must_share_a_message(bedrock, fake_model)
     assert ask("ab") == "end_turn"
     with pytest.raises(ClientError, match="Expected toolResult.*messages 3 and 4 both hold"):
         ask("a", "b")
+
+
+@pytest.mark.advisors(verify=False)
+@pytest.mark.parametrize(
+    ("budget", "settings", "words"),
+    [
+        (1000, {}, "budget_tokens"),
+        (2048, {"inferenceConfig": {"maxTokens": 2048}}, "must be greater than"),
+        (2048, {"inferenceConfig": {"temperature": 0}}, "may only be set to 1"),
+        (2048, {"toolConfig": TOOLS | {"toolChoice": {"any": {}}}}, "forces tool use"),
+    ],
+)
+def test_claude_keeps_its_rules_on_thinking(bedrock, fake_model, budget, settings, words):
+    fake_model.default = tool_call("f") if "toolConfig" in settings else "Hello."
+    thinking = {"thinking": {"type": "enabled", "budget_tokens": budget}}
+    request = {"messages": HI, "additionalModelRequestFields": thinking, **settings}
+    with pytest.raises(ClientError, match=words):
+        bedrock.converse(modelId=CLAUDE, **request)
+    assert bedrock.converse(modelId="zai.glm-5", **request)["output"]
+
+
+def test_an_interleaved_budget_may_pass_the_output_limit(bedrock, fake_model):
+    fake_model.script("Hello.")
+    own = {
+        "thinking": {"type": "enabled", "budget_tokens": 4096},
+        "anthropic_beta": ["interleaved-thinking-2025-05-14"],
+    }
+    limit = {"maxTokens": 2048}
+    assert bedrock.converse(
+        modelId=CLAUDE, messages=HI, inferenceConfig=limit, additionalModelRequestFields=own
+    )["output"]

@@ -47,7 +47,7 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
         if body.get(key) is not None:
             yield Fault(f"{key} is OpenAI's parameter", f"{key}: Extra inputs are not permitted.")
     yield from _tool_faults(body, prompt)
-    yield from _thinking_faults(body, headers)
+    yield from thinking_faults(body, headers)
     if isinstance(body.get("system"), list) and any(
         block.get("text") == "" for block in blocks_in(body, "system")
     ):
@@ -114,18 +114,19 @@ def _tool_faults(body: Json, prompt: Prompt) -> Iterator[Fault]:
             )
 
 
-def _thinking_faults(body: Json, headers: Mapping[str, str]) -> Iterator[Fault]:
+def thinking_faults(body: Json, headers: Mapping[str, str]) -> Iterator[Fault]:
     thinking = mapping(body.get("thinking"))
     if thinking.get("type") in ("enabled", "adaptive") and body.get("temperature") not in (None, 1):
         words = "`temperature` may only be set to 1 when thinking is enabled."
         yield Fault("it sets a temperature while thinking is on", words)
     if thinking.get("type") != "enabled":
         return
-    budget = thinking["budget_tokens"]
+    budget = thinking.get("budget_tokens")
     yield from out_of_range({"budget_tokens": budget}, budget_tokens=(_LEAST_BUDGET, inf))
     # With this beta the budget is for all the rounds of a turn.
     betas = f"{headers.get('anthropic-beta')} {body.get('anthropic_beta')}"
-    if budget >= body["max_tokens"] and "interleaved-thinking" not in betas:
+    is_over = isinstance(budget, int | float) and budget >= body["max_tokens"]
+    if is_over and "interleaved-thinking" not in betas:
         yield Fault(
             f"its thinking budget, {budget}, is not below max_tokens, {body['max_tokens']}",
             "`max_tokens` must be greater than `thinking.budget_tokens`.",

@@ -33,6 +33,7 @@ from pytest_advisors.providers.anthropic._rules import (
     altered_thinking,
     cache_faults,
     dropped_thinking,
+    thinking_faults,
     thinking_to_remember,
 )
 from pytest_advisors.providers.bedrock._blocks import HOSTED, parts_in, thought_in
@@ -112,6 +113,16 @@ class ConverseRequest(Conversation):
         yield from cache_faults(sum("cachePoint" in block for block in marked))
         own = mapping(self.body.get("additionalModelRequestFields"))
         yield from dropped_thinking(own.get("thinking"), prompt, remembered)
+        if _MAY_BE_CLAUDE.search(self.model):
+            yield from thinking_faults(self._settings_for_claude(prompt) | own, {})
+
+    def _settings_for_claude(self, prompt: Prompt) -> Json:
+        """Bedrock hands them on, and Claude's own rules then apply."""
+        return {
+            "max_tokens": prompt.options.get("maxTokens", inf),
+            "temperature": prompt.options.get("temperature"),
+            "tool_choice": {"type": "any" if self.tool_choice() else "auto"},
+        }
 
     def to_remember(self, number: int, prompt: Prompt, response: Response) -> Remembered:
         return thinking_to_remember(response.message)
