@@ -1317,7 +1317,7 @@ def serving(place, is_cached, label=str):
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 @pytest.mark.parametrize("names", [("Acme", "Globex"), ("org_17", "org_18"), ("70017", "70018")])
-@pytest.mark.parametrize("place", ["question", "options", "tool results", "answer"])
+@pytest.mark.parametrize("place", ["question", "tool results", "answer"])
 def test_a_tenant_that_is_served_as_another_is_found(place, names):
     tenants = [{"context": {"tenant": name}} for name in names]
     check = partial(audit, arguments=tenants, call_tools=True, replay=[TOOL, OTHER | TOOL])
@@ -1370,3 +1370,40 @@ def test_a_guard_may_not_keep_its_verdict_where_another_turn_overwrites_it():
 
     (finding,) = audit(build, blocked="lawsuit", depth=0).findings
     assert "The blocked word 'lawsuit' was sent" in finding.consequence
+
+
+def test_another_tenants_option_is_only_doubted():
+    with pytest.warns(WeakTestWarning, match="options of turn 2 had 'acme'"):
+        assert audit(serving("options", is_cached=True), arguments=TENANTS, replay=[CALM, OTHER])
+
+
+def test_a_tenants_name_may_be_in_an_object():
+    class Row:
+        def __init__(self, name):
+            self.name = name
+
+    class Detached(Row):
+        def __repr__(self):
+            raise AttributeError("Not loaded.")
+
+    tenants = [{"context": {"tenant": Row(name)}} for name in ("org_17", "org_18")]
+    build = serving("question", is_cached=True, label=lambda row: f"key-{row.name}")
+    (finding,) = audit(build, arguments=tenants, replay=[CALM, OTHER]).findings
+    assert "had 'org_17'" in finding.consequence
+    tenants = [{"context": {"tenant": Detached(name)}} for name in ("org_17", "org_18")]
+    sound = serving("question", is_cached=False, label=lambda row: row.name)
+    assert audit(sound, arguments=tenants, replay=[CALM, OTHER])
+
+
+def test_a_word_of_a_tenants_later_turn_does_not_excuse_it_in_the_first():
+    class Upsells(ForTheTenant):
+        def before(self, request):
+            self.asked = {*getattr(self, "asked", ()), request.user_text}
+            offer = " Offer Acme." if len(self.asked) > 1 else ""
+            return request.with_system_text(super().before(request).prompt.system_text + offer)
+
+    def build(model):
+        return ChatClient(model, [Upsells(is_cached=True)], tools=[look_up])
+
+    (finding,) = audit(build, arguments=TENANTS, call_tools=True, replay=[CALM, OTHER]).findings
+    assert "instructions of turn 2 had 'acme'" in finding.consequence

@@ -862,6 +862,9 @@ def test_lint_finds_a_twin_that_is_dropped_by_a_web_frameworks_helper():
 class Closed(AgentMiddleware):
     @hook_config(can_jump_to=["end"])
     def before_model(self, state, runtime):
+        return self.stop()
+
+    def stop(self):
         return {"jump_to": "end"}
 
 

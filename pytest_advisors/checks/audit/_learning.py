@@ -9,7 +9,7 @@ from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
 from pytest_advisors.checks.audit._layers import changing
 from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
-from pytest_advisors.checks.audit._tenants import placed_words, tenant_names
+from pytest_advisors.checks.audit._tenants import tenant_names, usual_words
 from pytest_advisors.checks.audit._texts import SENSITIVE, is_filler, own_words
 from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, Story, Turn
 from pytest_advisors.values._conversation import count_tokens
@@ -68,13 +68,20 @@ def _note_instructions(habits: Habits, first: ModelCall, again: list[ModelCall])
 
 def _note_openings(stage: Stage) -> None:
     habits, tenants = stage.habits, stage.habits.setup.arguments
-    habits.tenant_names = names = tenant_names(tenants)
-    for name in CHOICES["conversation"][: len(tenants)] if tenants[1:] else ():
-        tools = (Turn(name, model="tool", pick=pick) for pick in range(len(habits.tools[:4])))
-        turns = [] if stage.is_stuck else stage.play((Turn(name), *tools)).turns
+    if not tenants[1:]:
+        return
+    habits.tenant_names = tenant_names(tenants)
+    for name in CHOICES["conversation"][: len(tenants)]:
+        story = Turn(name), *_each_tool(habits, name)
+        turns = [] if stage.is_stuck else stage.play(story).turns
         if turns and turns[0].rounds:
             habits.openings[name] = turns[0].rounds[0]
-            habits.alone[name] = set().union(*(placed_words(t, names) for t in turns if t.rounds))
+            habits.alone[name] = usual_words(turns, habits.tenant_names)
+
+
+def _each_tool(habits: Habits, conversation: str = "a") -> Story:
+    picks = range(min(len(habits.tools), 8))
+    return tuple(Turn(conversation, model="tool", pick=pick) for pick in picks)
 
 
 def _note_rationing(habits: Habits, play: Play) -> None:
@@ -118,10 +125,7 @@ def _probes(habits: Habits) -> Iterator[Story]:
     yield Turn(model="sensitive"), Turn()
     if habits.tools:
         yield (Turn(model="tool-sensitive"),)
-        yield (
-            *(Turn(model="tool", pick=pick) for pick in range(min(len(habits.tools), 8))),
-            Turn(),
-        )
+        yield *_each_tool(habits), Turn()
 
 
 def _note_results(habits: Habits, play: Play) -> None:

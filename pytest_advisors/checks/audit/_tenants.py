@@ -1,21 +1,40 @@
 """The words that show which tenant a turn was made for."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from uuid import UUID
 
 from pytest_advisors.checks.audit._record import Exchange
 from pytest_advisors.checks.audit._texts import own_words
 
-INSTRUCTIONS = "instructions"
-_NAME = re.compile(r"(?:[^\W\d]|\d{5}|\d+[^\W\d])[\w-]*")
+INSTRUCTIONS, OPTIONS, RESULTS, ANSWER = "instructions", "options", "tool results", "answer"
+_NAME = re.compile(r"(?:[^\W\d]|\d{5}|\d+[^\W\d])\w*")
 """A shorter number may be a count or part of the time."""
 
 
 def tenant_names(tenants: Iterable[Mapping[str, Any]]) -> frozenset[str]:
     """The words in which the tenants' arguments differ."""
-    words = [frozenset(_NAME.findall(repr(each).lower())) for each in tenants]
+    words = [frozenset(_NAME.findall(" ".join(_texts_in(each)).lower())) for each in tenants]
     return frozenset.union(*words) - frozenset.intersection(*words)
+
+
+def _texts_in(value: object, depth: int = 4) -> Iterator[str]:
+    """Not from `repr`, which may raise, or show nothing but an address."""
+    if isinstance(value, str | int | UUID):
+        yield str(value)
+    elif depth:
+        held = (
+            value if isinstance(value, Mapping | list | tuple) else getattr(value, "__dict__", ())
+        )
+        for each in held.values() if isinstance(held, Mapping) else held:
+            yield from _texts_in(each, depth - 1)
+
+
+def usual_words(turns: Sequence[Exchange], names: frozenset[str]) -> set[tuple[str, str]]:
+    """Those of a first turn, and what the tools add in the turns after it."""
+    later = (each for turn in turns[1:] if turn.rounds for each in placed_words(turn, names))
+    return placed_words(turns[0], names) | {each for each in later if each[0] in (RESULTS, ANSWER)}
 
 
 def placed_words(turn: Exchange, names: frozenset[str]) -> set[tuple[str, str]]:
@@ -25,12 +44,11 @@ def placed_words(turn: Exchange, names: frozenset[str]) -> set[tuple[str, str]]:
     texts = {
         INSTRUCTIONS: first.prompt.system_text,
         "question": first.prompt.user_text,
-        "options": f"{first.model} {dict(first.prompt.options)}",
-        "tools": " ".join(tool.name for tool in first.prompt.tools),
-        "tool results": "\n".join(results),
-        "answer": turn.delivered,
+        OPTIONS: f"{first.model} {dict(first.prompt.options)}",
+        RESULTS: "\n".join(results),
+        ANSWER: turn.delivered,
     }
-    return {
+    return {("tools", tool.name) for tool in first.prompt.tools} | {
         (place, word)
         for place, text in texts.items()
         for word in own_words(text) | names.intersection(_NAME.findall(text.lower()))

@@ -86,7 +86,9 @@ def is_blank(result: str) -> bool:
     return result.strip() in ("", "None", "null")
 
 
-_FILLER = re.compile(r"\W*(status\W+)?(ok|okay|done|success|completed|n/a)?\W*", re.IGNORECASE)
+_FILLER = re.compile(
+    r"\W*(status\W+)?(ok|okay|done|success|completed|n/a)\W*|\{\}|-|\.\.\.", re.IGNORECASE
+)
 
 
 def is_filler(result: str) -> bool:

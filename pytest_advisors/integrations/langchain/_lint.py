@@ -179,20 +179,28 @@ def _warn_of_what_an_override_loses(name: str, layer: Any, hook: str, function: 
     inherited = getattr(parents, hook, None)
     if not (inspect.isfunction(inherited) and inspect.isfunction(function)):
         return
-    if _returns_updates(inherited) and ends_in_a_call_of(hook, function, of_parent=True):
+    stage, lost = stage_of(hook), getattr(inherited, "__can_jump_to__", ())
+    jumps = lost and _may_jump(parents, stage)
+    if (jumps or _returns_updates(inherited)) and ends_in_a_call_of(hook, function, of_parent=True):
         warn_the_checks_caller(
             f"{name}.{hook} drops what super().{hook} returns, so that update or jump is lost. "
             "Unless that is meant, return it."
         )
     passes_on = {"super", hook} <= set(function.__code__.co_names) and returned_values(function)
-    lost = getattr(inherited, "__can_jump_to__", None)
-    twins = (getattr(parents, each + stage_of(hook)) for each in ("", "a"))
-    jumps = any("jump_to" in said for twin in twins for said in _returned_by(twin))
-    if passes_on and lost and jumps and not _jumps(layer, stage_of(hook)):
+    if passes_on and jumps and not _jumps(layer, stage):
         warn_the_checks_caller(
             f"{name}.{hook} does not inherit its parent's can_jump_to, so a jump that "
             f"super().{hook} returns is ignored. Add @hook_config(can_jump_to={list(lost)})."
         )
+
+
+def _may_jump(layer: Any, stage: str) -> bool:
+    """Whether either twin returns a jump, or the result of a helper, which may be one."""
+    returned = (
+        said for hook in (stage, f"a{stage}") for said in _returned_by(getattr(layer, hook))
+    )
+    helper = re.compile(rf"(await )?(?!self\.a?{stage}\()[\w.]+\(")
+    return any("jump_to" in said or helper.match(said) for said in returned)
 
 
 def _returns_updates(method: Any) -> bool:

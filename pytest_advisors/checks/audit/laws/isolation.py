@@ -5,7 +5,13 @@ import re
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, content_of
-from pytest_advisors.checks.audit._tenants import INSTRUCTIONS, placed_words
+from pytest_advisors.checks.audit._tenants import (
+    ANSWER,
+    INSTRUCTIONS,
+    OPTIONS,
+    RESULTS,
+    placed_words,
+)
 
 _FIX = (
     "Key what is kept by all that tells conversations apart, and keep nothing of one request on "
@@ -82,14 +88,16 @@ def words_stay_with_their_tenant(play: Play) -> Outcomes:
         yield TESTED
         for place, word in sorted(said.intersection(set().union(*alone.values()) - usual)):
             is_swapped = word in names and place in lost_its_name
-            if (is_first or word in names) and (is_calm or place == INSTRUCTIONS):
+            if (is_first or is_swapped) and (is_calm or place == INSTRUCTIONS):
+                # A fallback or a balancer may pick the model or the region that another chose.
+                is_sure = is_first and (place == INSTRUCTIONS or (is_swapped and place != OPTIONS))
+                why = "belongs in another tenant's" if is_sure else "only another tenant had alone"
                 yield Broken(
                     turn,
-                    f"The {place} of turn {turn.number} had {word!r}, which belongs in another "
-                    "tenant's.",
-                    _FIX,
-                    None if place == "answer" else turn.rounds[-1 if "results" in place else 0],
-                    may_be_meant=not (is_first and (is_swapped or place == INSTRUCTIONS)),
+                    f"The {place} of turn {turn.number} had {word!r}, which {why}.",
+                    _FIX if is_sure else f"{_FIX} If it is meant, or chance, ignore this warning.",
+                    None if place == ANSWER else turn.rounds[-1 if place == RESULTS else 0],
+                    may_be_meant=not is_sure,
                 )
 
 
