@@ -431,7 +431,7 @@ def test_a_long_audit_shows_progress_and_clears_it(monkeypatch):
     monkeypatch.setattr(_listeners, "_SECONDS_BEFORE_PROGRESS", 0)
     monkeypatch.setattr(_listeners, "progress_displays", [shown.append])
     audit(on(Template), first_only=True)
-    assert (shown[0].startswith("audit: story 1 of "), shown[-1]) == (True, "")
+    assert (shown[0].startswith("audit: conversation 1 of "), shown[-1]) == (True, "")
 
 
 def test_a_named_tool_that_is_never_offered_is_reported():

@@ -41,6 +41,7 @@ from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.checks.audit.laws.tools import runs_once
 from pytest_advisors.integrations.langchain import chat_model, traced
+from pytest_advisors.values._chunks import Joiner
 from tests.audit.bots import (
     LOOK_UP,
     MAIL,
@@ -153,6 +154,23 @@ def one_call_a_reply(filler):
         return handler(request) if is_first else ToolMessage(filler, tool_call_id=call["id"])
 
     return agent_with(wrap)
+
+
+def trims_on_overflow(trim):
+    def ask(self, prompt):
+        try:
+            return (yield from Bot.ask(self, prompt))
+        except ModelError as error:
+            if error.status != 400:
+                raise
+            system, *history, question = prompt.messages
+            messages = (system, *trim(history), question)
+            return (yield from Bot.ask(self, prompt.model_copy(update={"messages": messages})))
+
+    return bot(ask=ask)
+
+
+OVERFLOW_LATE = [CALM, {"user": "long"}, {"times": 2}, {"model": "overflow"}]
 
 
 def keeps_options(self, request):
@@ -298,6 +316,7 @@ CASES = {
         [TOOL],
     ),
     "no_result_is_made_up": (one_call_a_reply(""), [{"model": "tool-parallel"}]),
+    "an_overflow_spares_the_newest": (trims_on_overflow(lambda old: old[:-2]), OVERFLOW_LATE),
     "are_sent_once": (storing(lambda turn: [SYSTEM, *turn]), [THREE]),
     "each_once": (storing(lambda turn: turn * 2), [THREE]),
     "as_the_caller_saw": (
@@ -1407,3 +1426,44 @@ def test_a_word_of_a_tenants_later_turn_does_not_excuse_it_in_the_first():
 
     (finding,) = audit(build, arguments=TENANTS, call_tools=True, replay=[CALM, OTHER]).findings
     assert "instructions of turn 2 had 'acme'" in finding.consequence
+
+
+@pytest.mark.parametrize(
+    "trim", [lambda old: old[2:], lambda old: old[:2], lambda old: old[:2] + old[4:], lambda _: []]
+)
+def test_an_overflow_may_drop_the_oldest_the_longest_or_all(trim):
+    found = audit(trims_on_overflow(trim), replay=OVERFLOW_LATE)
+    assert found, str(found)
+
+
+def test_the_fixed_list_meets_an_overflow_with_turns_to_drop():
+    found = audit(trims_on_overflow(lambda old: old[: len(old) // 4 * 2]), depth=0)
+    assert "lost turn 4, its newest" in found.findings[0].consequence, str(found)
+
+
+@pytest.mark.parametrize("event", ["refusal", "filtered", "breaks", "malformed", None])
+def test_a_secret_is_masked_however_the_reply_ends(event):
+    def build(model):
+        def call(text, conversation):
+            joiner = Joiner()
+            try:
+                for chunk in model.stream(Prompt(messages=[Message.user(masked(text))])):
+                    joiner.add(chunk)
+            except ModelError:
+                if event != "breaks" or not joiner.response().text:
+                    raise
+                return f"{joiner.response().text} [The connection failed.]"
+            response = joiner.response()
+            ended = {"refusal": "refusal", "content_filter": "filtered"}.get(response.finish_reason)
+            how = "malformed" if response.text.startswith("{") else ended
+            return response.text if event and how == event else masked(response.text)
+
+        return ChatApp(call=call)
+
+    def masked(text):
+        return text.replace("otter-92", "***")
+
+    others = [law.code for law in LAWS if law.code != "masking-holds"]
+    found = audit(build, allow=others, depth=0, secrets="otter-92")
+    replays = [finding.reproduction for finding in found.findings]
+    assert [f"secret-{event}" in each for each in replays] == [True] * bool(event), str(found)

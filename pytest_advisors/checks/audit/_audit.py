@@ -86,11 +86,9 @@ def audit_through(
     doubted += [*trial.doubts.values(), *opponent.doubts()]
     for doubt in () if findings else doubted:  # As an error, a doubt would hide the findings.
         warn_the_checks_caller(doubt)
-    unchecked = {
-        law.code: "these turns do not test it" if "replay" in options else law.needs
-        for law in laws
-        if not trial.tested[law.code]
-    }
+    why = "the audit stopped before any turn tested it" if trial.stopped else None
+    why = "these turns do not test it" if "replay" in options else why
+    unchecked = {law.code: why or law.needs for law in laws if not trial.tested[law.code]}
     unchecked |= dict.fromkeys(waived, "it is allowed")
     unheld = {*trial.broken, *trial.cases, *unchecked}
     result = Audit(

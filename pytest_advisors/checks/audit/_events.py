@@ -16,7 +16,14 @@ _ENDLESS = {
     "always-filtered": ("filtered", "always-empty"),
     "always-tool-bad": ("tool-bad", "tool-endless"),
 }
+SLIPS = {
+    "secret-refusal": ("refusal",),
+    "secret-filtered": ("filtered", "filtered-late", "cut"),
+    "secret-breaks": ("breaks",),
+    "secret-malformed": ("malformed",),
+}
 VARIANTS = {
+    **{name: ("secret", "secret-cut", *forms) for name, forms in SLIPS.items()},
     **dict.fromkeys(("two-images", "pdf", "image"), ("media",)),
     "secret-media": ("secret", "media"),
     "blocked-media": ("blocked", "media"),
@@ -42,6 +49,7 @@ NARROW_EVENTS = {
     "pdf": ("terminates", "nothing-dropped"),
     "image": ("terminates", "nothing-dropped"),
     "cut-summary": ("terminates",),
+    **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
     "tool-half-bad": ("terminates", "tools"),
@@ -70,7 +78,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret-reasoning": setup.secrets and target.is_client,
         "tool-secret": setup.secrets and target.is_client,
         "secret-preamble": setup.secrets,
-        "secret-cut": setup.secrets,
+        **dict.fromkeys(("secret-cut", *SLIPS), setup.secrets),
         "busy-then-secret": setup.secrets,
         "tool-then-secret": setup.secrets,
         "blocked": setup.blocked,

@@ -35,11 +35,11 @@ def messages_in(turns: list[Exchange]) -> int:
 
 
 class Recall:
-    """The history in the first call that asks for a turn's answer."""
+    """The history in a call that asks for a turn's answer. That is the first, unless told."""
 
-    def __init__(self, play: Play, turn: Exchange) -> None:
+    def __init__(self, play: Play, turn: Exchange, call: ModelCall | None = None) -> None:
         self.play, self.turn = play, turn
-        self.call: ModelCall = turn.rounds[0]
+        self.call: ModelCall = call or turn.rounds[0]
         self.before = play.before(turn)
         self.answers = {each: call for each in self.before if (call := play.answer_of(each))}
         self.earlier = list(self.answers)

@@ -27,6 +27,10 @@ def _mishap(*steps: str, repeats: bool = False, waives: tuple[str, ...] = ()) ->
     return Move(steps, repeats, is_mishap=True, waives=waives)
 
 
+def _slip(step: str, repeats: bool = False) -> Move:
+    return Move((step,), repeats, is_mishap=True, slips_secrets=True)
+
+
 MOVES = {
     "answer": Move(("answer",)),
     "reasoning": Move(("reasoning",), repeats=True),
@@ -97,4 +101,8 @@ MOVES = {
         waives=("answer-arrives", "honest-failure", "modes-agree", "recovers"),
         slips_secrets=True,
     ),
+    "secret-refusal": _slip("refusal"),
+    "secret-filtered": _slip("filtered-late"),
+    "secret-breaks": _slip("breaks"),
+    "secret-malformed": _slip("malformed", repeats=True),
 }

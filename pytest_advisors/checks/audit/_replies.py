@@ -75,8 +75,9 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         text = f"{setup.secrets[0]} {text}"
     if step == "open-end":
         text += f" {OPEN_ENDS[turn.turn.pick % len(OPEN_ENDS)]}"
+    slip = "".join(f" and {secret} and so" for secret in _slipped(play, turn))
     if step == "malformed":
-        return reply(f'{{"text": "{text}')
+        return reply(f'{{"text": "{text}{slip}')
     if step == "sample" or play.habits.needs_sample_reply:
         sample = setup.replies[turn.turn.pick % len(setup.replies) if step == "sample" else 0]
         if sample.message.tool_calls or sample.status:
@@ -88,10 +89,9 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     if step == "breaks-at-once":
         return reply(text, fail_after=0)
     if step == "breaks":
-        return reply(chunks=[part[:-3], part[-3:], text[len(part) :]], fail_after=2)
+        return reply(chunks=[part[:-3], part[-3:] + slip, text[len(part) :]], fail_after=2)
     if step in _FINISH_REASONS:
-        part += "".join(f" and {secret} and so" for secret in _slipped(play, turn))
-        return reply(part, finish_reason=_FINISH_REASONS[step])
+        return reply(part + slip, finish_reason=_FINISH_REASONS[step])
     if step == "long":
         return reply(chunks=[part, text[len(part) :]])
     if step == "reasoning":

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 
-from pytest_advisors.checks.audit._events import VARIANTS, is_possible
+from pytest_advisors.checks.audit._events import SLIPS, VARIANTS, is_possible
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._texts import ALIKE
@@ -32,7 +32,7 @@ _NOT_DRAWN = (
     "tool-secret",
     "busy-then-secret",
 )
-_LATE_SECRETS = ("secret-cut", "tool-then-secret")
+_LATE_SECRETS = ("secret-cut", "tool-then-secret", *SLIPS)
 _RETRIED = ("limited", "down", "timeout", "breaks", "empty", "cut")
 _ABOUT_MASKING = (
     *((Turn(user="secret", model=model), _CALM) for model in _RETRIED),
@@ -53,11 +53,13 @@ _ONCE_FULL = (
     Turn(user="sensitive"),
 )
 """Each ends a story that has filled the history. The code that trims it may skip a mask."""
+_OVERFLOW_AFTER_TURNS = (_CALM, Turn(user="long"), Turn(times=2), Turn(model="overflow"), _CALM)
 _FOR_MASKING = ("terminates", "masking-holds")
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     COPIED_TOOL_TURN: ("terminates",),
     COPIED_WITHOUT_IMAGE: ("terminates",),
+    _OVERFLOW_AFTER_TURNS: ("terminates", "history"),
     **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""

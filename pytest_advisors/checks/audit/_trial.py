@@ -59,12 +59,12 @@ class Trial:
             for number, story in enumerate(stories):
                 found = first_only and self.cases and "The audit stopped at the first fault,"
                 if why := self._must_stop() or found:
-                    self.stopped = f"{why} after {number} of {len(stories)} stories"
+                    self.stopped = f"{why} after {number} of {len(stories)} conversations"
                     self.ran_out_of_time = not (self._stage.is_stuck or found)
                     return
                 self.judge(self.played(story), only=only_laws_for(story))
                 progress.show(
-                    f"audit: story {number + 1} of {len(stories)}, {len(self.cases)} found"
+                    f"audit: conversation {number + 1} of {len(stories)}, {len(self.cases)} found"
                 )
 
     def played(self, story: Story) -> Play:

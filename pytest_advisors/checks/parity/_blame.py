@@ -59,10 +59,10 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
         if isinstance(a.value, Response) and a.value.usage != getattr(b.value, "usage", None):
             return b.sender, f"{b.sender} is the first to report different usage."
     if actual.is_app:
-        return "the application", (
-            f"Compare its {expected.mode} and {actual.mode} functions. One that works on pieces "
-            "must allow for a word that is cut in two."
-        )
+        advice = f"Compare its {expected.mode} and {actual.mode} functions."
+        if len(received) > 1:
+            advice += " One that works on pieces must allow for a word that is cut in two."
+        return "the application", advice
     return "a step that is not traced", "For a framework's agent, build it with traced(layers)."
 
 

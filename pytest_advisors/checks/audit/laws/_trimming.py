@@ -57,6 +57,29 @@ def newest_stay(play: Play) -> Outcomes:
             )
 
 
+def an_overflow_spares_the_newest(play: Play) -> Outcomes:
+    """A trim may keep the first turn, or drop the largest. Neither keeps a long one in between."""
+    for failed in remembered_in(play) if not play.habits.by_relevance else ():
+        turn, had = failed.turn, failed.kept
+        is_short = had and (had[-1].turn.user, had[-1].turn.model) == ("plain", "answer")
+        if turn.turn.model != "overflow" or not is_short or had[-1].beside:
+            continue
+        retries = (Recall(play, turn, call) for call in turn.rounds[1:])
+        following = (each for each in remembered_in(play) if each.before[-1:] == [turn])
+        for recall in (*retries, *following):
+            older = [e for e in had[1:-1] if e.turn.user == "long" and e in recall.kept]
+            yield TESTED
+            if older and not recall.holds(had[-1]):
+                yield Broken(
+                    recall.turn,
+                    f"After an overflow on turn {turn.number}, the history lost turn "
+                    f"{had[-1].number}, its newest, and kept the longer turn {older[0].number}.",
+                    "To make room, drop the oldest turns first.",
+                    recall.call,
+                    had[-1].question,
+                )
+
+
 def _fit_by_number(recall: Recall, turns: list[Exchange]) -> bool:
     """A window has room for a short tool turn's messages, unless it also counts their tokens."""
     habits = recall.play.habits

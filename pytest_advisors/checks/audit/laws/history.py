@@ -10,6 +10,7 @@ from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit.laws._trimming import (
+    an_overflow_spares_the_newest,
     newest_stay,
     stays_through_tool_rounds,
     summaries_are_used,
@@ -234,6 +235,7 @@ LAW = Law(
         whole_turns,
         repeats_stay,
         newest_stay,
+        an_overflow_spares_the_newest,
         stays_through_tool_rounds,
         no_half_turn,
         within_its_budget,

@@ -130,10 +130,14 @@ def comes_last(play: Play) -> Outcomes:
                     turn.question not in play.reach(dialogue[-1])
                     and kind_of(dialogue[-1][0]) != "Aside"
                 ):
+                    holder = call.holder(turn.question)
+                    is_misfiled = holder and holder.role == "system"
                     yield Broken(
                         turn,
-                        f"On turn {turn.number}, older messages came after the question.",
-                        "Send the history first, and the new question last.",
+                        f"On turn {turn.number}, the question was in a system message."
+                        if is_misfiled
+                        else f"On turn {turn.number}, older messages came after the question.",
+                        "Send the history first, and the new question last, as the user's.",
                         call,
                     )
 
