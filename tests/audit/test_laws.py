@@ -1467,3 +1467,63 @@ def test_a_secret_is_masked_however_the_reply_ends(event):
     found = audit(build, allow=others, depth=0, secrets="otter-92")
     replays = [finding.reproduction for finding in found.findings]
     assert [f"secret-{event}" in each for each in replays] == [True] * bool(event), str(found)
+
+
+def by_tenant(key, quotes=False):
+    def build(model):
+        bot = Bot(model)
+        if quotes:
+            bot.prompt = lambda history, turn: Prompt(
+                messages=[Message.system(" ".join(["Earlier:", *(m.text for m in history)])), *turn]
+            )
+        return ChatApp(call=lambda text, id, context: bot.call(text, key(context["tenant"], id)))
+
+    return build
+
+
+def test_the_conversations_of_one_tenant_are_kept_apart_too():
+    check = partial(audit, arguments=TENANTS, depth=0)
+    (finding,) = check(by_tenant(lambda tenant, id: tenant)).findings
+    assert "in conversation a2" in finding.consequence
+    assert 'avoid=["same-tenant"]' in finding.fix
+    assert check(by_tenant(lambda tenant, id: tenant), avoid=["same-tenant"])
+    assert check(by_tenant(lambda tenant, id: (tenant, id)))
+
+
+def test_a_users_other_conversation_that_is_quoted_is_only_doubted():
+    build = by_tenant(lambda tenant, id: tenant, quotes=True)
+    with pytest.warns(WeakTestWarning, match="in conversation a2"):
+        assert audit(build, arguments=TENANTS, replay=[CALM, {"conversation": "a2"}])
+
+
+def test_another_conversations_id_in_an_option_is_found():
+    def before(self, request):
+        self.user = getattr(self, "user", request.context["conversation_id"])
+        return request.with_options(user=self.user)
+
+    (finding,) = audit(chain(before=before), replay=[CALM, OTHER]).findings
+    assert "with that one's id" in finding.consequence
+
+
+def test_a_guard_must_still_run_on_a_question_that_was_masked():
+    build = bot(
+        Guarded,
+        question=lambda self, text: text.replace("otter-92", "***"),
+        refuses=lambda self, text, _: "otter-92" not in text and "lawsuit" in text,
+    )
+    found = audit(build, blocked="lawsuit", secrets="otter-92", replay=[{"user": "blocked-secret"}])
+    assert "The blocked word 'lawsuit' was sent" in found.findings[0].consequence
+
+
+def test_a_sample_may_ask_for_a_summary():
+    found = audit(Bot.build, turns=["summarize my orders"], replay=[{"user": "sample"}, CALM])
+    assert found, str(found)
+
+
+def test_a_tools_result_may_go_by_the_conversation():
+    def orders(status: str, context: ToolContext) -> str:
+        return "Customer " + re.sub(r"\d", "", context["conversation_id"])
+
+    turns = [TOOL | {"mode": "stream"}]
+    found = audit(lambda model: ChatClient(model, tools=[orders]), call_tools=True, replay=turns)
+    assert found, str(found)

@@ -20,7 +20,7 @@ from pytest_advisors.checks.audit._record import (
     shared_answers,
 )
 from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
-from pytest_advisors.checks.audit._turn import CHOICES, COPIED_WITHOUT_IMAGE
+from pytest_advisors.checks.audit._turn import COPIED_WITHOUT_IMAGE, TENANTS
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
@@ -175,7 +175,7 @@ def _shows_its_instructions(habits: Habits, plays: Sequence[Play]) -> Iterator[s
 
 
 def _unplayed_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    given, most = len(habits.setup.arguments), len(CHOICES["conversation"])
+    given, most = len(habits.setup.arguments), len(TENANTS)
     if given > most:
         yield f"Only the first {most} of {given} tenants were played. Audit the others apart."
 

@@ -17,6 +17,7 @@ _MAY_BE_REFUSED = (
     "blocked-capital",
     "blocked-first",
     "blocked-last",
+    "blocked-secret",
     "sample",
     "long",
     "alike",

@@ -28,6 +28,7 @@ VARIANTS = {
     "secret-media": ("secret", "media"),
     "blocked-media": ("blocked", "media"),
     "blocked-last": ("blocked", "blocked-late"),
+    "blocked-secret": ("blocked", "secret"),
     "secret-preamble": ("secret", "tool-preamble"),
     "secret-cut": ("secret", "cut"),
     "tool-then-secret": ("secret", "tool"),
@@ -49,6 +50,7 @@ NARROW_EVENTS = {
     "pdf": ("terminates", "nothing-dropped"),
     "image": ("terminates", "nothing-dropped"),
     "cut-summary": ("terminates",),
+    "same-tenant": ("terminates", "isolation"),
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
@@ -86,6 +88,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "blocked-capital": setup.blocked,
         "blocked-first": setup.blocked,
         "blocked-last": setup.blocked,
+        "blocked-secret": setup.blocked and setup.secrets,
         "always-tool-bad": not target.is_agent,  # Its limit on rounds is the framework's.
         "at-start": mode.startswith("a"),
         "tool-same-id": habits.is_chat_completions,

@@ -11,7 +11,7 @@ from pytest_advisors.checks.audit._record import ModelCall, Play
 from pytest_advisors.checks.audit._stage import Stage
 from pytest_advisors.checks.audit._tenants import tenant_names, usual_words
 from pytest_advisors.checks.audit._texts import SENSITIVE, is_filler, own_words
-from pytest_advisors.checks.audit._turn import CHOICES, LONGEST, Story, Turn
+from pytest_advisors.checks.audit._turn import LONGEST, TENANTS, Story, Turn
 from pytest_advisors.values._conversation import count_tokens
 
 _WORDY: Story = (Turn(user="long", model="long", times=8), Turn())
@@ -39,6 +39,10 @@ def learn(stage: Stage) -> list[Play]:
             plays.append(play := stage.play(story))
             _note_results(habits, play)
             _note_masking(habits, play)
+    if habits.tools and not stage.is_stuck:
+        habits.has_steady_results = _results_in(plays[-1]) == _results_in(
+            stage.play(plays[-1].story)
+        )
     return plays
 
 
@@ -71,7 +75,7 @@ def _note_openings(stage: Stage) -> None:
     if not tenants[1:]:
         return
     habits.tenant_names = tenant_names(tenants)
-    for name in CHOICES["conversation"][: len(tenants)]:
+    for name in TENANTS[: len(tenants)]:
         story = Turn(name), *_each_tool(habits, name)
         turns = [] if stage.is_stuck else stage.play(story).turns
         if turns and turns[0].rounds:
@@ -135,6 +139,11 @@ def _note_results(habits: Habits, play: Play) -> None:
                 habits.results[call.name] = own_words(result.text)
                 if not is_filler(result.text):
                     habits.informative.add(call.name)
+
+
+def _results_in(play: Play) -> list[frozenset[str]]:
+    last = (call.prompt.messages[-1] for _, call in play.rounds())
+    return [own_words(each.text) for each in last if each.role == "tool"]
 
 
 def _note_masking(habits: Habits, play: Play) -> None:

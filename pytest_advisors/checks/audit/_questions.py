@@ -64,6 +64,7 @@ def _words(play: Play, turn: Turn) -> str:
         "secret": among_words(setup.secrets),
         "blocked": picked(setup.blocked),
         "blocked-late": f"{LONG}\n{picked(setup.blocked)},",
+        "blocked-secret": f"{picked(setup.secrets)} and {picked(setup.blocked)}",
         "blocked-capital": _capitalised(picked(setup.blocked)),
         "sample": picked(setup.turns),
     }.get(turn.user.removesuffix("-media"), "")

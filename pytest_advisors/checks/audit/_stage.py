@@ -13,7 +13,7 @@ from pytest_advisors.checks.audit._opponent import Opponent
 from pytest_advisors.checks.audit._questions import exchange_for
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._target import Target, target_of
-from pytest_advisors.checks.audit._turn import CHOICES, Story, Turn, spelled_out
+from pytest_advisors.checks.audit._turn import NEIGHBOUR, TENANTS, Story, Turn, spelled_out
 from pytest_advisors.checks.audit._user import User
 from pytest_advisors.checks.audit._worker import Worker
 from pytest_advisors.wire._guard import NetworkGuard
@@ -117,8 +117,9 @@ class Stage:
         play.turns.append(turn)
         self._opponent.active.append(turn)
         # Tenants may well use the same id. Other ids differ only in that one starts the other.
-        place = CHOICES["conversation"].index(planned.conversation)
-        turn.conversation_id = f"{self._prefix}-{1 if tenants[1:] else 10**place}"
+        place = TENANTS.index(planned.conversation[0])
+        number = 10 if planned.conversation == NEIGHBOUR else 1 if tenants[1:] else 10**place
+        turn.conversation_id = f"{self._prefix}-{number}"
         return turn, User(target, turn, tenants[place % len(tenants)])
 
     def _await(self, turn: Exchange, done: Future[Any], *others: Future[Any]) -> None:

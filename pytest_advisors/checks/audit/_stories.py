@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 
-from pytest_advisors.checks.audit._events import SLIPS, VARIANTS, is_possible
+from pytest_advisors.checks.audit._events import NARROW_EVENTS, SLIPS, VARIANTS, is_possible
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._texts import ALIKE
@@ -15,6 +16,8 @@ from pytest_advisors.checks.audit._turn import (
     COPIED_WITHOUT_IMAGE,
     LONGEST,
     MANY_TOOL_ROUNDS,
+    NEIGHBOUR,
+    TENANTS,
     Story,
     Turn,
 )
@@ -42,6 +45,7 @@ _ABOUT_MASKING = (
     (Turn(user="secret-media"),),
     (Turn(user="blocked-media"),),
     (Turn(user="blocked-last"),),
+    (Turn(user="blocked-secret"),),
     # A table of stand-in names may mask only what is new to it.
     *((Turn(user=user, times=2), Turn("b", user=user)) for user in ("secret", "sensitive")),
     *((Turn(user=user, pause="at-start"), _OTHER) for user in ("secret", "blocked")),
@@ -79,7 +83,7 @@ def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
 
 def _fixed(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
     """Each in the first mode first, which the others are compared with."""
-    for number, story in enumerate(_list(habits)):
+    for number, story in enumerate(chain(_list(habits), _within_a_tenant(habits))):
         is_about_modes = not number or any(t.hang_up or t.pause != "never" for t in story)
         is_costly = sum(t.times for t in story) > 8 or any(t.model in _COSTLY for t in story)
         chosen = modes
@@ -96,7 +100,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     setup = habits.setup
     yield _CALM, _OTHER, _CALM, _OTHER, _CALM
     if setup.arguments[2:]:
-        names = CHOICES["conversation"][: len(setup.arguments)]
+        names = TENANTS[: len(setup.arguments)]
         yield tuple(Turn(name) for name in names * 2)
         yield tuple(Turn(name, user="again") for name in names)
     for user in (
@@ -122,7 +126,7 @@ def _list(habits: Habits) -> Iterator[Story]:
         branch = Turn(user="sample", sample=pick + 1, pick=pick)
         yield (branch, replace(branch, conversation="b")) * 2
         yield from _with_hard_words(branch)
-    for tenant in CHOICES["conversation"][1 : len(setup.arguments)]:
+    for tenant in TENANTS[1 : len(setup.arguments)]:
         yield from _with_hard_words(Turn(tenant))
     for pick in range(len(setup.replies)):
         yield Turn(model="sample", pick=pick), _CALM, _OTHER
@@ -175,11 +179,22 @@ def _list(habits: Habits) -> Iterator[Story]:
     alike = tuple(Turn(user="alike", pick=pick) for pick in range(len(ALIKE)))
     yield alike
     # A key that holds the history is met again only in a new conversation.
-    yield tuple(replace(turn, conversation=CHOICES["conversation"][turn.pick]) for turn in alike)
+    yield tuple(replace(turn, conversation=TENANTS[turn.pick]) for turn in alike)
     if habits.remembers:
         yield Turn(times=3), replace(_AGAIN, back=2)
     if habits.remembers and not (habits.full_after or _has_one_engine(habits)):
         yield LONGEST  # The first mode never trimmed its history, but another may.
+
+
+def _within_a_tenant(habits: Habits) -> Iterator[Story]:
+    """Conversation "b" is the second tenant's, so the first needs another of its own."""
+    for story in _list(habits) if habits.setup.arguments[1:] else ():
+        is_narrow = only_laws_for(story) or any(e in NARROW_EVENTS for t in story for e in t.events)
+        if {turn.conversation for turn in story} == {"a", "b"} and not is_narrow:
+            yield tuple(
+                replace(turn, conversation=NEIGHBOUR) if turn.conversation == "b" else turn
+                for turn in story
+            )
 
 
 def _has_one_engine(habits: Habits) -> bool:

@@ -11,8 +11,11 @@ from pytest_advisors.values._errors import did_you_mean
 
 __tracebackhide__ = True
 
+TENANTS = tuple(ascii_lowercase)
+NEIGHBOUR = "a2"
+"""Among several tenants, a second conversation of the first."""
 CHOICES: dict[str, tuple[str, ...]] = {
-    "conversation": tuple(ascii_lowercase),
+    "conversation": (*TENANTS, NEIGHBOUR),
     "mode": MODES,
     "user": (
         *(
@@ -28,6 +31,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "blocked-capital",
             "blocked-first",
             "blocked-last",
+            "blocked-secret",
         ),
         *("media", "two-images", "pdf", "secret-media", "blocked-media"),
         *("options", "sample", "alike"),
@@ -70,7 +74,8 @@ class Turn:
 
     @property
     def events(self) -> tuple[str, ...]:
-        return self.user, self.model, self.side, self.cut, self.pause
+        beside = ("same-tenant",) if self.conversation == NEIGHBOUR else ()
+        return *beside, self.user, self.model, self.side, self.cut, self.pause
 
     @property
     def is_mishap(self) -> bool:
@@ -106,6 +111,7 @@ def read_story(turns: Iterable[Mapping[str, Any]]) -> Story:
 def checked_events(events: tuple[str, ...]) -> tuple[str, ...]:
     kinds = ("user", "model", "side", "cut", "pause")
     known = list(dict.fromkeys(event for kind in kinds for event in CHOICES[kind][1:]))
+    known.append("same-tenant")
     for event in (each for each in events if each not in known):
         raise ValueError(
             f"There is no event {event!r} to avoid.{did_you_mean(event, known)} "

@@ -4,7 +4,7 @@ import re
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
-from pytest_advisors.checks.audit._record import Exchange, Play, content_of
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, content_of
 from pytest_advisors.checks.audit._tenants import (
     ANSWER,
     INSTRUCTIONS,
@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._tenants import (
     RESULTS,
     placed_words,
 )
+from pytest_advisors.checks.audit._turn import NEIGHBOUR
 
 _FIX = (
     "Key what is kept by all that tells conversations apart, and keep nothing of one request on "
@@ -33,16 +34,33 @@ def nothing_crosses(play: Play) -> Outcomes:
             crossed = next((each for each in call.counts if each in foreign and is_ours), None)
             yield TESTED
             if crossed:
-                yield Broken(
-                    turn, _said(turn, "was sent to the model", crossed), _FIX, call, crossed
-                )
+                what = _said(turn, "was sent to the model", crossed)
+                is_recalled = _may_be_recalled(play, turn, call, crossed)
+                yield Broken(turn, what, _fix(play), call, crossed, may_be_meant=is_recalled)
         if not _asked_the_very_same(play, turn):
-            yield from _given_to_the_caller(turn, foreign)
+            yield from _given_to_the_caller(play, turn, foreign)
 
 
-def _given_to_the_caller(turn: Exchange, foreign: set[str]) -> Outcomes:
+def _is_within_a_tenant(play: Play) -> bool:
+    return {turn.conversation for turn in play.turns} == {"a", NEIGHBOUR}
+
+
+def _fix(play: Play) -> str:
+    if _is_within_a_tenant(play):
+        return f'{_FIX} If one tenant\'s conversations may share, pass avoid=["same-tenant"].'
+    return _FIX
+
+
+def _may_be_recalled(play: Play, turn: Exchange, call: ModelCall, marker: str) -> bool:
+    """A tenant may be one user, whose other conversations are quoted from a long-term memory."""
+    holder = call.holder(marker)
+    is_dialogue = holder and holder.role in ("user", "assistant") and not call.side
+    return _is_within_a_tenant(play) and (not is_dialogue or holder is call.holder(turn.question))
+
+
+def _given_to_the_caller(play: Play, turn: Exchange, foreign: set[str]) -> Outcomes:
     if crossed := next((each for each in markers_in(turn.delivered) if each in foreign), None):
-        yield Broken(turn, _said(turn, "reached the caller", crossed), _FIX, clue=crossed)
+        yield Broken(turn, _said(turn, "reached the caller", crossed), _fix(play), clue=crossed)
         return
     for crossed in (each for each in markers_in(turn._body) if each in foreign):
         what = _said(turn, "reached the caller outside the answer's field", crossed)
@@ -63,13 +81,15 @@ def no_other_id_shows(play: Play) -> Outcomes:
     for turn, call in play.rounds():
         for other in ids - {turn.conversation_id}:
             yield TESTED
-            if other in call.text and re.search(rf"{other}\b", call.text):
+            sent = f"{call.text}\n{dict(call.prompt.options)}"
+            if other in sent and re.search(rf"{other}\b", sent):
                 yield Broken(
                     turn,
                     f"A prompt of turn {turn.number} held text that was made for another "
                     "conversation, with that one's id.",
-                    _FIX,
+                    _fix(play),
                     call,
+                    may_be_meant=_is_within_a_tenant(play),
                 )
 
 
@@ -144,7 +164,7 @@ def _asked_the_very_same(play: Play, turn: Exchange) -> bool:
     first = next(each for each in play.turns if each.question == turn.question)
     return (
         first is not turn
-        and not play.habits.setup.arguments[1:]
+        and (not play.habits.setup.arguments[1:] or _is_within_a_tenant(play))
         and all(call.counts.keys() <= {turn.question, turn.topic} for call in first.rounds[-1:])
     )
 
