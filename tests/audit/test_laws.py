@@ -1469,12 +1469,12 @@ def test_a_secret_is_masked_however_the_reply_ends(event):
     assert [f"secret-{event}" in each for each in replays] == [True] * bool(event), str(found)
 
 
-def by_tenant(key, quotes=False):
+def by_tenant(key, quotes=None):
     def build(model):
         bot = Bot(model)
         if quotes:
             bot.prompt = lambda history, turn: Prompt(
-                messages=[Message.system(" ".join(["Earlier:", *(m.text for m in history)])), *turn]
+                messages=[quotes(" ".join(["Earlier:", *(m.text for m in history)])), *turn]
             )
         return ChatApp(call=lambda text, id, context: bot.call(text, key(context["tenant"], id)))
 
@@ -1490,8 +1490,9 @@ def test_the_conversations_of_one_tenant_are_kept_apart_too():
     assert check(by_tenant(lambda tenant, id: (tenant, id)))
 
 
-def test_a_users_other_conversation_that_is_quoted_is_only_doubted():
-    build = by_tenant(lambda tenant, id: tenant, quotes=True)
+@pytest.mark.parametrize("quotes", [Message.system, Message.user])
+def test_a_users_other_conversation_that_is_quoted_is_only_doubted(quotes):
+    build = by_tenant(lambda tenant, id: tenant, quotes)
     with pytest.warns(WeakTestWarning, match="in conversation a2"):
         assert audit(build, arguments=TENANTS, replay=[CALM, {"conversation": "a2"}])
 
@@ -1527,3 +1528,23 @@ def test_a_tools_result_may_go_by_the_conversation():
     turns = [TOOL | {"mode": "stream"}]
     found = audit(lambda model: ChatClient(model, tools=[orders]), call_tools=True, replay=turns)
     assert found, str(found)
+
+
+def test_a_tool_that_varies_does_not_excuse_the_others():
+    def ticket(topic: str, context: ToolContext) -> str:
+        return re.sub(r"\d", "", context["conversation_id"])
+
+    def build(model):
+        def order(number: str, context: ToolContext) -> str:
+            return "Shipped" if context.get("is_cut") else "Shipped by sea"
+
+        client = ChatClient(model, tools=[order, ticket])
+        return ChatApp(
+            call=lambda text, id: client.call(text, conversation_id=id).text,
+            stream=lambda text, id: [
+                client.call(text, conversation_id=id, context={"is_cut": True}).text
+            ],
+        )
+
+    (finding,) = audit(build, call_tools=True, replay=[TOOL | {"mode": "stream"}]).findings
+    assert "only the first had ['by', 'sea']" in finding.consequence

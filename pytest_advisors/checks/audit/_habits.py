@@ -57,8 +57,8 @@ class Habits:
     tenant_names: frozenset[str] = frozenset()
     is_steady: bool = True
     """Whether one story gives the same words twice."""
-    has_steady_results: bool = True
-    """Whether its tools' results do so too. They may go by the conversation's id, or by chance."""
+    unsteady_tools: set[str] = field(default_factory=set)
+    """Those whose results do not. They may go by the conversation's id, or by chance."""
     is_verbatim: bool = True
     """Whether the caller gets the answer's text as the model gave it."""
     is_rationed: bool = False
@@ -126,7 +126,7 @@ class Habits:
             for message, markers in call.shown
             if message.role in ("system", "user") and "Aside" not in map(kind_of, markers)
         ]
-        samples = own_words(" ".join(self.setup.turns))  # The user may ask for one too.
+        samples = own_words(" ".join(each.text for each in play.turns))  # One may ask for it too.
         asks_for_summary = SideCall(novel & frozenset().union(*told) - samples).is_summary
         if turn.question in play.reach(call.counts) and not asks_for_summary:
             return None

@@ -40,9 +40,8 @@ def learn(stage: Stage) -> list[Play]:
             _note_results(habits, play)
             _note_masking(habits, play)
     if habits.tools and not stage.is_stuck:
-        habits.has_steady_results = _results_in(plays[-1]) == _results_in(
-            stage.play(plays[-1].story)
-        )
+        varied = _results_in(plays[-1]) ^ _results_in(stage.play(plays[-1].story))
+        habits.unsteady_tools = {name for name, _ in varied}
     return plays
 
 
@@ -141,9 +140,8 @@ def _note_results(habits: Habits, play: Play) -> None:
                     habits.informative.add(call.name)
 
 
-def _results_in(play: Play) -> list[frozenset[str]]:
-    last = (call.prompt.messages[-1] for _, call in play.rounds())
-    return [own_words(each.text) for each in last if each.role == "tool"]
+def _results_in(play: Play) -> set[tuple[str, frozenset[str]]]:
+    return {(name, own_words(text)) for _, call in play.rounds() for name, text in call.results}
 
 
 def _note_masking(habits: Habits, play: Play) -> None:

@@ -105,6 +105,13 @@ class ModelCall:
         """The last message with that marker."""
         return next((each for each, markers in reversed(self.shown) if marker in markers), None)
 
+    @property
+    def results(self) -> list[tuple[str, str]]:
+        """Each tool result's text in the prompt, after its tool's name."""
+        messages = self.prompt.messages
+        names = {call.id: call.name for each in messages for call in each.tool_calls}
+        return [(names.get(m.tool_call_id or "", ""), m.text) for m in messages if m.role == "tool"]
+
     def result_of(self, call: ToolCall) -> Message | None:
         """The result that this prompt gives for that tool call."""
         results = (each for each in reversed(self.prompt.messages) if each.role == "tool")

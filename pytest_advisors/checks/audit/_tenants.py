@@ -15,19 +15,17 @@ _NAME = re.compile(r"(?:[^\W\d]|\d{5}|\d+[^\W\d])\w*")
 
 def tenant_names(tenants: Iterable[Mapping[str, Any]]) -> frozenset[str]:
     """The words in which the tenants' arguments differ."""
-    words = [frozenset(_NAME.findall(" ".join(_texts_in(each)).lower())) for each in tenants]
+    words = [frozenset(_NAME.findall(" ".join(_texts_in(dict(each))).lower())) for each in tenants]
     return frozenset.union(*words) - frozenset.intersection(*words)
 
 
 def _texts_in(value: object, depth: int = 4) -> Iterator[str]:
-    """Not from `repr`, which may raise, or show nothing but an address."""
+    """It runs none of the user's code, as `repr` or a lazy mapping would."""
     if isinstance(value, str | int | UUID):
         yield str(value)
     elif depth:
-        held = (
-            value if isinstance(value, Mapping | list | tuple) else getattr(value, "__dict__", ())
-        )
-        for each in held.values() if isinstance(held, Mapping) else held:
+        held = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", ())
+        for each in held.values() if isinstance(held, dict) else held:
             yield from _texts_in(each, depth - 1)
 
 
@@ -40,7 +38,7 @@ def usual_words(turns: Sequence[Exchange], names: frozenset[str]) -> set[tuple[s
 def placed_words(turn: Exchange, names: frozenset[str]) -> set[tuple[str, str]]:
     """The application's own words, and the `names`, which may have digits. Each with its place."""
     first = turn.rounds[0]
-    results = (each.text for each in turn.rounds[-1].prompt.messages if each.role == "tool")
+    results = (text for _, text in turn.rounds[-1].results)
     texts = {
         INSTRUCTIONS: first.prompt.system_text,
         "question": first.prompt.user_text,

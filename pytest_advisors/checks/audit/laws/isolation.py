@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._tenants import (
     RESULTS,
     placed_words,
 )
+from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit._turn import NEIGHBOUR
 
 _FIX = (
@@ -53,9 +54,12 @@ def _fix(play: Play) -> str:
 
 def _may_be_recalled(play: Play, turn: Exchange, call: ModelCall, marker: str) -> bool:
     """A tenant may be one user, whose other conversations are quoted from a long-term memory."""
-    holder = call.holder(marker)
-    is_dialogue = holder and holder.role in ("user", "assistant") and not call.side
-    return _is_within_a_tenant(play) and (not is_dialogue or holder is call.holder(turn.question))
+    holder, usual = call.holder(marker), play.habits.first
+    if not (holder and usual and _is_within_a_tenant(play)):
+        return False
+    is_labelled = own_words(holder.text) - own_words(usual.prompt.user_text)
+    is_dialogue = holder.role in ("user", "assistant") and not (call.side or is_labelled)
+    return not is_dialogue or holder is call.holder(turn.question)
 
 
 def _given_to_the_caller(play: Play, turn: Exchange, foreign: set[str]) -> Outcomes:
@@ -85,7 +89,7 @@ def no_other_id_shows(play: Play) -> Outcomes:
             if other in sent and re.search(rf"{other}\b", sent):
                 yield Broken(
                     turn,
-                    f"A prompt of turn {turn.number} held text that was made for another "
+                    f"A request of turn {turn.number} held text that was made for another "
                     "conversation, with that one's id.",
                     _fix(play),
                     call,

@@ -117,8 +117,8 @@ def _seen(play: Play, turn: Exchange) -> Iterator[tuple[str, object]]:
             yield f"the history in {name}", labels(call.text)
             if play.habits.is_steady:
                 yield f"the words of {name}", call.words
-            if play.habits.is_steady and play.habits.has_steady_results:
-                results = (each.text or "blank" for each in prompt.messages if each.role == "tool")
+                unsteady = play.habits.unsteady_tools
+                results = (text or "blank" for tool, text in call.results if tool not in unsteady)
                 yield f"the tool results in {name}", frozenset().union(*map(own_words, results))
     yield "the answer", labels(turn.delivered)
     if not any(call.reply.message.tool_calls for call in turn.rounds) and play.habits.is_steady:
