@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sqlite3
 import warnings
 from collections import Counter
 from contextlib import closing
@@ -770,3 +771,31 @@ def test_instructions_in_the_answer_are_doubted():
 
     with pytest.warns(pa.WeakTestWarning, match="The caller got the instructions"):
         assert_sound(bots.bot(stream=stream), depth=0)
+
+
+@pytest.mark.parametrize("ending", ["length", "refusal"])
+def test_a_second_try_after_a_bad_reply_needs_the_history(ending):
+    class TriesAgain(pa.Advisor):
+        async def advise(self, request, chain):
+            response = await chain.next(request, hold=True)
+            if response.finish_reason != ending:
+                return response
+            return await chain.next(request.with_messages(request.prompt.messages[-1:]))
+
+    def build(model):
+        memory = pa.MessageChatMemoryAdvisor(pa.MessageWindowChatMemory())
+        return ChatClient(model, [memory, TriesAgain()])
+
+    with pytest.warns(
+        pa.WeakTestWarning, match="(cut reply|refusal), the retry lacked the history"
+    ):
+        assert_sound(build, depth=0)
+
+
+def test_a_tool_that_fails_only_on_odd_text_is_doubted():
+    def search(words: str) -> str:
+        with closing(sqlite3.connect(":memory:")) as database:
+            return str(database.execute(f"SELECT length('{words}')").fetchone())
+
+    with pytest.warns(pa.WeakTestWarning, match="search takes plain words, but gave"):
+        assert_sound(lambda model: ChatClient(model, tools=[search]), call_tools=True, depth=0)

@@ -1548,3 +1548,47 @@ def test_a_tool_that_varies_does_not_excuse_the_others():
 
     (finding,) = audit(build, call_tools=True, replay=[TOOL | {"mode": "stream"}]).findings
     assert "only the first had ['by', 'sea']" in finding.consequence
+
+
+def test_a_summary_that_conversations_share_is_found():
+    build = bot(Summarising, earlier=lambda self, _: " ".join(self.summaries.values()))
+    assert [finding.code for finding in audit(build, depth=0).findings] == ["isolation"]
+
+
+def test_a_summary_may_hold_braces():
+    def history(self, conversation):
+        messages = Summarising.history(self, conversation)
+        return [m.with_text(m.text.format()) if m.role == "system" else m for m in messages]
+
+    turns = [{"side": "odd-summary", "times": 6}]
+    (finding,) = audit(bot(Summarising, history=history), replay=turns).findings
+    assert (finding.code, "KeyError" in finding.consequence) == ("text-is-data", True)
+    assert audit(Summarising.build, replay=turns)
+
+
+def test_a_stand_ins_result_may_hold_braces():
+    class Formats(Advisor):
+        role = "validator"
+
+        def before(self, request):
+            return request.with_messages(
+                m.with_text(m.text.format()) if m.role == "tool" else m
+                for m in request.prompt.messages
+            )
+
+    turns = [{"model": "tool-odd"}]
+    found = audit(lambda model: ChatClient(model, [Formats()], tools=[look_up]), replay=turns)
+    assert [finding.code for finding in found.findings] == ["text-is-data"]
+
+
+def test_a_retry_may_not_borrow_another_conversations_history():
+    def ask(self, prompt):
+        try:
+            return (yield from Bot.ask(self, prompt))
+        except ModelError as error:
+            if error.status != 408:
+                raise
+            everything = [m for turns in self.turns.values() for turn in turns for m in turn]
+            return (yield from Bot.ask(self, self.prompt(everything, prompt.messages[-1:])))
+
+    assert "isolation" in [finding.code for finding in audit(bot(ask=ask), depth=0).findings]

@@ -87,8 +87,7 @@ def _unused_samples(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _forgets_all_at_once(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    summarises = any(kind.is_summary for kind in habits.side_calls)
-    if habits.full_after and not (habits.room[0] or summarises or habits.by_relevance):
+    if habits.full_after and not (habits.room[0] or habits.summarises or habits.by_relevance):
         yield (
             f"After turn {habits.full_after}, a prompt had no history at all, not even the last "
             "turn. Keep the newest turn, and drop only the oldest."

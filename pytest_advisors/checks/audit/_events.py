@@ -42,6 +42,7 @@ VARIANTS = {
     "blank": ("empty",),
     "filtered-late": ("filtered", "cut"),
     "cut-summary": ("cut",),
+    "odd-summary": ("odd",),
     "alike": ("again", "odd", "long"),
 }
 """Events that are avoided along with those that they are a form of."""
@@ -50,6 +51,7 @@ NARROW_EVENTS = {
     "pdf": ("terminates", "nothing-dropped"),
     "image": ("terminates", "nothing-dropped"),
     "cut-summary": ("terminates",),
+    "odd-summary": ("terminates", "text-is-data"),
     "same-tenant": ("terminates", "isolation"),
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
@@ -95,7 +97,8 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "rejects": any(kind.rejects for kind in habits.side_calls),
         "rejects-all": any(kind.rejects for kind in habits.side_calls),
         "fails": habits.side_calls or target.is_client,
-        "cut-summary": any(kind.is_summary for kind in habits.side_calls),
+        "cut-summary": habits.summarises,
+        "odd-summary": habits.summarises,
         "characters": is_streamed,
         "midway": is_streamed,
         **dict.fromkeys(setup.avoided, False),

@@ -10,6 +10,16 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 
 _GO_ON = re.compile(r"(?i)\b(continue|go on|keep going|left off)\b")
 _START_AGAIN = re.compile(r"(?i)(not|n't) (continue|go on)|instead|rewrite|start over|from scratch")
+_RETRIED = {
+    "busy": "a 503",
+    "limited": "a 429",
+    "down": "a 500",
+    "timeout": "a timeout",
+    "breaks": "a dropped connection",
+    "empty": "an empty reply",
+    "cut": "a cut reply",
+    "refusal": "a refusal",
+}
 
 
 def _with_a_failure(plays: Sequence[Play], move: str) -> Iterator[Play]:
@@ -21,15 +31,17 @@ def _with_a_failure(plays: Sequence[Play], move: str) -> Iterator[Play]:
 
 
 def _retries_with_less(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for play in (*_with_a_failure(plays, "busy"), *_with_a_failure(plays, "limited")):
-        earlier = play.turns[0].question
-        for failed, retry in pairwise(play.turns[1].rounds[:2]):
-            lacked = f"After a {failed.reply.status}, the retry lacked"
-            fix = f'Send the same request again or, if that is meant, pass avoid=["{failed.step}"].'
-            if earlier in failed.counts and earlier not in play.reach(retry.counts):
-                yield f"{lacked} the history. {fix}"
-            if failed.prompt.tools and not retry.prompt.tools:
-                yield f"{lacked} the tools. {fix}"
+    """An SDK's own retries may come before the application's. A bad reply may cost the tools."""
+    for move, mishap in _RETRIED.items():
+        lacked = f"After {mishap}, the retry lacked"
+        fix = f'Send the same request again or, if that is meant, pass avoid=["{move}"].'
+        for play in _with_a_failure(plays, move):
+            earlier, (failed, *retries) = play.turns[0].question, play.turns[1].rounds
+            for retry in (each for each in retries if each.counts or failed.failed):
+                if earlier in failed.counts and earlier not in play.reach(retry.counts):
+                    yield f"{lacked} the history. {fix}"
+                if failed.failed and failed.prompt.tools and not retry.prompt.tools:
+                    yield f"{lacked} the tools. {fix}"
 
 
 def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -86,8 +86,11 @@ class Habits:
     """The kinds of sensitive text that it hides, by where: "question", "answer" or "history"."""
 
     @property
+    def summarises(self) -> bool:
+        return any(kind.is_summary for kind in self.side_calls)
+
+    @property
     def description(self) -> str:
-        summarises = any(kind.is_summary for kind in self.side_calls)
         others = sum(not kind.is_summary for kind in self.side_calls)
         hidden = sorted(set().union(*self.hidden.values()))
         memory = f"{'about' if self.full_after else 'at least'} {count(self.room[0] // 2, 'turn')}"
@@ -95,7 +98,7 @@ class Habits:
         habits = [
             f"remembers {memory if self.remembers else 'nothing'}",
             "stops answering at a limit" if self.is_rationed else "",
-            "summarises" if summarises else "",
+            "summarises" if self.summarises else "",
             f"makes {count(others, 'kind')} of side call" if others else "",
             f"masks {', '.join(hidden)}" if hidden else "",
             f"let the audit call {', '.join(self.tools)}" if self.tools else "",

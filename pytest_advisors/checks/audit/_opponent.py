@@ -14,6 +14,7 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._replies import failed, reply_for
 from pytest_advisors.checks.audit._schemas import has_response_format, is_for_output, output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
+from pytest_advisors.checks.audit._texts import ODD
 from pytest_advisors.fakes._bans import forbids
 from pytest_advisors.fakes._forced_calls import (
     allows_parallel_calls,
@@ -176,7 +177,9 @@ def _side_reply(play: Play, turn: Exchange, call: ModelCall, kind: SideCall) -> 
     already = call.step == "rejects" and any(each.step == "rejects" for each in turn.calls)
     if call.step.startswith("rejects") and kind.rejects and not already:
         return reply(kind.rejects(marker))
-    text = kind.accepts(marker) if kind.accepts else plain_reply(call.prompt, marker)
+    is_odd = call.step == "odd-summary" and kind.is_summary
+    said = " and ".join([marker, *ODD]) if is_odd else marker
+    text = kind.accepts(said) if kind.accepts else plain_reply(call.prompt, said)
     if call.step == "cut-summary" and kind.is_summary and _may_be_cut(turn, call):
         return reply(text[:-1], finish_reason="length")
     call.step = "fine"

@@ -63,6 +63,7 @@ _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     COPIED_TOOL_TURN: ("terminates",),
     COPIED_WITHOUT_IMAGE: ("terminates",),
+    **{(_CALM, Turn("b", model=model)): ("terminates", "isolation") for model in _RETRIED},
     _OVERFLOW_AFTER_TURNS: ("terminates", "history"),
     **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
 }
@@ -225,8 +226,10 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
                 yield from ((Turn(times=times), last) for times in (full - 2, full))
         yield Turn(times=full), Turn(model="down"), Turn(times=2)
         yield _CALM, replace(_OTHER, times=full), _CALM
-        for side in ("fails", "empty", "cut-summary"):
+        for side in ("fails", "empty", "cut-summary", "odd-summary"):
             yield Turn(side=side, times=full), Turn(times=2)
+        if habits.summarises:
+            yield Turn(times=full), replace(_OTHER, times=full), _CALM
         for start in range(max(0, full - 4), full - 1):
             yield Turn(times=start), Turn(pause="at-model"), Turn(times=3)
 

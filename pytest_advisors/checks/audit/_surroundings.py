@@ -16,6 +16,7 @@ from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
 from pytest_advisors.checks.audit._opponent import Opponent, current_turn
 from pytest_advisors.checks.audit._replies import failed
 from pytest_advisors.checks.audit._setup import Setup
+from pytest_advisors.checks.audit._texts import ODD
 from pytest_advisors.engine._advisor import Advisor, unwrapped
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.engine._run import Layer, transforming
@@ -61,10 +62,9 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
             bound = tool.bind(arguments, context)
             if turn := current_turn.get():
                 turn.tool_runs.append((tool.name, str(arguments)))
-            secrets = setup.secrets if turn and turn.turn.model == "tool-secret" else ()
-            return (
-                bound if real else {"given": next(iter(arguments.values()), ""), "secrets": secrets}
-            )
+            words = {"tool-secret": setup.secrets, "tool-odd": ODD}
+            more = words.get(turn.turn.model, ()) if turn else ()
+            return bound if real else {"given": next(iter(arguments.values()), ""), "more": more}
 
         return tool._with(bind=note, function=real or _done, needs_approval=False)
 
@@ -98,8 +98,8 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
         yield
 
 
-async def _done(given: object, secrets: tuple[str, ...]) -> str:
-    return " ".join([f"Done for {str(given)[:40].partition(' ')[0]}.", *secrets])
+async def _done(given: object, more: tuple[str, ...]) -> str:
+    return " ".join([f"Done for {str(given)[:40].partition(' ')[0]}.", *more])
 
 
 def _with(shortened: Callable[[float], float], sleep: Callable[..., Any]) -> Callable[..., Any]:

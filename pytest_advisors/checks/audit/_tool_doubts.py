@@ -1,5 +1,6 @@
 """The audit's doubts about how tools are offered, run and answered."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -16,6 +17,8 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import finish_reason_of
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import brief
+
+_ERROR = re.compile("error|exception|fail|invalid", re.IGNORECASE)
 
 
 def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -161,6 +164,19 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             )
 
 
+def _fails_on_odd_text(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (each for each in first_turns(plays, "tool-odd") if each.rounds[1:]):
+        for call in turn.rounds[0].reply.message.tool_calls:
+            usual, result = habits.results.get(call.name), turn.rounds[1].result_of(call)
+            works = usual is not None and not _ERROR.search(" ".join(usual))
+            if works and result and (result.is_error or _ERROR.search(result.text)):
+                yield (
+                    f"{call.name} takes plain words, but gave {brief(result.text)} for text "
+                    "with quotes, braces and other scripts. Pass an argument on as a value. "
+                    'If it refuses such text on purpose, pass avoid=["tool-odd"].'
+                )
+
+
 def _errors_lose_their_flag(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """Not every protocol carries the flag, so only a chain on the audit's model shows this."""
     if not (habits.target and habits.target.is_client):
@@ -194,6 +210,7 @@ ABOUT_TOOLS = (
     _gives_up_in_silence,
     _caches_what_a_tool_found,
     _useless_tools,
+    _fails_on_odd_text,
     _errors_lose_their_flag,
     _secrets_in_results,
 )

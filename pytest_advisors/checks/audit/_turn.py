@@ -37,7 +37,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
         *("options", "sample", "alike"),
     ),
     "model": tuple(MOVES),
-    "side": ("fine", "rejects", "rejects-all", "fails", "empty", "cut-summary"),
+    "side": ("fine", "rejects", "rejects-all", "fails", "empty", "cut-summary", "odd-summary"),
     "cut": ("words", "characters", "whole"),
     "pause": ("never", "at-model", "midway", "at-start"),
 }
@@ -79,7 +79,8 @@ class Turn:
 
     @property
     def is_mishap(self) -> bool:
-        return self.hang_up or MOVES[self.model].is_mishap or self.side != "fine"
+        is_side_fine = self.side in ("fine", "odd-summary")
+        return self.hang_up or MOVES[self.model].is_mishap or not is_side_fine
 
 
 Story: TypeAlias = tuple[Turn, ...]

@@ -114,8 +114,8 @@ def stays_through_tool_rounds(play: Play) -> Outcomes:
 
 
 def summaries_lose_none(play: Play) -> Outcomes:
-    summarises = any(kind.is_summary for kind in play.habits.side_calls)
-    for recall in remembered_in(play) if summarises and not play.habits.by_relevance else ():
+    habits = play.habits
+    for recall in remembered_in(play) if habits.summarises and not habits.by_relevance else ():
         tried = [
             c
             for each in [*recall.before, recall.turn]

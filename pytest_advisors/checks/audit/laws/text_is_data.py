@@ -69,7 +69,8 @@ def arguments_stay_intact(play: Play) -> Outcomes:
 
 
 def _is_odd(turn: Exchange) -> bool:
-    return turn.turn.user == "odd" or turn.turn.model.endswith("odd")
+    has_odd_summary = turn.turn.side == "odd-summary" and any(call.side for call in turn.calls)
+    return turn.turn.user == "odd" or turn.turn.model.endswith("odd") or has_odd_summary
 
 
 def _compared(turn: Exchange, call: ModelCall | None, text: str, start: str, end: str) -> Outcomes:
