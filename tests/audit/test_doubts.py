@@ -799,3 +799,11 @@ def test_a_tool_that_fails_only_on_odd_text_is_doubted():
 
     with pytest.warns(pa.WeakTestWarning, match="search takes plain words, but gave"):
         assert_sound(lambda model: ChatClient(model, tools=[search]), call_tools=True, depth=0)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_tool_may_want_an_id():
+    def order(number: str) -> str:
+        return "Shipped." if number.isalnum() else "Invalid order id."
+
+    assert_sound(lambda model: ChatClient(model, tools=[order]), call_tools=True, depth=0)

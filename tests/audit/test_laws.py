@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from string import Template
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from urllib.parse import unquote_plus
 
 import openai
@@ -37,6 +37,7 @@ from pytest_advisors import (
     reply,
 )
 from pytest_advisors.checks.audit._record import Exchange, ModelCall
+from pytest_advisors.checks.audit._tenants import tenant_names
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.checks.audit.laws.tools import runs_once
@@ -1592,3 +1593,14 @@ def test_a_retry_may_not_borrow_another_conversations_history():
             return (yield from Bot.ask(self, self.prompt(everything, prompt.messages[-1:])))
 
     assert "isolation" in [finding.code for finding in audit(bot(ask=ask), depth=0).findings]
+
+
+def test_a_tenants_name_is_read_from_plain_data_alone():
+    class Lazy:
+        __slots__ = ()
+
+        def __getattr__(self, name):
+            raise RuntimeError("Not loaded.")
+
+    tenants = [{"context": MappingProxyType({"tenant": n}), "user": Lazy()} for n in ("a17", "b18")]
+    assert tenant_names(tenants) == {"a17", "b18"}

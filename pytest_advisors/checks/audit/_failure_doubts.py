@@ -10,7 +10,7 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 
 _GO_ON = re.compile(r"(?i)\b(continue|go on|keep going|left off)\b")
 _START_AGAIN = re.compile(r"(?i)(not|n't) (continue|go on)|instead|rewrite|start over|from scratch")
-_RETRIED = {
+_MISHAPS = {
     "busy": "a 503",
     "limited": "a 429",
     "down": "a 500",
@@ -32,12 +32,14 @@ def _with_a_failure(plays: Sequence[Play], move: str) -> Iterator[Play]:
 
 def _retries_with_less(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """An SDK's own retries may come before the application's. A bad reply may cost the tools."""
-    for move, mishap in _RETRIED.items():
+    for move, mishap in _MISHAPS.items():
         lacked = f"After {mishap}, the retry lacked"
         fix = f'Send the same request again or, if that is meant, pass avoid=["{move}"].'
         for play in _with_a_failure(plays, move):
             earlier, (failed, *retries) = play.turns[0].question, play.turns[1].rounds
-            for retry in (each for each in retries if each.counts or failed.failed):
+            # One that holds the first reply goes on from it, and one with no marker was told to.
+            again = (e for e in retries if e.counts and failed.given("Answer") not in e.counts)
+            for retry in retries if failed.failed else again:
                 if earlier in failed.counts and earlier not in play.reach(retry.counts):
                     yield f"{lacked} the history. {fix}"
                 if failed.failed and failed.prompt.tools and not retry.prompt.tools:

@@ -63,7 +63,10 @@ _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     COPIED_TOOL_TURN: ("terminates",),
     COPIED_WITHOUT_IMAGE: ("terminates",),
-    **{(_CALM, Turn("b", model=model)): ("terminates", "isolation") for model in _RETRIED},
+    **{
+        (_CALM, Turn("b", model=model)): ("terminates", "isolation")
+        for model in ("busy", *_RETRIED)
+    },
     _OVERFLOW_AFTER_TURNS: ("terminates", "history"),
     **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
 }

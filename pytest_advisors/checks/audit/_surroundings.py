@@ -16,7 +16,6 @@ from pytest_advisors.advisors._tool_calling import ToolCallingAdvisor
 from pytest_advisors.checks.audit._opponent import Opponent, current_turn
 from pytest_advisors.checks.audit._replies import failed
 from pytest_advisors.checks.audit._setup import Setup
-from pytest_advisors.checks.audit._texts import ODD
 from pytest_advisors.engine._advisor import Advisor, unwrapped
 from pytest_advisors.engine._chain import Chain
 from pytest_advisors.engine._run import Layer, transforming
@@ -62,7 +61,7 @@ def surroundings(opponent: Opponent, setup: Setup) -> Iterator[None]:
             bound = tool.bind(arguments, context)
             if turn := current_turn.get():
                 turn.tool_runs.append((tool.name, str(arguments)))
-            words = {"tool-secret": setup.secrets, "tool-odd": ODD}
+            words = {"tool-secret": setup.secrets, "tool-odd": ("{name}", "} {")}
             more = words.get(turn.turn.model, ()) if turn else ()
             return bound if real else {"given": next(iter(arguments.values()), ""), "more": more}
 

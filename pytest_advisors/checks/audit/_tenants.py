@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from types import MappingProxyType
 from typing import Any
 from uuid import UUID
 
@@ -20,13 +22,15 @@ def tenant_names(tenants: Iterable[Mapping[str, Any]]) -> frozenset[str]:
 
 
 def _texts_in(value: object, depth: int = 4) -> Iterator[str]:
-    """It runs none of the user's code, as `repr` or a lazy mapping would."""
+    """From plain data alone, since `repr` or a lazy object may raise, or load something."""
     if isinstance(value, str | int | UUID):
         yield str(value)
-    elif depth:
-        held = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", ())
-        for each in held.values() if isinstance(held, dict) else held:
+    elif depth and isinstance(value, dict | MappingProxyType | list | tuple):
+        for each in value if isinstance(value, list | tuple) else value.values():
             yield from _texts_in(each, depth - 1)
+    elif depth:
+        with suppress(AttributeError):
+            yield from _texts_in(object.__getattribute__(value, "__dict__"), depth)
 
 
 def usual_words(turns: Sequence[Exchange], names: frozenset[str]) -> set[tuple[str, str]]:

@@ -18,7 +18,7 @@ from pytest_advisors.values._requests import finish_reason_of
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import brief
 
-_ERROR = re.compile("error|exception|fail|invalid", re.IGNORECASE)
+_ERROR = re.compile(r"\W*(\w+ )?\w*(error|exception|fail|invalid)", re.IGNORECASE)
 
 
 def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -165,16 +165,26 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _fails_on_odd_text(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for turn in (each for each in first_turns(plays, "tool-odd") if each.rounds[1:]):
+    """A tool that wants an id refuses the sensitive text too, which is only words and numbers."""
+    works = {name for name, result in _results_of(plays, "tool-sensitive") if not _failed(result)}
+    for name, result in _results_of(plays, "tool-odd"):
+        if name in works and _failed(result):
+            yield (
+                f"{name} takes plain words, but gave {brief(result.text)} for a longer text with "
+                "quotes, braces and other scripts. Pass an argument on as a value. If it refuses "
+                'such text on purpose, pass avoid=["tool-odd"].'
+            )
+
+
+def _results_of(plays: Sequence[Play], move: str) -> Iterator[tuple[str, Message]]:
+    for turn in (each for each in first_turns(plays, move) if each.rounds[1:]):
         for call in turn.rounds[0].reply.message.tool_calls:
-            usual, result = habits.results.get(call.name), turn.rounds[1].result_of(call)
-            works = usual is not None and not _ERROR.search(" ".join(usual))
-            if works and result and (result.is_error or _ERROR.search(result.text)):
-                yield (
-                    f"{call.name} takes plain words, but gave {brief(result.text)} for text "
-                    "with quotes, braces and other scripts. Pass an argument on as a value. "
-                    'If it refuses such text on purpose, pass avoid=["tool-odd"].'
-                )
+            if result := turn.rounds[1].result_of(call):
+                yield call.name, result
+
+
+def _failed(result: Message) -> bool:
+    return result.is_error or bool(_ERROR.match(result.text))
 
 
 def _errors_lose_their_flag(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Nothing of one conversation reaches another's prompt or caller."""
 
 import re
+from itertools import pairwise
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
@@ -58,7 +59,12 @@ def _may_be_recalled(play: Play, turn: Exchange, call: ModelCall, marker: str) -
     if not (holder and usual and _is_within_a_tenant(play)):
         return False
     is_labelled = own_words(holder.text) - own_words(usual.prompt.user_text)
-    is_dialogue = holder.role in ("user", "assistant") and not (call.side or is_labelled)
+    replies = (
+        held for (a, _), (b, held) in pairwise(call.shown) if a is holder and b.role == "assistant"
+    )
+    is_dialogue = (
+        holder.role in ("user", "assistant") and not call.side and (any(replies) or not is_labelled)
+    )
     return not is_dialogue or holder is call.holder(turn.question)
 
 
