@@ -1323,6 +1323,19 @@ def serving(place, is_cached, label=str):
             request = request.with_context(account=label(self.tenant))
             if place == "question":
                 return request.with_user_text(f"For {label(self.tenant)}: {request.user_text}")
+            if place == "other messages":
+                policy = [SYSTEM, Message.system(f"Serve {self.tenant}.")]
+                return request.with_messages([*policy, *request.prompt.messages])
+            if place == "post-tool instructions" and request.prompt.messages[-1].role == "tool":
+                return request.with_system_text(f"Serve {self.tenant}.")
+            if place == "tools' descriptions":
+                tools = [
+                    tool.model_copy(update={"description": self.tenant})
+                    for tool in request.prompt.tools
+                ]
+                return request.model_copy(
+                    update={"prompt": request.prompt.model_copy(update={"tools": tuple(tools)})}
+                )
             return request.with_options(user=self.tenant) if place == "options" else request
 
         def after(self, response):
@@ -1332,12 +1345,26 @@ def serving(place, is_cached, label=str):
     def invoice(number: str, context: ToolContext) -> str:
         return f"Paid by {context['account'] if place == 'tool results' else 'you'}."
 
-    return lambda model: ChatClient(model, [Account()], tools=[invoice])
+    def build(model):
+        layers = [Account(), ToolCallingAdvisor()]
+        return ChatClient(model, layers[::-1] if "post-tool" in place else layers, tools=[invoice])
+
+    return build
 
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 @pytest.mark.parametrize("names", [("Acme", "Globex"), ("org_17", "org_18"), ("70017", "70018")])
-@pytest.mark.parametrize("place", ["question", "tool results", "answer"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "question",
+        "other messages",
+        "post-tool instructions",
+        "tools' descriptions",
+        "tool results",
+        "answer",
+    ],
+)
 def test_a_tenant_that_is_served_as_another_is_found(place, names):
     tenants = [{"context": {"tenant": name}} for name in names]
     check = partial(audit, arguments=tenants, call_tools=True, replay=[TOOL, OTHER | TOOL])

@@ -9,8 +9,11 @@ from uuid import UUID
 
 from pytest_advisors.checks.audit._record import Exchange
 from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.values._requests import system_texts
 
 INSTRUCTIONS, OPTIONS, RESULTS, ANSWER = "instructions", "options", "tool results", "answer"
+LATER = "post-tool instructions"
+AFTER_A_TOOL = (RESULTS, LATER, ANSWER)
 _NAME = re.compile(r"(?:[^\W\d]|\d{5}|\d+[^\W\d])\w*")
 """A shorter number may be a count or part of the time."""
 
@@ -36,15 +39,20 @@ def _texts_in(value: object, depth: int = 4) -> Iterator[str]:
 def usual_words(turns: Sequence[Exchange], names: frozenset[str]) -> set[tuple[str, str]]:
     """Those of a first turn, and what the tools add in the turns after it."""
     later = (each for turn in turns[1:] if turn.rounds for each in placed_words(turn, names))
-    return placed_words(turns[0], names) | {each for each in later if each[0] in (RESULTS, ANSWER)}
+    return placed_words(turns[0], names) | {each for each in later if each[0] in AFTER_A_TOOL}
 
 
 def placed_words(turn: Exchange, names: frozenset[str]) -> set[tuple[str, str]]:
     """The application's own words, and the `names`, which may have digits. Each with its place."""
     first = turn.rounds[0]
     results = (text for _, text in turn.rounds[-1].results)
+    later = (text for call in turn.rounds[1:] for text in system_texts(call.prompt))
+    examples = (m.text for m, markers in first.shown if m.role != "system" and not markers)
     texts = {
         INSTRUCTIONS: first.prompt.system_text,
+        LATER: "\n".join(later),
+        "other messages": "\n".join([*system_texts(first.prompt)[1:], *examples]),
+        "tools' descriptions": "\n".join(tool.description for tool in first.prompt.tools),
         "question": first.prompt.user_text,
         OPTIONS: f"{first.model} {dict(first.prompt.options)}",
         RESULTS: "\n".join(results),

@@ -7,10 +7,10 @@ from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, content_of
 from pytest_advisors.checks.audit._tenants import (
+    AFTER_A_TOOL,
     ANSWER,
     INSTRUCTIONS,
     OPTIONS,
-    RESULTS,
     placed_words,
 )
 from pytest_advisors.checks.audit._texts import own_words
@@ -126,7 +126,7 @@ def words_stay_with_their_tenant(play: Play) -> Outcomes:
                     turn,
                     f"The {place} of turn {turn.number} had {word!r}, which {why}.",
                     _FIX if is_sure else f"{_FIX} If it is meant, or chance, ignore this warning.",
-                    None if place == ANSWER else turn.rounds[-1 if place == RESULTS else 0],
+                    None if place == ANSWER else turn.rounds[-1 if place in AFTER_A_TOOL else 0],
                     may_be_meant=not is_sure,
                 )
 
