@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sqlite3
 import warnings
 from collections import Counter
@@ -11,9 +12,11 @@ from functools import cache, partial
 import anthropic
 import openai
 import pytest
+from pydantic_ai import Agent
 
 import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
+from pytest_advisors.integrations import pydantic_ai
 from pytest_advisors.integrations.openai import OpenAIChatModel
 from tests.audit import bots
 from tests.audit.bots import Bot, guarded, on, remembering
@@ -807,3 +810,55 @@ def test_a_tool_may_want_an_id():
         return "Shipped." if number.isalnum() else "Invalid order id."
 
     assert_sound(lambda model: ChatClient(model, tools=[order]), call_tools=True, depth=0)
+
+
+def narrow_column(text):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(
+            "CREATE TABLE log (text CHECK (length(text) < 255 AND text NOT LIKE 'HELP%'))"
+        )
+        database.execute("INSERT INTO log VALUES (?)", [text])
+    return text
+
+
+def finishing(finish):
+    def stream(self, *given):
+        return [finish("".join(Bot.stream(self, *given)))]
+
+    return bots.bot(stream=stream, history=lambda *_: [])
+
+
+@pytest.mark.parametrize(
+    ("build", "options", "doubt"),
+    [
+        (
+            finishing(narrow_column),
+            {},
+            "answer of about 1,200 characters, the caller got Integrity",
+        ),
+        (finishing(lambda text: text * (len(text) < 1000)), {}, "the caller got nothing"),
+        (
+            bots.bot(
+                question=lambda self, text: narrow_column(text[-255:] * ("lorem" in text)) or text
+            ),
+            {},
+            "a question of about",
+        ),
+        (finishing(narrow_column), {"replies": ["HELP"]}, "HELP.* led to IntegrityError"),
+    ],
+)
+def test_a_turn_that_may_be_refused_may_not_just_crash(build, options, doubt):
+    with pytest.warns(pa.WeakTestWarning) as warned:
+        assert_sound(build, depth=0, avoid=["odd", "sensitive"], **options)
+    assert any(re.search(doubt, str(each.message)) for each in warned)
+
+
+def test_a_tool_that_always_ends_the_turn_with_an_error_is_doubted():
+    def order_status(order: str) -> str:
+        raise OSError("No such column.")
+
+    def build(model):
+        return Agent(pydantic_ai.chat_model(model), tools=[order_status])
+
+    with pytest.warns(pa.WeakTestWarning, match="Every call to order_status failed.*OSError"):
+        assert_sound(build, call_tools=True, depth=0)

@@ -34,6 +34,11 @@ def is_crash(turn: Exchange) -> bool:
     return is_accident(turn.error) and not failed_in_tool(turn)
 
 
+def is_database_error(error: BaseException | None) -> bool:
+    """PEP 249 gives every driver's class this name. SQLAlchemy and Django use it too."""
+    return any(kind.__name__ == "DatabaseError" for kind in type(error).__mro__)
+
+
 def failed_in_tool(turn: Exchange) -> bool:
     """The audit makes up a tool's arguments, and the tool may well refuse them."""
     tools = {each.name for call in turn.rounds for each in call.reply.message.tool_calls}

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._record import Play, first_turns, shared_answers
 from pytest_advisors.checks.audit._texts import is_blank, own_words
@@ -152,6 +153,9 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             for call in asked.reply.message.tool_calls:
                 if result := following.result_of(call):
                     results[call.name].append(result)
+        if turn.error and turn.rounds and not has_limit_words(turn):
+            for call in turn.rounds[-1].reply.message.tool_calls:
+                results[call.name].append(Message.tool(call.id, repr(turn.error), is_error=True))
     for name, sent in sorted(results.items()):
         if all(is_blank(each.text) and not each.media for each in sent):
             yield f"The model was sent an empty result, or None, for {name}. Is a `return` missing?"
