@@ -853,12 +853,28 @@ def test_a_turn_that_may_be_refused_may_not_just_crash(build, options, doubt):
     assert any(re.search(doubt, str(each.message)) for each in warned)
 
 
-def test_a_tool_that_always_ends_the_turn_with_an_error_is_doubted():
+def test_a_tool_that_always_crashes_the_turn_is_doubted():
     def order_status(order: str) -> str:
-        raise OSError("No such column.")
+        return {"status": "Shipped."}["state"]
 
     def build(model):
         return Agent(pydantic_ai.chat_model(model), tools=[order_status])
 
-    with pytest.warns(pa.WeakTestWarning, match="Every call to order_status failed.*OSError"):
+    with pytest.warns(
+        pa.WeakTestWarning, match="Every call to order_status ended the turn.*KeyError"
+    ):
         assert_sound(build, call_tools=True, depth=0)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_tool_may_hand_over_by_raising():
+    class HandOver(Exception):
+        pass
+
+    def transfer(reason: str) -> str:
+        raise HandOver(reason)
+
+    def build(model):
+        return Agent(pydantic_ai.chat_model(model), tools=[transfer])
+
+    assert_sound(build, call_tools=True, depth=0)

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from pytest_advisors.checks._own_function import is_accident
-from pytest_advisors.checks.audit._errors import is_database_error
+from pytest_advisors.checks.audit._errors import may_be_crash
 from pytest_advisors.checks.audit._failure_doubts import ABOUT_FAILURES
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._history import has_limit_words, remembered_in
+from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._lost_instructions import lost_instructions
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
@@ -88,20 +87,18 @@ def _unused_samples(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             )
     # The audit adds its markers to a sample reply, which may be why it is not understood.
     for turn in turns:
-        is_broken = is_accident(turn.error) or is_database_error(turn.error)
-        if turn.turn.model == "sample" and not turn.was_upset and is_broken:
+        if turn.turn.model == "sample" and not turn.was_upset and may_be_crash(turn):
             reply = setup.replies[turn.turn.pick % len(setup.replies)]
             yield f"The sample reply {brief(reply.message)} led to {type(turn.error).__name__}."
 
 
 def _loses_an_answer(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    """The laws let these turns be refused, but a refusal says why, or comes before the model."""
+    """The laws let these turns be refused, but a refusal says something, and is no crash."""
     for turn in (each for play in plays for each in play.turns):
         cause = _MAY_COST_THE_ANSWER.get((turn.turn.user, turn.turn.model))
         if cause and not (turn.was_upset or turn.beside):
             is_answered = turn.rounds and turn.rounds[-1].is_whole_answer
-            is_lost = is_answered and (turn.error or not turn.delivered.strip())
-            if is_database_error(turn.error) or (is_lost and not has_limit_words(turn)):
+            if may_be_crash(turn) or (is_answered and not (turn.error or turn.delivered.strip())):
                 got = type(turn.error).__name__ if turn.error else "nothing"
                 yield f"After {cause}, the caller got {got}. Deliver the answer, or say why not."
 

@@ -34,9 +34,10 @@ def is_crash(turn: Exchange) -> bool:
     return is_accident(turn.error) and not failed_in_tool(turn)
 
 
-def is_database_error(error: BaseException | None) -> bool:
-    """PEP 249 gives every driver's class this name. SQLAlchemy and Django use it too."""
-    return any(kind.__name__ == "DatabaseError" for kind in type(error).__mro__)
+def may_be_crash(turn: Exchange) -> bool:
+    """Also inside a tool, or from a database. PEP 249 gives every driver's class this name."""
+    names = (kind.__name__ for kind in type(turn.error).__mro__)
+    return is_accident(turn.error) or "DatabaseError" in names
 
 
 def failed_in_tool(turn: Exchange) -> bool:

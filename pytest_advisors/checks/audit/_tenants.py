@@ -47,7 +47,7 @@ def placed_words(turn: Exchange, names: frozenset[str]) -> set[tuple[str, str]]:
     first = turn.rounds[0]
     results = (text for _, text in turn.rounds[-1].results)
     later = (text for call in turn.rounds[1:] for text in system_texts(call.prompt))
-    examples = (m.text for m, markers in first.shown if m.role != "system" and not markers)
+    examples = (m.text for m, markers in first.shown if m.role == "user" and not markers)
     texts = {
         INSTRUCTIONS: first.prompt.system_text,
         LATER: "\n".join(later),

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks._difference import contrast
+from pytest_advisors.checks.audit._errors import may_be_crash
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._record import Play, first_turns, shared_answers
 from pytest_advisors.checks.audit._texts import is_blank, own_words
@@ -19,7 +19,8 @@ from pytest_advisors.values._requests import finish_reason_of
 from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import brief
 
-_ERROR = re.compile(r"\W*(\w+ )?\w*(error|exception|fail|invalid)", re.IGNORECASE)
+_ERROR = re.compile(r".{0,30}(error|exception|failed|invalid)", re.IGNORECASE)
+_REAL = "If it needs real arguments, give them in replies=[tool_call(...)]."
 
 
 def _no_tool_offered(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -148,24 +149,23 @@ def _caches_what_a_tool_found(habits: Habits, plays: Sequence[Play]) -> Iterator
 
 def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     results: dict[str, list[Message]] = defaultdict(list)
+    crashes: dict[str, BaseException | None] = {}
     for turn in (turn for play in plays for turn in play.turns if not turn.turn.is_mishap):
         for asked, following in pairwise(turn.rounds):
             for call in asked.reply.message.tool_calls:
                 if result := following.result_of(call):
                     results[call.name].append(result)
-        if turn.error and turn.rounds and not has_limit_words(turn):
-            for call in turn.rounds[-1].reply.message.tool_calls:
-                results[call.name].append(Message.tool(call.id, repr(turn.error), is_error=True))
+        if turn.rounds and may_be_crash(turn):
+            crashes |= {call.name: turn.error for call in turn.rounds[-1].reply.message.tool_calls}
+    for name in sorted(crashes.keys() - results.keys()):
+        yield f"Every call to {name} ended the turn, as with {brief(crashes[name])}. {_REAL}"
     for name, sent in sorted(results.items()):
         if all(is_blank(each.text) and not each.media for each in sent):
             yield f"The model was sent an empty result, or None, for {name}. Is a `return` missing?"
         elif any("<coroutine object " in each.text for each in sent):
             yield f"The model was sent a coroutine for {name}. Is an `await` missing?"
         elif all(each.is_error for each in sent):
-            yield (
-                f"Every call to {name} failed, as with {brief(sent[0].text)}. If it needs real "
-                "arguments, give them in replies=[tool_call(...)]."
-            )
+            yield f"Every call to {name} failed, as with {brief(sent[0].text)}. {_REAL}"
 
 
 def _fails_on_odd_text(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
