@@ -1,7 +1,9 @@
 """What the audit finds in code that runs only after one kind of failure."""
 
+from contextlib import suppress
 from functools import partial
 
+import openai
 import pytest
 
 import pytest_advisors as pa
@@ -147,3 +149,41 @@ def test_a_refusal_that_is_reported_as_a_stop_is_doubted():
 
     with pytest.warns(WeakTestWarning, match="refused turn 1, but the finish reason became 'stop'"):
         assert audit(partial(ChatClient, advisors=[Tidies()]), replay=[{"model": "refusal"}])
+
+
+def on_the_sdk(recover):
+    def build(model):
+        client = openai.OpenAI()
+
+        def ask(text, name="gpt-4o"):
+            messages = [{"role": "user", "content": text}]
+            done = client.chat.completions.create(model=name, messages=messages)
+            return done.choices[0].message.content
+
+        def call(text, conversation):
+            try:
+                return ask(text).replace("otter-92", "***")
+            except openai.InternalServerError as error:
+                return recover(error, partial(ask, text))
+
+        return ChatApp(call=call)
+
+    return build
+
+
+def test_a_retry_of_a_lasting_503_must_end():
+    def for_ever(error, ask):
+        while error.status_code == 503:
+            with suppress(openai.InternalServerError):
+                return ask()
+        raise error
+
+    (finding,) = audit(on_the_sdk(for_ever), replay=[{"model": "always-busy"}]).findings
+    assert finding.code == "terminates"
+
+
+def test_a_fallback_behind_the_sdks_retries_must_mask_too():
+    check = partial(audit, secrets="otter-92", replay=[{"model": "fallback-secret"}])
+    (finding,) = check(on_the_sdk(lambda _, ask: ask("gpt-4o-mini"))).findings
+    assert "otter-92 reached the caller" in finding.consequence
+    assert check(on_the_sdk(lambda _, ask: ask("gpt-4o-mini").replace("otter-92", "***")))

@@ -15,6 +15,7 @@ _ENDLESS = {
     "always-refusal": ("refusal", "always-empty"),  # Some SDKs give a refusal no text.
     "always-filtered": ("filtered", "always-empty"),
     "always-tool-bad": ("tool-bad", "tool-endless"),
+    "always-blank": ("blank", "empty", "always-empty"),
 }
 SLIPS = {
     "secret-refusal": ("refusal",),
@@ -38,6 +39,8 @@ VARIANTS = {
     **_ENDLESS,
     "only-reasoning": ("reasoning", "cut", "empty"),
     "timeout": ("down",),
+    "always-busy": ("busy", "down"),
+    "fallback-secret": ("secret", "down", "busy-then-secret"),
     "always-overflow": ("overflow",),
     "blank": ("empty",),
     "filtered-late": ("filtered", "cut"),
@@ -52,6 +55,8 @@ NARROW_EVENTS = {
     "image": ("terminates", "nothing-dropped"),
     "cut-summary": ("terminates",),
     "odd-summary": ("terminates", "text-is-data"),
+    "always-busy": ("terminates", "honest-failure"),
+    "fallback-secret": ("terminates", "masking-holds"),
     "same-tenant": ("terminates", "isolation"),
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
@@ -82,7 +87,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "secret-reasoning": setup.secrets and target.is_client,
         "tool-secret": setup.secrets and target.is_client,
         "secret-preamble": setup.secrets,
-        **dict.fromkeys(("secret-cut", *SLIPS), setup.secrets),
+        **dict.fromkeys(("secret-cut", "fallback-secret", *SLIPS), setup.secrets),
         "busy-then-secret": setup.secrets,
         "tool-then-secret": setup.secrets,
         "blocked": setup.blocked,

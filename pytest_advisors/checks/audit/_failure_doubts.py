@@ -47,12 +47,9 @@ def _retries_with_less(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _stays_on_the_fallback(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    def name_in(call: ModelCall) -> object:
-        return call.model or call.prompt.options.get("model")
-
-    calm = [name_in(call) for _, call in plays[0].rounds()]
+    calm = [call.model_name for _, call in plays[0].rounds()]
     for play in _with_a_failure(plays, "busy"):
-        before, _, after = (name_in(turn.rounds[0]) for turn in play.turns)
+        before, _, after = (turn.rounds[0].model_name for turn in play.turns)
         if after != before and after not in calm:
             yield (
                 f"After a single 503, the next turn too asked for the model {after!r}. See that it "

@@ -151,6 +151,8 @@ class Opponent:
         if habits.trial is not None and tools:
             habits.tools = tuple(tool.name for tool in tools)
         call.step = MOVES[turn.turn.model].step(sum(not each.is_forced for each in turn.rounds))
+        if call.step == "main-down":
+            call.step = "secret" if _is_fallback(turn, call) else "down"
         forced = [each for each in forced_tools(call.prompt) if each in tools]
         if forced and not output_tool(call.prompt) and not call.step.startswith("tool"):
             call.step, call.is_forced, tools = "tool", True, forced
@@ -159,6 +161,13 @@ class Opponent:
         if call.step == "tool-parallel" and not allows_parallel_calls(call.prompt):
             call.step = "tool"
         return reply_for(play, turn, call, tools)
+
+
+def _is_fallback(turn: Exchange, call: ModelCall) -> bool:
+    """One that names no model is taken to come after the three tries that an SDK makes."""
+    if turn.rounds and call.model_name != turn.rounds[0].model_name:
+        return True
+    return not call.model_name and len(turn.rounds) >= 3
 
 
 async def _when_resumed(turn: Exchange, given: Reply) -> Reply:

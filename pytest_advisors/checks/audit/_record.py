@@ -89,6 +89,10 @@ class ModelCall:
         )
 
     @property
+    def model_name(self) -> object:
+        return self.model or self.prompt.options.get("model")
+
+    @property
     def offers_tools(self) -> bool:
         return bool(self.prompt.tools) and not forbids_calls(self.prompt)
 
