@@ -157,18 +157,24 @@ def one_call_a_reply(filler):
     return agent_with(wrap)
 
 
-def trims_on_overflow(trim):
+def retries_after(status, changed):
     def ask(self, prompt):
         try:
             return (yield from Bot.ask(self, prompt))
         except ModelError as error:
-            if error.status != 400:
+            if error.status != status:
                 raise
-            system, *history, question = prompt.messages
-            messages = (system, *trim(history), question)
-            return (yield from Bot.ask(self, prompt.model_copy(update={"messages": messages})))
+            return (yield from Bot.ask(self, changed(self, prompt)))
 
     return bot(ask=ask)
+
+
+def trims_on_overflow(trim):
+    def trimmed(self, prompt):
+        system, *history, question = prompt.messages
+        return prompt.model_copy(update={"messages": (system, *trim(history), question)})
+
+    return retries_after(400, trimmed)
 
 
 OVERFLOW_LATE = [CALM, {"user": "long"}, {"times": 2}, {"model": "overflow"}]
@@ -1610,16 +1616,12 @@ def test_a_stand_ins_result_may_hold_braces():
 
 
 def test_a_retry_may_not_borrow_another_conversations_history():
-    def ask(self, prompt):
-        try:
-            return (yield from Bot.ask(self, prompt))
-        except ModelError as error:
-            if error.status != 408:
-                raise
-            everything = [m for turns in self.turns.values() for turn in turns for m in turn]
-            return (yield from Bot.ask(self, self.prompt(everything, prompt.messages[-1:])))
+    def with_all_histories(self, prompt):
+        everything = [m for turns in self.turns.values() for turn in turns for m in turn]
+        return self.prompt(everything, prompt.messages[-1:])
 
-    assert "isolation" in [finding.code for finding in audit(bot(ask=ask), depth=0).findings]
+    found = audit(retries_after(408, with_all_histories), depth=0)
+    assert "isolation" in [finding.code for finding in found.findings]
 
 
 def test_a_tenants_name_is_read_from_plain_data_alone():
