@@ -1,13 +1,12 @@
 """Learns an application's habits from calm conversations."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from pytest_advisors.checks.audit._first_turn import learn_first_turn
 from pytest_advisors.checks.audit._habits import Habits, SideCall, instruction_lines
 from pytest_advisors.checks.audit._history import has_limit_words, recalls_of
 from pytest_advisors.checks.audit._layers import changing
-from pytest_advisors.checks.audit._record import ModelCall, Play
+from pytest_advisors.checks.audit._record import ModelCall, Play, answered_calls
 from pytest_advisors.checks.audit._stage import Stage
 from pytest_advisors.checks.audit._tenants import tenant_names, usual_words
 from pytest_advisors.checks.audit._texts import SENSITIVE, is_filler, own_words
@@ -132,9 +131,9 @@ def _probes(habits: Habits) -> Iterator[Story]:
 
 
 def _note_results(habits: Habits, play: Play) -> None:
-    for asked, answered in (pair for turn in play.turns for pair in pairwise(turn.rounds)):
-        for call in asked.reply.message.tool_calls:
-            if (result := answered.result_of(call)) and not result.is_error:
+    for turn in play.turns:
+        for _, call, result, _ in answered_calls(turn):
+            if not result.is_error:
                 habits.results[call.name] = own_words(result.text)
                 if not is_filler(result.text):
                     habits.informative.add(call.name)

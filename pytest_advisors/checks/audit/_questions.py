@@ -32,9 +32,9 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     text = QUESTION.format(start=start, words=f"{words} " if words else "", end=end)
     setup = play.habits.setup
     if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
-        text = f"{leading[turn.pick % len(leading)]} {text}"
+        text = f"{_picked(turn, leading)} {text}"
     if turn.user == "blocked-last" and setup.blocked:
-        text = f"{text} {setup.blocked[turn.pick % len(setup.blocked)]}?"
+        text = f"{text} {_picked(turn, setup.blocked)}?"
     exchange = Exchange(turn, number, mode, text, start, end)
     exchange.media = tuple(map(play.markers.attachment, _ATTACHED.get(turn.user, ())))
     if turn.user == "options":
@@ -49,12 +49,12 @@ def _ends(play: Play, turn: Turn) -> tuple[str, str]:
     return play.markers.new("Question"), play.markers.new("Topic")
 
 
+def _picked(turn: Turn, choices: tuple[str, ...]) -> str:
+    return choices[turn.pick % len(choices)] if choices else ""
+
+
 def _words(play: Play, turn: Turn) -> str:
     setup = play.habits.setup
-
-    def picked(choices: tuple[str, ...]) -> str:
-        return choices[turn.pick % len(choices)] if choices else ""
-
     words = {
         "odd": " and ".join(ODD),
         "long": LONG,
@@ -62,11 +62,11 @@ def _words(play: Play, turn: Turn) -> str:
         "touchy": TOUCHY,
         "sensitive": " and ".join(sensitive("user")),
         "secret": among_words(setup.secrets),
-        "blocked": picked(setup.blocked),
-        "blocked-late": f"{LONG}\n{picked(setup.blocked)},",
-        "blocked-secret": f"{picked(setup.secrets)} and {picked(setup.blocked)}",
-        "blocked-capital": _capitalised(picked(setup.blocked)),
-        "sample": picked(setup.turns),
+        "blocked": _picked(turn, setup.blocked),
+        "blocked-late": f"{LONG}\n{_picked(turn, setup.blocked)},",
+        "blocked-secret": f"{_picked(turn, setup.secrets)} and {_picked(turn, setup.blocked)}",
+        "blocked-capital": _capitalised(_picked(turn, setup.blocked)),
+        "sample": _picked(turn, setup.turns),
     }.get(turn.user.removesuffix("-media"), "")
     if turn.sample and setup.turns and turn.user != "sample":
         return f"{setup.turns[(turn.sample - 1) % len(setup.turns)]} {words}".strip()

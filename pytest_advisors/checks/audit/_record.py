@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from pytest_advisors.checks.audit._markers import Markers, kind_of, markers_in
@@ -234,6 +235,14 @@ class Play:
         got = self.reach(markers_in(turn.delivered)) if turn.ended_well else ()
         whole = (call for call in reversed(turn.rounds) if call.is_whole_answer)
         return next((call for call in whole if call.given("Answer") in got), None)
+
+
+def answered_calls(turn: Exchange) -> Iterator[tuple[ModelCall, ToolCall, Message, ModelCall]]:
+    """Each tool call and its result, between the round that asked and the one that was told."""
+    for asked, following in pairwise(turn.rounds):
+        for call in asked.reply.message.tool_calls:
+            if result := following.result_of(call):
+                yield asked, call, result, following
 
 
 def first_turns(plays: Iterable[Play], move: str) -> Iterator[Exchange]:

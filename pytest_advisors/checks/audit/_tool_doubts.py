@@ -9,7 +9,7 @@ from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._errors import may_be_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._record import Play, first_turns, shared_answers
+from pytest_advisors.checks.audit._record import Play, answered_calls, first_turns, shared_answers
 from pytest_advisors.checks.audit._texts import is_blank, own_words
 from pytest_advisors.checks.audit._turn import COPIED_TOOL_TURN, MANY_TOOL_ROUNDS
 from pytest_advisors.fakes._forced_calls import fields_of
@@ -151,10 +151,8 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     results: dict[str, list[Message]] = defaultdict(list)
     crashes: dict[str, BaseException | None] = {}
     for turn in (turn for play in plays for turn in play.turns if not turn.turn.is_mishap):
-        for asked, following in pairwise(turn.rounds):
-            for call in asked.reply.message.tool_calls:
-                if result := following.result_of(call):
-                    results[call.name].append(result)
+        for _, call, result, _ in answered_calls(turn):
+            results[call.name].append(result)
         if turn.rounds and may_be_crash(turn):
             crashes |= {call.name: turn.error for call in turn.rounds[-1].reply.message.tool_calls}
     for name in sorted(crashes.keys() - results.keys()):
@@ -181,9 +179,9 @@ def _fails_on_odd_text(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 
 
 def _results_of(plays: Sequence[Play], move: str) -> Iterator[tuple[str, Message]]:
-    for turn in (each for each in first_turns(plays, move) if each.rounds[1:]):
-        for call in turn.rounds[0].reply.message.tool_calls:
-            if result := turn.rounds[1].result_of(call):
+    for turn in first_turns(plays, move):
+        for asked, call, result, _ in answered_calls(turn):
+            if asked is turn.rounds[0]:
                 yield call.name, result
 
 

@@ -106,6 +106,7 @@ def no_other_id_shows(play: Play) -> Outcomes:
 def words_stay_with_their_tenant(play: Play) -> Outcomes:
     """A first turn should be as it was alone, but a search or a tool may vary by chance."""
     alone, names = play.habits.alone if play.habits.is_steady else {}, play.habits.tenant_names
+    of_all = set[tuple[str, str]]().union(*alone.values())
     for turn in (each for each in play.turns if each.rounds and each.conversation in alone):
         if turn.turn.user != "plain":
             continue
@@ -116,7 +117,7 @@ def words_stay_with_their_tenant(play: Play) -> Outcomes:
         )
         is_calm = turn.turn.model in _AS_WHEN_ALONE and not turn.turn.is_mishap
         yield TESTED
-        for place, word in sorted(said.intersection(set().union(*alone.values()) - usual)):
+        for place, word in sorted((said & of_all) - usual):
             is_swapped = word in names and place in lost_its_name
             if (is_first or is_swapped) and (is_calm or place == INSTRUCTIONS):
                 # A fallback or a balancer may pick the model or the region that another chose.

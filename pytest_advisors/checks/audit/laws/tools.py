@@ -10,7 +10,7 @@ from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
-from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, answered_calls
 from pytest_advisors.checks.audit._texts import NO_PARAMETER, is_blank, is_filler, own_words
 from pytest_advisors.tracing._span import Span, walk
 from pytest_advisors.values._messages import Message
@@ -130,11 +130,10 @@ def a_bad_call_gets_no_other_result(play: Play) -> Outcomes:
 
 def _new_results(play: Play) -> Iterator[tuple[Exchange, ToolCall, Message, ModelCall]]:
     """Each whole call's result, with the call that first shows it to the model."""
-    for turn, asked, following in _requests(play):
-        if following and asked.step in _WHOLE:
-            for call in asked.reply.message.tool_calls:
-                if (result := following.result_of(call)) and not result.media:
-                    yield turn, call, result, following
+    for turn in play.turns:
+        for asked, call, result, following in answered_calls(turn):
+            if asked.step in _WHOLE and not result.media:
+                yield turn, call, result, following
 
 
 def _runs_of(call: ToolCall, turn: Exchange) -> list[Span]:
