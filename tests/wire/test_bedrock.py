@@ -214,3 +214,11 @@ def test_an_interleaved_budget_may_pass_the_output_limit(bedrock, fake_model):
     assert bedrock.converse(
         modelId=CLAUDE, messages=HI, inferenceConfig=limit, additionalModelRequestFields=own
     )["output"]
+
+
+@pytest.mark.parametrize("limit", [None, "4096"])
+def test_a_limit_that_is_no_number_is_not_compared_with_the_budget(bedrock, fake_model, limit):
+    fake_model.script("Hello.")
+    own = {"thinking": {"type": "enabled", "budget_tokens": 2048}, "max_tokens": limit}
+    whole = bedrock.converse(modelId=CLAUDE, messages=HI, additionalModelRequestFields=own)
+    assert whole["output"]["message"]["content"] == [{"text": "Hello."}]

@@ -125,10 +125,11 @@ def thinking_faults(body: Json, headers: Mapping[str, str]) -> Iterator[Fault]:
     yield from out_of_range({"budget_tokens": budget}, budget_tokens=(_LEAST_BUDGET, inf))
     # With this beta the budget is for all the rounds of a turn.
     betas = f"{headers.get('anthropic-beta')} {body.get('anthropic_beta')}"
-    is_over = isinstance(budget, int | float) and budget >= body["max_tokens"]
+    limit = body["max_tokens"]
+    is_over = isinstance(budget, int | float) and isinstance(limit, int | float) and budget >= limit
     if is_over and "interleaved-thinking" not in betas:
         yield Fault(
-            f"its thinking budget, {budget}, is not below max_tokens, {body['max_tokens']}",
+            f"its thinking budget, {budget}, is not below max_tokens, {limit}",
             "`max_tokens` must be greater than `thinking.budget_tokens`.",
         )
     if mapping(body.get("tool_choice")).get("type") in ("any", "tool"):
