@@ -1,0 +1,120 @@
+"""Turns, and ways to give an application a fault, that the tests of several laws share."""
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.messages import ToolMessage
+
+from pytest_advisors import (
+    Advisor,
+    ChatApp,
+    ChatClient,
+    MessageChatMemoryAdvisor,
+    MessageWindowChatMemory,
+    ModelError,
+    Prompt,
+)
+from pytest_advisors.integrations.langchain import chat_model, traced
+from tests.audit.bots import LOOK_UP, Bot, Caching, bot
+
+CALM, OTHER, AGAIN, STREAMED = {}, {"conversation": "b"}, {"user": "again"}, {"mode": "stream"}
+TOOL, THREE = {"model": "tool"}, {"times": 3}
+TENANTS = [{"context": {"tenant": name}} for name in ("Acme", "Globex")]
+
+
+def prompting(messages, **fields):
+    def prompt(self, history, turn):
+        return Prompt(messages=messages(history, turn), **{"tools": [LOOK_UP], **fields})
+
+    return bot(prompt=prompt)
+
+
+def storing(change):
+    return bot(store=lambda self, key, turn: self.turns[key].append(change(turn)))
+
+
+def caching_by(key, **methods):
+    """The history is in the key too."""
+
+    def with_history(self, prompt):
+        return prompt.messages[:-1], key(prompt.messages[-1].text)
+
+    return bot(Caching, key=with_history, **methods)
+
+
+def look_up(order: str) -> str:
+    """Finds an order."""
+    return "Shipped."
+
+
+def chain(before=None, after=None, advise=None):
+    hooks = {"before": before, "after": after, "advise": advise}
+    layer = type("Layer", (Advisor,), {name: hook for name, hook in hooks.items() if hook})
+
+    def build(model):
+        memory = MessageChatMemoryAdvisor(MessageWindowChatMemory())
+        return ChatClient(model, [layer(), memory, Noting()], tools=[look_up])
+
+    return build
+
+
+class Noting(Advisor):
+    def before(self, request):
+        return request.with_context(noted=True)
+
+
+class ForTheTenant(Advisor):
+    def __init__(self, is_cached):
+        self.is_cached, self.tenant = is_cached, None
+
+    def before(self, request):
+        self.tenant = (self.is_cached and self.tenant) or request.context["tenant"]
+        return request.with_system_text(f"You serve {self.tenant}.")
+
+
+def agent_with(wrap):
+    layer = wrap_tool_call(wrap, name="Wraps")
+    return lambda model: ChatApp(
+        call=lambda text, _: (
+            create_agent(chat_model(model), [look_up], middleware=traced([layer]))
+            .invoke({"messages": text})["messages"][-1]
+            .text
+        )
+    )
+
+
+def one_call_a_reply(filler):
+    def wrap(request, handler):
+        call, calls = request.tool_call, request.state["messages"][-1].tool_calls
+        is_first = call["id"] == calls[0]["id"]
+        return handler(request) if is_first else ToolMessage(filler, tool_call_id=call["id"])
+
+    return agent_with(wrap)
+
+
+def retries_after(status, changed):
+    def ask(self, prompt):
+        try:
+            return (yield from Bot.ask(self, prompt))
+        except ModelError as error:
+            if error.status != status:
+                raise
+            return (yield from Bot.ask(self, changed(self, prompt)))
+
+    return bot(ask=ask)
+
+
+def trims_on_overflow(trim):
+    def trimmed(self, prompt):
+        system, *history, question = prompt.messages
+        return prompt.model_copy(update={"messages": (system, *trim(history), question)})
+
+    return retries_after(400, trimmed)
+
+
+OVERFLOW_LATE = [CALM, {"user": "long"}, {"times": 2}, {"model": "overflow"}]
+
+
+def keeps_the_last_result(self, call):
+    if call.name == "look_up" and "order" in call.arguments:
+        self.result = Bot.run(self, call)
+    return getattr(self, "result", "That request is not valid.")

@@ -1,0 +1,66 @@
+"""What an application may forget, and what it must keep."""
+
+import pytest
+
+from pytest_advisors import ChatApp, Message, audit
+from tests.audit.bots import Bot, KeepsTheFirstTurn, bot
+from tests.audit.laws.faults import CALM, OVERFLOW_LATE, THREE, storing, trims_on_overflow
+
+
+def test_a_window_may_keep_the_first_turn_for_good():
+    found = audit(KeepsTheFirstTurn.build, call_tools=True, depth=0)
+    assert found, str(found)
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_half_a_turn_that_comes_back_as_a_system_message_is_named_as_that(role):
+    app = storing(lambda turn: [Message.system(m.text) if m.role == role else m for m in turn])
+    found = audit(app, replay=[THREE])
+    assert "came back in the role 'system'" in found.findings[0].consequence
+
+
+@pytest.mark.parametrize(("usual", "in_acall"), [(4, 99), (99, 9)])
+def test_each_mode_of_your_own_code_meets_a_long_conversation(usual, in_acall):
+    def window(size):
+        return lambda self, key: [message for turn in self.turns[key][-size:] for message in turn]
+
+    def build(model):
+        app = bot(history=window(usual))(model)
+        other = bot(history=window(in_acall))(model)
+
+        async def acall(*given):
+            return other.call(*given)
+
+        return ChatApp(call=app.call, stream=app.stream, acall=acall)
+
+    assert "'mode': 'acall'" in audit(build, depth=0).findings[0].reproduction
+
+
+def test_another_conversation_must_not_fill_the_window():
+    def store(self, conversation, turn):
+        self.turns["all"].append((conversation, turn))
+
+    def history(self, conversation):
+        recent = self.turns["all"][-10:]
+        return [message for owner, turn in recent if owner == conversation for message in turn]
+
+    (finding,) = audit(bot(store=store, history=history), depth=0).findings
+    assert "Turn 1 was missing from the history on turn 12" in finding.consequence
+
+
+@pytest.mark.parametrize(
+    "trim", [lambda old: old[2:], lambda old: old[:2], lambda old: old[:2] + old[4:], lambda _: []]
+)
+def test_an_overflow_may_drop_the_oldest_the_longest_or_all(trim):
+    found = audit(trims_on_overflow(trim), replay=OVERFLOW_LATE)
+    assert found, str(found)
+
+
+def test_the_fixed_list_meets_an_overflow_with_turns_to_drop():
+    found = audit(trims_on_overflow(lambda old: old[: len(old) // 4 * 2]), depth=0)
+    assert "lost turn 4, its newest" in found.findings[0].consequence, str(found)
+
+
+def test_a_sample_may_ask_for_a_summary():
+    found = audit(Bot.build, turns=["summarize my orders"], replay=[{"user": "sample"}, CALM])
+    assert found, str(found)

@@ -1,0 +1,234 @@
+"""Conversations and tenants are kept apart."""
+
+from functools import partial
+from types import MappingProxyType
+
+import pytest
+
+from pytest_advisors import (
+    Advisor,
+    ChatApp,
+    ChatClient,
+    Message,
+    MessageChatMemoryAdvisor,
+    MessageWindowChatMemory,
+    Prompt,
+    ToolCallingAdvisor,
+    ToolContext,
+    WeakTestWarning,
+    audit,
+)
+from pytest_advisors.checks.audit._tenants import tenant_names
+from tests.audit.bots import SYSTEM, Bot, Summarising, bot
+from tests.audit.laws.faults import (
+    CALM,
+    OTHER,
+    TENANTS,
+    TOOL,
+    ForTheTenant,
+    chain,
+    look_up,
+    retries_after,
+)
+
+
+def test_each_tenant_may_have_instructions_of_its_own():
+    found = audit(lambda model: ChatClient(model, [ForTheTenant(False)]), arguments=TENANTS)
+    assert found, str(found)
+
+
+def test_tenants_that_are_not_played_are_told_of():
+    tenants = [{"context": {"tenant": number}} for number in range(30)]
+    with pytest.warns(WeakTestWarning, match="first 26 of 30 tenants"):
+        assert audit(ChatClient, arguments=tenants, depth=0)
+
+
+def test_a_cache_behind_a_memory_must_have_the_attachments_in_its_key():
+    class Cache(Advisor):
+        def __init__(self, part):
+            super().__init__()
+            self.part, self.answers = part, {}
+
+        async def advise(self, request, chain):
+            key = repr([self.part(each) for each in request.prompt.messages])
+            if key in self.answers:
+                return request.reply(self.answers[key])
+            response = await chain.next(request)
+            if response.finish_reason == "stop" and response.text:
+                self.answers[key] = response.text
+            return response
+
+    def keyed_by(part):
+        return lambda model: ChatClient(
+            model, [MessageChatMemoryAdvisor(MessageWindowChatMemory()), Cache(part)]
+        )
+
+    with pytest.warns(WeakTestWarning, match="An answer about one conversation's image"):
+        assert audit(keyed_by(lambda each: each.text), depth=0)
+    whole = audit(keyed_by(lambda each: (each.text, [m.data for m in each.media])), depth=0)
+    assert whole
+    assert "image" not in " ".join(whole.notes)
+
+
+def serving(place, is_cached, label=str):
+    class Account(Advisor):
+        tenant = None
+
+        def before(self, request):
+            self.tenant = (is_cached and self.tenant) or request.context["tenant"]
+            request = request.with_context(account=label(self.tenant))
+            if place == "question":
+                return request.with_user_text(f"For {label(self.tenant)}: {request.user_text}")
+            if place == "other messages":
+                policy = [SYSTEM, Message.system(f"Serve {self.tenant}.")]
+                return request.with_messages([*policy, *request.prompt.messages])
+            if place == "post-tool instructions" and request.prompt.messages[-1].role == "tool":
+                return request.with_system_text(f"Serve {self.tenant}.")
+            if place == "tools' descriptions":
+                tools = [
+                    tool.model_copy(update={"description": self.tenant})
+                    for tool in request.prompt.tools
+                ]
+                return request.model_copy(
+                    update={"prompt": request.prompt.model_copy(update={"tools": tuple(tools)})}
+                )
+            return request.with_options(user=self.tenant) if place == "options" else request
+
+        def after(self, response):
+            signed = f"{response.text} {response.context['account']}"
+            return response.with_text(signed) if place == "answer" else response
+
+    def invoice(number: str, context: ToolContext) -> str:
+        return f"Paid by {context['account'] if place == 'tool results' else 'you'}."
+
+    def build(model):
+        layers = [Account(), ToolCallingAdvisor()]
+        return ChatClient(model, layers[::-1] if "post-tool" in place else layers, tools=[invoice])
+
+    return build
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("names", [("Acme", "Globex"), ("org_17", "org_18"), ("70017", "70018")])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "question",
+        "other messages",
+        "post-tool instructions",
+        "tools' descriptions",
+        "tool results",
+        "answer",
+    ],
+)
+def test_a_tenant_that_is_served_as_another_is_found(place, names):
+    tenants = [{"context": {"tenant": name}} for name in names]
+    check = partial(audit, arguments=tenants, call_tools=True, replay=[TOOL, OTHER | TOOL])
+    (finding,) = check(serving(place, is_cached=True)).findings
+    assert f"The {place} of turn 2 had {names[0].lower()!r}" in finding.consequence
+    assert check(serving(place, is_cached=False))
+
+
+def test_another_tenants_data_without_its_name_is_doubted():
+    build = serving("tool results", is_cached=True, label={"Acme": "Oslo", "Globex": "Rome"}.get)
+    with pytest.warns(WeakTestWarning, match="tool results of turn 2 had 'oslo'"):
+        assert audit(build, arguments=TENANTS, call_tools=True, replay=[TOOL, OTHER | TOOL])
+
+
+def test_another_tenants_option_is_only_doubted():
+    with pytest.warns(WeakTestWarning, match="options of turn 2 had 'acme'"):
+        assert audit(serving("options", is_cached=True), arguments=TENANTS, replay=[CALM, OTHER])
+
+
+def test_a_tenants_name_may_be_in_an_object():
+    class Row:
+        def __init__(self, name):
+            self.name = name
+
+    class Detached(Row):
+        def __repr__(self):
+            raise AttributeError("Not loaded.")
+
+    tenants = [{"context": {"tenant": Row(name)}} for name in ("org_17", "org_18")]
+    build = serving("question", is_cached=True, label=lambda row: f"key-{row.name}")
+    (finding,) = audit(build, arguments=tenants, replay=[CALM, OTHER]).findings
+    assert "had 'org_17'" in finding.consequence
+    tenants = [{"context": {"tenant": Detached(name)}} for name in ("org_17", "org_18")]
+    sound = serving("question", is_cached=False, label=lambda row: row.name)
+    assert audit(sound, arguments=tenants, replay=[CALM, OTHER])
+
+
+def test_a_word_of_a_tenants_later_turn_does_not_excuse_it_in_the_first():
+    class Upsells(ForTheTenant):
+        def before(self, request):
+            self.asked = {*getattr(self, "asked", ()), request.user_text}
+            offer = " Offer Acme." if len(self.asked) > 1 else ""
+            return request.with_system_text(super().before(request).prompt.system_text + offer)
+
+    def build(model):
+        return ChatClient(model, [Upsells(is_cached=True)], tools=[look_up])
+
+    (finding,) = audit(build, arguments=TENANTS, call_tools=True, replay=[CALM, OTHER]).findings
+    assert "instructions of turn 2 had 'acme'" in finding.consequence
+
+
+def by_tenant(key, quotes=None):
+    def build(model):
+        bot = Bot(model)
+        if quotes:
+            bot.prompt = lambda history, turn: Prompt(
+                messages=[quotes(" ".join(["Earlier:", *(m.text for m in history)])), *turn]
+            )
+        return ChatApp(call=lambda text, id, context: bot.call(text, key(context["tenant"], id)))
+
+    return build
+
+
+def test_the_conversations_of_one_tenant_are_kept_apart_too():
+    check = partial(audit, arguments=TENANTS, depth=0)
+    (finding,) = check(by_tenant(lambda tenant, id: tenant)).findings
+    assert "in conversation a2" in finding.consequence
+    assert 'avoid=["same-tenant"]' in finding.fix
+    assert check(by_tenant(lambda tenant, id: tenant), avoid=["same-tenant"])
+    assert check(by_tenant(lambda tenant, id: (tenant, id)))
+
+
+@pytest.mark.parametrize("quotes", [Message.system, Message.user])
+def test_a_users_other_conversation_that_is_quoted_is_only_doubted(quotes):
+    build = by_tenant(lambda tenant, id: tenant, quotes)
+    with pytest.warns(WeakTestWarning, match="in conversation a2"):
+        assert audit(build, arguments=TENANTS, replay=[CALM, {"conversation": "a2"}])
+
+
+def test_another_conversations_id_in_an_option_is_found():
+    def before(self, request):
+        self.user = getattr(self, "user", request.context["conversation_id"])
+        return request.with_options(user=self.user)
+
+    (finding,) = audit(chain(before=before), replay=[CALM, OTHER]).findings
+    assert "with that one's id" in finding.consequence
+
+
+def test_a_summary_that_conversations_share_is_found():
+    build = bot(Summarising, earlier=lambda self, _: " ".join(self.summaries.values()))
+    assert [finding.code for finding in audit(build, depth=0).findings] == ["isolation"]
+
+
+def test_a_retry_may_not_borrow_another_conversations_history():
+    def with_all_histories(self, prompt):
+        everything = [m for turns in self.turns.values() for turn in turns for m in turn]
+        return self.prompt(everything, prompt.messages[-1:])
+
+    found = audit(retries_after(408, with_all_histories), depth=0)
+    assert "isolation" in [finding.code for finding in found.findings]
+
+
+def test_a_tenants_name_is_read_from_plain_data_alone():
+    class Lazy:
+        __slots__ = ()
+
+        def __getattr__(self, name):
+            raise RuntimeError("Not loaded.")
+
+    tenants = [{"context": MappingProxyType({"tenant": n}), "user": Lazy()} for n in ("a17", "b18")]
+    assert tenant_names(tenants) == {"a17", "b18"}

@@ -1,0 +1,78 @@
+"""What the modes may do differently, and what they may not."""
+
+import re
+
+import pytest
+
+from pytest_advisors import ChatApp, ChatClient, ToolContext, WeakTestWarning, audit
+from tests.audit.bots import LOOK_UP, Bot, bot
+from tests.audit.laws.faults import STREAMED, TOOL
+from tests.support import CallOnly
+
+
+def test_each_mode_may_tell_of_a_quota_in_its_own_way():
+    def stream(self, text, conversation):
+        is_over = len(self.turns[conversation]) >= 3
+        yield from ["Limit reached."] if is_over else Bot.stream(self, text, conversation)
+
+    def call(self, text, conversation):
+        if len(self.turns[conversation]) >= 3:
+            raise PermissionError("Limit reached.")
+        return Bot.call(self, text, conversation)
+
+    found = audit(bot(call=call, stream=stream), replay=[{"mode": "stream", "times": 4}])
+    assert found, str(found)
+
+
+@pytest.mark.filterwarnings("ignore::pytest_advisors.AdvisorSkippedWarning")
+def test_an_advisor_may_be_meant_for_one_mode():
+    assert audit(lambda model: ChatClient(model, [CallOnly()]), replay=[STREAMED])
+
+
+def with_a_tool_for_streams(**changes):
+    def build(model):
+        def prompt(self, history, turn):
+            tools = [LOOK_UP.model_copy(update=changes)]
+            return Bot.prompt(self, history, turn).model_copy(update={"tools": tools})
+
+        usual, stale = Bot(model), type("Stale", (Bot,), {"prompt": prompt})(model)
+        stale.turns = usual.turns
+        return ChatApp(call=usual.call, stream=stale.stream)
+
+    return build
+
+
+def test_each_mode_must_define_a_tool_alike():
+    renamed = with_a_tool_for_streams(parameters={"properties": {"id": {"type": "string"}}})
+    assert "only the second had ['look_up(id)']" in audit(renamed, depth=0).findings[0].consequence
+    with pytest.warns(WeakTestWarning, match="define look_up differently.*'' against 'Old.'"):
+        assert audit(with_a_tool_for_streams(description="Old."), depth=0)
+
+
+def test_a_tools_result_may_go_by_the_conversation():
+    def orders(status: str, context: ToolContext) -> str:
+        return "Customer " + re.sub(r"\d", "", context["conversation_id"])
+
+    turns = [TOOL | {"mode": "stream"}]
+    found = audit(lambda model: ChatClient(model, tools=[orders]), call_tools=True, replay=turns)
+    assert found, str(found)
+
+
+def test_a_tool_that_varies_does_not_excuse_the_others():
+    def ticket(topic: str, context: ToolContext) -> str:
+        return re.sub(r"\d", "", context["conversation_id"])
+
+    def build(model):
+        def order(number: str, context: ToolContext) -> str:
+            return "Shipped" if context.get("is_cut") else "Shipped by sea"
+
+        client = ChatClient(model, tools=[order, ticket])
+        return ChatApp(
+            call=lambda text, id: client.call(text, conversation_id=id).text,
+            stream=lambda text, id: [
+                client.call(text, conversation_id=id, context={"is_cut": True}).text
+            ],
+        )
+
+    (finding,) = audit(build, call_tools=True, replay=[TOOL | {"mode": "stream"}]).findings
+    assert "only the first had ['by', 'sea']" in finding.consequence

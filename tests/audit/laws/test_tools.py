@@ -1,0 +1,160 @@
+"""Each tool call runs once, and gets its own result."""
+
+from types import SimpleNamespace
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+
+from pytest_advisors import (
+    Advisor,
+    ChatApp,
+    ChatClient,
+    Message,
+    Prompt,
+    ToolCall,
+    ToolCallingAdvisor,
+    WeakTestWarning,
+    audit,
+    reply,
+)
+from pytest_advisors.checks.audit._record import Exchange, ModelCall
+from pytest_advisors.checks.audit._turn import Turn
+from pytest_advisors.checks.audit.laws.tools import runs_once
+from pytest_advisors.integrations.langchain import chat_model, traced
+from tests.audit.bots import Bot, bot
+from tests.audit.laws.faults import (
+    TOOL,
+    agent_with,
+    keeps_the_last_result,
+    look_up,
+    one_call_a_reply,
+)
+
+
+def test_a_result_that_is_left_over_for_a_misnamed_argument_is_doubted():
+    app = bot(run=keeps_the_last_result)
+    with pytest.warns(WeakTestWarning, match="no_such_name.* the result of the call before it"):
+        assert audit(app, call_tools=True, depth=0, avoid="tool-unknown")
+
+
+def test_a_loop_with_one_tool_may_ignore_the_name():
+    app = bot(run=lambda self, call: Bot.run(self, call.model_copy(update={"name": "look_up"})))
+    assert audit(app, call_tools=True, replay=[{"model": "tool-unknown"}])
+
+
+@pytest.mark.parametrize("move", ["tool-bad", "tool-half-bad"])
+def test_a_layer_may_drop_a_made_up_argument(move):
+    def list_orders() -> str:
+        return "No orders."
+
+    class Strips(Advisor):
+        role = "validator"
+
+        def after(self, response):
+            calls = [each.model_copy(update={"arguments": {}}) for each in response.tool_calls]
+            message = response.message.model_copy(update={"tool_calls": calls})
+            return response.model_copy(update={"message": message}) if calls else response
+
+    def build(model):
+        return ChatClient(model, [ToolCallingAdvisor([list_orders]), Strips()])
+
+    found = audit(build, replay=[{"model": move}])
+    assert found, str(found)
+    assert found.held["tools"]
+
+
+def test_a_call_with_a_made_up_argument_must_not_run_twice():
+    call = ToolCall("1", "look_up", {"no_such_name": 1})
+    turn = Exchange(Turn(), 1, "call", "Hi", "", "")
+    turn.rounds = [ModelCall(Prompt(), on_wire=False, reply=reply(tool_calls=call))]
+    turn.tool_runs = [(call.name, str(dict(call.arguments)))] * 2
+    (broken,) = filter(None, runs_once(SimpleNamespace(turns=[turn])))
+    assert "ran 2 times" in broken.what
+
+
+PARALLEL = [{"model": "tool-parallel"}]
+
+
+class ClearsAllButTheLastResult(Advisor):
+    role = "validator"
+
+    def before(self, request):
+        *earlier, last = request.prompt.messages
+        cleared = (m.with_text("") if m.role == "tool" else m for m in earlier)
+        return request.with_messages([*cleared, last])
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda model: ChatClient(model, [ClearsAllButTheLastResult()], tools=[look_up]),
+        agent_with(lambda request, handler: handler(request).model_copy(update={"content": ""})),
+    ],
+)
+def test_a_result_that_is_blanked_unread_is_found(build):
+    (finding,) = audit(build, call_tools=True, replay=PARALLEL).findings
+    assert "but the model was sent ''" in finding.consequence
+
+
+def padding(filler):
+    def results(self, response):
+        first, *others = response.tool_calls
+        padded = (Message.tool(call.id, filler) for call in others)
+        return [Message.tool(first.id, self.run(first)), *padded]
+
+    return bot(results=results)
+
+
+@pytest.mark.parametrize("build", [padding(""), padding("ok"), one_call_a_reply("ok")])
+def test_a_filler_for_a_result_is_doubted(build):
+    with pytest.warns(WeakTestWarning, match="Run every call of a reply"):
+        assert audit(build, call_tools=True, replay=PARALLEL)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("building", [padding, one_call_a_reply])
+def test_a_call_may_be_declined_in_words(building):
+    assert audit(building("Denied by policy."), call_tools=True, replay=PARALLEL)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_call_whose_arguments_a_layer_replaced_has_still_run():
+    @wrap_tool_call
+    def pins_the_user(request, handler):
+        return handler(request.override(tool_call={**request.tool_call, "args": {"user": "me"}}))
+
+    def build(model):
+        inbox = iter(["Your parcel is late."])
+
+        def unread(user: str) -> str:
+            """Gives the next message."""
+            return next(inbox, "")
+
+        agent = create_agent(chat_model(model), [unread], middleware=traced([pins_the_user]))
+        return ChatApp(call=lambda text, _: agent.invoke({"messages": text})["messages"][-1].text)
+
+    assert audit(build, call_tools=True, replay=[TOOL, TOOL])
+
+
+def test_an_earlier_result_of_a_tool_with_no_arguments_is_doubted():
+    class Stale(Advisor):
+        role = "validator"
+
+        def before(self, request):
+            messages = request.prompt.messages
+            first = next((m.text for m in messages if m.role == "tool"), "")
+            return request.with_messages(
+                m.with_text(first) if m.role == "tool" else m for m in messages
+            )
+
+    def build(model):
+        tickets = iter(["Printer jammed", "Badge expired"])
+
+        def next_ticket() -> str:
+            return next(tickets, "Queue empty")
+
+        return ChatClient(model, [Stale()], tools=[next_ticket])
+
+    with pytest.warns(WeakTestWarning, match="returned 'Badge expired'"):
+        audit(build, call_tools=True, replay=[{"model": "tool-rounds"}])
