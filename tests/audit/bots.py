@@ -113,15 +113,17 @@ class Guarded(Bot):
 
 
 class Summarising(Bot):
+    folds = 2
+
     def __init__(self, model):
         super().__init__(model)
         self.summaries = defaultdict(str)
 
     def history(self, conversation):
         turns = self.turns[conversation]
-        if len(turns) > 3 and (summary := self.summary(conversation, turns[:2])):
+        if len(turns) > 3 and (summary := self.summary(conversation, turns[: self.folds])):
             self.summaries[conversation] = summary
-            del turns[:2]
+            del turns[: self.folds]
         summary = self.summaries[conversation]
         earlier = [Message.system(f"Earlier: {summary}")] if summary else []
         return earlier + [message for turn in turns for message in turn]

@@ -88,6 +88,12 @@ class Recall:
     def summarised(self) -> set[str]:
         return self.play.reach(m for m in self.call.counts if kind_of(m) == "Aside")
 
+    @cached_property
+    def folded(self) -> list[Exchange]:
+        """The earlier turns that are there only in a summary."""
+        earlier = self.earlier if self.summaries else []
+        return [each for each in earlier if each not in self.kept and self.holds(each)]
+
     def holds(self, turn: Exchange) -> bool:
         return turn in self.kept or turn.question in self.summarised
 

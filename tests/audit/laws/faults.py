@@ -14,7 +14,7 @@ from pytest_advisors import (
     Prompt,
 )
 from pytest_advisors.integrations.langchain import chat_model, traced
-from tests.audit.bots import LOOK_UP, Bot, Caching, bot
+from tests.audit.bots import LOOK_UP, Bot, Caching, Summarising, bot
 
 CALM, OTHER, AGAIN, STREAMED = {}, {"conversation": "b"}, {"user": "again"}, {"mode": "stream"}
 TOOL, THREE = {"model": "tool"}, {"times": 3}
@@ -118,3 +118,8 @@ def keeps_the_last_result(self, call):
     if call.name == "look_up" and "order" in call.arguments:
         self.result = Bot.run(self, call)
     return getattr(self, "result", "That request is not valid.")
+
+
+def summary_when_new(self, conversation):
+    old, messages = self.summaries[conversation], Summarising.history(self, conversation)
+    return messages[1:] if old and self.summaries[conversation] == old else messages

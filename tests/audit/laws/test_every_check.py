@@ -56,6 +56,7 @@ from tests.audit.laws.faults import (
     one_call_a_reply,
     prompting,
     storing,
+    summary_when_new,
     trims_on_overflow,
 )
 from tests.support import CallOnly
@@ -238,6 +239,7 @@ CASES = {
     "in_order": (bot(store=lambda self, key, turn: self.turns[key].insert(0, turn)), [THREE]),
     "whole_turns": (prompting(lambda h, t: [SYSTEM, *h[-3:], *t]), [THREE]),
     "summaries_lose_none": (bot(Summarising, earlier=lambda self, key: ""), [{"times": 8}]),
+    "a_summary_stays": (bot(Summarising, history=summary_when_new), [{"times": 6}]),
     "newest_stay": (
         bot(history=lambda self, key: [m for t in self.turns[key][:2] for m in t]),
         [{"times": 4}],

@@ -2,9 +2,17 @@
 
 import pytest
 
-from pytest_advisors import ChatApp, Message, audit
-from tests.audit.bots import Bot, KeepsTheFirstTurn, bot
-from tests.audit.laws.faults import CALM, OVERFLOW_LATE, THREE, storing, trims_on_overflow
+from pytest_advisors import ChatApp, Message, ModelError, WeakTestWarning, audit
+from tests.audit.bots import Bot, KeepsTheFirstTurn, Summarising, bot
+from tests.audit.laws.faults import (
+    CALM,
+    OVERFLOW_LATE,
+    THREE,
+    TOOL,
+    storing,
+    summary_when_new,
+    trims_on_overflow,
+)
 
 
 def test_a_window_may_keep_the_first_turn_for_good():
@@ -64,3 +72,52 @@ def test_the_fixed_list_meets_an_overflow_with_turns_to_drop():
 def test_a_sample_may_ask_for_a_summary():
     found = audit(Bot.build, turns=["summarize my orders"], replay=[{"user": "sample"}, CALM])
     assert found, str(found)
+
+
+def test_a_summary_is_owed_on_the_turns_between_two_summaries():
+    (finding,) = audit(bot(Summarising, history=summary_when_new), depth=0).findings
+    assert finding.consequence.startswith("On turn 6, turn 1 was in neither")
+
+
+def dropping_after_a_tool(messages):
+    def prompt(self, history, turn):
+        is_summarised = history and history[0].role == "system"
+        return Bot.prompt(self, history[messages:] if turn[1:] and is_summarised else history, turn)
+
+    return bot(Summarising, prompt=prompt)
+
+
+def test_a_summary_is_owed_after_a_tools_result():
+    (finding,) = audit(dropping_after_a_tool(1), call_tools=True, depth=0).findings
+    assert finding.consequence.startswith("In a later round of turn 5, turn 1 was in neither")
+
+
+def test_a_window_that_drops_the_summary_in_a_tool_round_is_only_doubted():
+    with pytest.warns(WeakTestWarning, match="In a later round of turn 5"):
+        assert audit(dropping_after_a_tool(3), call_tools=True, replay=[{"times": 4}, TOOL])
+
+
+def test_a_summary_may_go_after_an_overflow():
+    def ask(self, prompt):
+        try:
+            return (yield from Bot.ask(self, prompt))
+        except ModelError:
+            self.turns.clear()
+            self.summaries.clear()
+            raise
+
+    turns = [{"times": 5}, {"model": "overflow"}, CALM]
+    assert audit(bot(Summarising, ask=ask), replay=turns)
+
+
+def test_a_failure_on_the_turn_that_summarises_loses_nothing():
+    def stream(self, text, conversation):
+        old = self.summaries[conversation]
+        try:
+            yield from Bot.stream(self, text, conversation)
+        except ModelError:
+            self.summaries[conversation] = old  # But the turns that it stood for stay deleted.
+            raise
+
+    found = audit(bot(Summarising, stream=stream, folds=3), depth=0)
+    assert "'model': 'down'" in found.findings[0].reproduction, str(found)

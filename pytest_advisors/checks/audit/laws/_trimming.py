@@ -1,5 +1,7 @@
 """The checks of `history` on what a full memory drops or summarises."""
 
+import re
+
 from pytest_advisors.checks.audit._history import Recall, messages_in, remembered_in
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, Play
@@ -111,6 +113,46 @@ def stays_through_tool_rounds(play: Play) -> Outcomes:
                     later,
                     markers[0],
                 )
+
+
+def a_summary_stays(play: Play) -> Outcomes:
+    """Once a summary stands for a turn, each later round and turn needs it or a newer one."""
+    habits = play.habits
+    last: dict[str, Recall] = {}
+    for first in remembered_in(play) if habits.summarises and not habits.by_relevance else ():
+        turn = first.turn
+        if any(map(_strains_the_window, [*first.before, turn])):
+            continue
+        had = last.get(turn.conversation)
+        if had and had.turn is not turn.beside:
+            yield _loss_of_summary(had, first)
+        if first.folded:
+            last[turn.conversation] = first
+            later = (Recall(play, turn, call) for call in turn.rounds[1:])
+            # A call with no history at all may only polish or repair the answer.
+            yield from (_loss_of_summary(first, e) for e in later if e.kept or e.call.results)
+
+
+def _strains_the_window(turn: Exchange) -> bool:
+    return bool(re.search("long|overflow", f"{turn.turn.user} {turn.turn.model}"))
+
+
+def _loss_of_summary(had: Recall, recall: Recall) -> Broken | None:
+    if any(map(recall.holds, had.folded)):
+        return TESTED
+    turn, is_later_round = recall.turn, recall.turn is had.turn
+    when = "In a later round of" if is_later_round else "On"
+    return Broken(
+        turn,
+        f"{when} turn {turn.number}, turn {had.folded[0].number} was in neither the history nor a "
+        "summary, though an earlier prompt had a summary of it.",
+        "Store the summary, and send it in every prompt: on later turns, after a tool's result "
+        "and in a retry.",
+        recall.call,
+        had.summaries[0],
+        # A retry may send less, and a window in the tool loop drops the oldest messages.
+        may_be_meant=is_later_round and (turn.was_upset or recall.kept != had.kept),
+    )
 
 
 def summaries_lose_none(play: Play) -> Outcomes:

@@ -10,6 +10,7 @@ from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit.laws._trimming import (
+    a_summary_stays,
     an_overflow_spares_the_newest,
     newest_stay,
     stays_through_tool_rounds,
@@ -232,6 +233,7 @@ LAW = Law(
         in_their_roles,
         in_order,
         summaries_lose_none,
+        a_summary_stays,
         whole_turns,
         repeats_stay,
         newest_stay,
