@@ -92,7 +92,8 @@ class Value(BaseModel):
         return self._compared() == other._compared()
 
     def __hash__(self) -> int:
-        return hash(self._compared())
+        # model_copy leaves a dict as it was given.
+        return hash(tuple(FrozenDict(v) if type(v) is dict else v for v in self._compared()))
 
 
 class Record(Value):

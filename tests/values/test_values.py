@@ -149,3 +149,8 @@ def test_code_settings_and_mail_are_text_files(kind):
 @pytest.mark.parametrize("kind", ["image/png", "application/postscript"])
 def test_a_picture_is_no_text_file(kind):
     assert "otter" not in Media(mime_type=kind, data=b"key: otter")
+
+
+def test_a_copy_with_a_plain_dict_hashes_as_its_equal_does():
+    copied = Message.user("Hi").model_copy(update={"metadata": {"tags": ["a"]}})
+    assert {copied} == {Message.user("Hi", metadata={"tags": ["a"]})}
