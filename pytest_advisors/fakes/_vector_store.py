@@ -20,6 +20,7 @@ from pytest_advisors.tracing._span import step
 from pytest_advisors.values._documents import Document, as_documents
 from pytest_advisors.values._errors import did_you_mean
 from pytest_advisors.values._vain_comparisons import CheckedList
+from pytest_advisors.values._value import frozen_copy
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
 
 __tracebackhide__ = True
@@ -114,7 +115,9 @@ class FakeVectorStore(VectorStore):
             )
             best = heapq.nlargest(top_k, scored, key=lambda hit: hit[0])
         return [
-            document._with(score=score) for score, document in best if score >= search.threshold
+            document._with(score=score, metadata=frozen_copy(document.metadata))
+            for score, document in best
+            if score >= search.threshold
         ]
 
     def _mark_as_shared(self) -> None:

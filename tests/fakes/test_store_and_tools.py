@@ -5,6 +5,7 @@ import pytest
 
 from pytest_advisors import (
     ChatClient,
+    Document,
     FakeChatModel,
     FakeEmbedding,
     FakeVectorStore,
@@ -114,3 +115,9 @@ def test_an_error_that_is_returned_in_place_of_raised_is_weak(fake_tools, error)
     fake_tools.add("refund", returns=AssertionError("It must not run."))
     with pytest.warns(WeakTestWarning, match="'pay' does not raise the TimeoutError.*use raises="):
         fake_tools.add("pay", returns=error)
+
+
+def test_changing_a_hits_metadata_changes_nothing_stored():
+    store = FakeVectorStore([Document("refund", metadata={"groups": ["staff"]})])
+    store.search("refund")[0].metadata["groups"].append("public")
+    assert store.search("refund")[0].metadata == {"groups": ["staff"]}
