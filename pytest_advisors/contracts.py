@@ -27,6 +27,9 @@ __all__ = ["ChatMemoryRepositoryContract", "UsageStoreContract", "VectorStoreCon
 
 _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
+_UNTIDY = "\n<b>a & b</b> &lt; C:\\new %41, \xe9 e\u0301 \ufb01 \uff12  "
+"""Escaping, decoding, normalising or stripping changes it."""
+_BIG = 2**53 + 1  # An id that a float would round.
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
     *("a", "A", "a ", "a:b", "a/b", "a_b", "a%2Fb", "a%", "a*", "_", "1", "01", "10"),
@@ -133,7 +136,7 @@ class VectorStoreContract:
         assert scores == sorted(scores, reverse=True)
         metadata = {"page": 0, "public": False, "note": "", "price": 2.5, "url": "/page" * 60}
         metadata |= {"rate": 0.1, "created": 1_767_225_601}  # A 32-bit float holds neither.
-        long = Document("coffee " * 300, "long", metadata)
+        long = Document("coffee " * 300 + _UNTIDY, "long", metadata | {"title": _UNTIDY})
         filled.add([long])
         assert filled.search(long.text)[0].model_copy(update={"score": None}) == long
 
@@ -334,7 +337,7 @@ class ChatMemoryRepositoryContract:
         """Text, media, metadata, tool calls and results load as they were stored."""
         media = [Media(mime_type="image/png", data=bytes(range(256))), Media(url="file:///a.png")]
         calls = [
-            ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None]}),
+            ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None, _BIG]}),
             ToolCall(id="2", name="find", unparsed="{broken"),
             ToolCall(id="3", name="find"),
             ToolCall("0" * 40, "find", {"a": None, "b": 0, "c": "", "d": False}),
@@ -365,8 +368,8 @@ class ChatMemoryRepositoryContract:
         assert repository.load("c") == messages
 
     def test_text_that_looks_like_data_stays_text(self, repository: ChatMemoryRepository) -> None:
-        """Tool results and structured replies are often JSON. Its spelling is kept."""
-        texts = ("1.10", '{"ok":  true}', "null", '"a"', "007", "[]")
+        """Tool results and structured replies are often JSON. Its spelling is kept, as is HTML."""
+        texts = ("1.10", '{"ok":  true}', "null", '"a"', "007", "[]", _UNTIDY)
         messages = [make(text) for text in texts for make in (Message.user, Message.assistant)]
         repository.append("c", messages)
         assert repository.load("c") == messages
@@ -383,6 +386,7 @@ class ChatMemoryRepositoryContract:
             Message.tool("1", "down", is_error=True),
             Message(role="assistant", reasoning=_UNUSUAL, text="Sorry."),
             Message(role="assistant", parts=[Reasoning("A"), signature, Reasoning("B"), signature]),
+            Message(role="assistant", parts=[Reasoning(_UNTIDY), signature, "Yes."]),
             Message(role="assistant", parts=[signature, "See", Opaque("provider", {"cites": 1})]),
         ]
         repository.append("c", messages)
@@ -649,6 +653,7 @@ class UsageStoreContract:
             assert store.daily("u", last, conversation_id=conversation) == _totals(1)
             assert store.monthly("u", last, conversation_id=conversation) == _totals(2)
             assert store.total("u", first, last, conversation) == _totals(2)
+            assert store.total("u", first, date(2026, 12, 31), conversation) == _totals(4)
 
     def test_a_conversation_counts_for_its_own_user(self, store: UsageStore) -> None:
         """Two users may have one conversation id, and two ids do not run together."""

@@ -1,9 +1,13 @@
 """Each store has one fault that an author may well write, and a test of its contract finds it."""
 
+import html
+import json
 import threading
 import time
+import unicodedata
 from array import array
-from datetime import date
+from datetime import date, timedelta
+from functools import partial
 from itertools import groupby
 from pathlib import PurePosixPath
 
@@ -418,6 +422,60 @@ class KeepsOneFlatRow(Vectors):
     def add(self, documents):
         rows = ({"id": each.id, "text": each.text, **each.metadata} for each in documents)
         super().add([pa.Document(row.pop("text"), row.pop("id"), row) for row in rows])
+
+
+TIDYING = {
+    "Escapes": partial(html.escape, quote=False),
+    "Unescapes": html.unescape,
+    "Composes": partial(unicodedata.normalize, "NFC"),
+    "Decomposes": partial(unicodedata.normalize, "NFD"),
+    "ReadsBackslashes": lambda text: text.replace("\\n", "\n"),
+}
+
+
+@pytest.mark.parametrize("tidy", TIDYING.values(), ids=TIDYING)
+def test_a_store_may_not_tidy_text(tidy):
+    class TidyMessages(Repository):
+        def load(self, key):
+            return [each.with_text(tidy(each.text)) for each in super().load(key)]
+
+    class TidyMetadata(CutsMetadata):
+        def stored(self, value):
+            return tidy(value) if isinstance(value, str) else value
+
+    with pytest.raises(AssertionError):
+        REPOSITORY.test_text_that_looks_like_data_stays_text(TidyMessages())
+    with pytest.raises(AssertionError):
+        VECTORS.test_the_best_hit_comes_first_and_whole(TidyMetadata())
+
+
+@found_by(REPOSITORY.test_reasoning_and_the_order_of_parts_come_back)
+class StripsReasoning(Repository):
+    def load(self, key):
+        def stripped(part):
+            return pa.Reasoning(part.text.strip()) if isinstance(part, pa.Reasoning) else part
+
+        messages = super().load(key)
+        return [m.model_copy(update={"parts": tuple(map(stripped, m.parts))}) for m in messages]
+
+
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class KeepsArgumentsAsFloats(Repository):
+    def load(self, key):
+        def rounded(call):
+            arguments = json.loads(json.dumps(call.arguments), parse_int=float)
+            return call.model_copy(update={"arguments": arguments})
+
+        messages = super().load(key)
+        return [
+            m.model_copy(update={"tool_calls": tuple(map(rounded, m.tool_calls))}) for m in messages
+        ]
+
+
+@found_by(USAGE.test_a_period_has_just_its_own_days)
+class ReadsAMonthAtMost(Usage):
+    def total(self, user, first, last, conversation=None):
+        return super().total(user, first, min(last, first + timedelta(31)), conversation)
 
 
 @pytest.mark.parametrize(("store", "test", "arguments"), FAULTY)
