@@ -58,7 +58,7 @@ class FakeVectorStore(VectorStore):
             return [document for document, _ in self._entries.values()]
 
     def add(self, documents: Iterable[Document | str]) -> None:
-        entries = {each.id: (each, terms(each.text)) for each in as_documents(documents)}
+        entries = {each.id: (_unshared(each), terms(each.text)) for each in as_documents(documents)}
         with self._lock:
             self._entries |= entries
 
@@ -102,7 +102,8 @@ class FakeVectorStore(VectorStore):
         log(self.searches, search)
         with step("search", type(self).__name__, search) as span:
             pinned = self._pinned.get(query)
-            span.output = hits = self._ranked(search, top_k) if pinned is None else list(pinned)
+            found = self._ranked(search, top_k) if pinned is None else pinned
+            span.output = hits = list(map(_unshared, found))
         return hits
 
     def _ranked(self, search: Search, top_k: int) -> list[Document]:
@@ -115,9 +116,7 @@ class FakeVectorStore(VectorStore):
             )
             best = heapq.nlargest(top_k, scored, key=lambda hit: hit[0])
         return [
-            document._with(score=score, metadata=frozen_copy(document.metadata))
-            for score, document in best
-            if score >= search.threshold
+            document._with(score=score) for score, document in best if score >= search.threshold
         ]
 
     def _mark_as_shared(self) -> None:
@@ -139,6 +138,11 @@ class FakeVectorStore(VectorStore):
             self._entries, self._pinned, self.searches[:] = dict(entries), dict(pinned), searches
 
         return restore
+
+
+def _unshared(document: Document) -> Document:
+    """A real store keeps no list or dict that its caller can still change."""
+    return document._with(metadata=frozen_copy(document.metadata))
 
 
 def _keeps_all_of(new: Document, old: Document) -> bool:

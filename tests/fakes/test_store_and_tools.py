@@ -117,7 +117,10 @@ def test_an_error_that_is_returned_in_place_of_raised_is_weak(fake_tools, error)
         fake_tools.add("pay", returns=error)
 
 
-def test_changing_a_hits_metadata_changes_nothing_stored():
-    store = FakeVectorStore([Document("refund", metadata={"groups": ["staff"]})])
-    store.search("refund")[0].metadata["groups"].append("public")
-    assert store.search("refund")[0].metadata == {"groups": ["staff"]}
+@pytest.mark.parametrize("query", ["refund", "pinned"])
+def test_changing_a_documents_metadata_changes_nothing_stored(query):
+    store = FakeVectorStore([given := Document("refund", metadata={"groups": ["staff"]})])
+    store.pin("pinned", store.search("refund"))
+    for document in (given, *store.search(query)):
+        document.metadata["groups"].append("public")
+    assert store.search(query)[0].metadata == {"groups": ["staff"]}
