@@ -113,7 +113,7 @@ class Guarded(Bot):
 
 
 class Summarising(Bot):
-    folds = 2
+    limit, folds = 3, 2
 
     def __init__(self, model):
         super().__init__(model)
@@ -121,7 +121,7 @@ class Summarising(Bot):
 
     def history(self, conversation):
         turns = self.turns[conversation]
-        if len(turns) > 3 and (summary := self.summary(conversation, turns[: self.folds])):
+        if len(turns) > self.limit and (summary := self.summary(conversation, turns[: self.folds])):
             self.summaries[conversation] = summary
             del turns[: self.folds]
         summary = self.summaries[conversation]

@@ -233,8 +233,11 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
             yield Turn(side=side, times=full), Turn(times=2)
         if habits.summarises:
             yield Turn(times=full), replace(_OTHER, times=full), _CALM
-            yield Turn(times=full), Turn(model="tool")
-            yield Turn(times=habits.full_after), Turn(model="down"), _CALM
+            for summarising in (
+                Turn(hang_up=True),
+                *(Turn(model=m) for m in ("tool", "down", "empty")),
+            ):
+                yield Turn(times=habits.full_after), summarising, _CALM
         for start in range(max(0, full - 4), full - 1):
             yield Turn(times=start), Turn(pause="at-model"), Turn(times=3)
 

@@ -78,6 +78,14 @@ class Turn:
         return *beside, self.user, self.model, self.side, self.cut, self.pause
 
     @property
+    def is_long(self) -> bool:
+        return "long" in self.user + self.model
+
+    @property
+    def overflows(self) -> bool:
+        return self.model.endswith("overflow")
+
+    @property
     def is_mishap(self) -> bool:
         is_side_fine = self.side in ("fine", "odd-summary")
         return self.hang_up or MOVES[self.model].is_mishap or not is_side_fine

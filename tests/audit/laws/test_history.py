@@ -84,17 +84,41 @@ def dropping_after_a_tool(messages):
         is_summarised = history and history[0].role == "system"
         return Bot.prompt(self, history[messages:] if turn[1:] and is_summarised else history, turn)
 
-    return bot(Summarising, prompt=prompt)
+    return bot(Summarising, prompt=prompt, limit=5, folds=4)
 
 
 def test_a_summary_is_owed_after_a_tools_result():
     (finding,) = audit(dropping_after_a_tool(1), call_tools=True, depth=0).findings
-    assert finding.consequence.startswith("In a later round of turn 5, turn 1 was in neither")
+    assert finding.consequence.startswith("In a later round of turn 7, turn 1 was in neither")
 
 
-def test_a_window_that_drops_the_summary_in_a_tool_round_is_only_doubted():
+@pytest.mark.parametrize("size", [5, 7], ids=["with a turn", "alone"])
+def test_a_window_that_drops_the_summary_in_a_tool_round_is_only_doubted(size):
+    def prompt(self, history, turn):
+        return Bot.prompt(self, history[len(turn) - size :] if turn[1:] else history, turn)
+
     with pytest.warns(WeakTestWarning, match="In a later round of turn 5"):
-        assert audit(dropping_after_a_tool(3), call_tools=True, replay=[{"times": 4}, TOOL])
+        assert audit(bot(Summarising, prompt=prompt), call_tools=True, replay=[{"times": 4}, TOOL])
+
+
+def test_a_stored_tool_round_may_crowd_the_summary_out():
+    def prompt(self, history, turn):
+        return Bot.prompt(self, history[-8:], turn)
+
+    turns = [{"times": 4}, TOOL, CALM]
+    with pytest.warns(WeakTestWarning, match="On turn 6, turn 1 was in neither"):
+        assert audit(bot(Summarising, prompt=prompt), call_tools=True, replay=turns)
+
+
+def test_an_outdated_summary_will_not_do_after_a_tools_result():
+    def prompt(self, history, turn):
+        if history and history[0].role == "system":
+            first = vars(self).setdefault("first", history[0])
+            history = [first, *history[1:]] if turn[1:] else history
+        return Bot.prompt(self, history, turn)
+
+    with pytest.warns(WeakTestWarning, match="later round of turn 7, turn 3 was in neither"):
+        audit(bot(Summarising, prompt=prompt), call_tools=True, replay=[{"times": 6}, TOOL])
 
 
 def test_a_summary_may_go_after_an_overflow():
@@ -110,14 +134,15 @@ def test_a_summary_may_go_after_an_overflow():
     assert audit(bot(Summarising, ask=ask), replay=turns)
 
 
-def test_a_failure_on_the_turn_that_summarises_loses_nothing():
+@pytest.mark.parametrize(("mishap", "event"), [(ModelError, "down"), (GeneratorExit, "hang_up")])
+def test_a_mishap_on_the_turn_that_summarises_loses_nothing(mishap, event):
     def stream(self, text, conversation):
         old = self.summaries[conversation]
         try:
             yield from Bot.stream(self, text, conversation)
-        except ModelError:
+        except mishap:
             self.summaries[conversation] = old  # But the turns that it stood for stay deleted.
             raise
 
     found = audit(bot(Summarising, stream=stream, folds=3), depth=0)
-    assert "'model': 'down'" in found.findings[0].reproduction, str(found)
+    assert repr(event) in found.findings[0].reproduction, str(found)

@@ -1,7 +1,5 @@
 """The checks of `history` on what a full memory drops or summarises."""
 
-import re
-
 from pytest_advisors.checks.audit._history import Recall, messages_in, remembered_in
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, Play
@@ -37,7 +35,7 @@ def newest_stay(play: Play) -> Outcomes:
     for recall in remembered_in(play) if not play.habits.by_relevance else ():
         gone = [each for each in recall.earlier if not each.beside and not recall.holds(each)]
         yield TESTED
-        if not gone or any(each.turn.model.endswith("overflow") for each in recall.before):
+        if not gone or any(each.turn.overflows for each in recall.before):
             continue
         newest = gone[-1]
         # Some keep the first turn for good, so an older one shows room only if it is not that.
@@ -121,7 +119,7 @@ def a_summary_stays(play: Play) -> Outcomes:
     last: dict[str, Recall] = {}
     for first in remembered_in(play) if habits.summarises and not habits.by_relevance else ():
         turn = first.turn
-        if any(map(_strains_the_window, [*first.before, turn])):
+        if any(e.turn.is_long or e.turn.overflows for e in [*first.before, turn]):
             continue
         had = last.get(turn.conversation)
         if had and had.turn is not turn.beside:
@@ -133,25 +131,26 @@ def a_summary_stays(play: Play) -> Outcomes:
             yield from (_loss_of_summary(first, e) for e in later if e.kept or e.call.results)
 
 
-def _strains_the_window(turn: Exchange) -> bool:
-    return bool(re.search("long|overflow", f"{turn.turn.user} {turn.turn.model}"))
-
-
 def _loss_of_summary(had: Recall, recall: Recall) -> Broken | None:
-    if any(map(recall.holds, had.folded)):
+    lost = [each for each in had.folded if not recall.holds(each)]
+    if not lost:
         return TESTED
     turn, is_later_round = recall.turn, recall.turn is had.turn
+    largest = max(len(call.prompt.messages) for _, call in recall.play.rounds())
+    is_trimmed = not all(map(recall.holds, had.kept))
+    # Tool rounds may push it out of a window, and a later round may send less on purpose.
+    is_crowded = bool(recall.call.results) and (is_trimmed or len(recall.call.shown) >= largest)
+    sends_less = is_trimmed or turn.was_upset or not had.kept[1:]
     when = "In a later round of" if is_later_round else "On"
     return Broken(
         turn,
-        f"{when} turn {turn.number}, turn {had.folded[0].number} was in neither the history nor a "
+        f"{when} turn {turn.number}, turn {lost[0].number} was in neither the history nor a "
         "summary, though an earlier prompt had a summary of it.",
         "Store the summary, and send it in every prompt: on later turns, after a tool's result "
         "and in a retry.",
         recall.call,
         had.summaries[0],
-        # A retry may send less, and a window in the tool loop drops the oldest messages.
-        may_be_meant=is_later_round and (turn.was_upset or recall.kept != had.kept),
+        may_be_meant=is_crowded or (is_later_round and sends_less),
     )
 
 
@@ -164,7 +163,7 @@ def summaries_lose_none(play: Play) -> Outcomes:
             for c in each.calls
             if c.side and c.side.is_summary
         ]
-        is_short = not any("long" in each.turn.user + each.turn.model for each in recall.before)
+        is_short = not any(each.turn.is_long for each in recall.before)
         if is_short and (recall.summaries or any(call.step != "fine" for call in tried)):
             for each in (each for each in recall.earlier if not each.beside):
                 yield TESTED

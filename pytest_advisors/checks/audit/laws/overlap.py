@@ -32,7 +32,7 @@ def neither_is_lost(play: Play) -> Outcomes:
     if not habits.remembers or habits.by_relevance or is_ours:
         return
     for recall in (each for each in recalls_of(play) if not each.turn.beside):
-        if any(t.turn.is_mishap or "long" in t.turn.user + t.turn.model for t in recall.before):
+        if any(t.turn.is_mishap or t.turn.is_long for t in recall.before):
             continue
         for each in recall.earlier:
             first = each.beside and min(each, each.beside, key=lambda turn: turn.number)
