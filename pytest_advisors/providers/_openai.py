@@ -25,6 +25,7 @@ from pytest_advisors.values._requests import Prompt
 
 # Azure names the model in the path.
 DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"
+ANTHROPIC_PARTS = ("image", "document", "tool_use", "tool_result", "thinking", "redacted_thinking")
 STATUSES = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,

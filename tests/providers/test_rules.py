@@ -68,6 +68,7 @@ FORCES_G = {
 CLAUDE_FORCES_G = {"tools": [claude_tool()], "tool_choice": {"type": "tool", "name": "g"}}
 ASKS_FOR_F = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
 F_GAVE = {"type": "function_call_output", "call_id": "c"}
+CLAUDE_THOUGHT = turn("assistant", {"type": "thinking", "thinking": "Hm", "signature": "s"})
 ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 
 # What the request changes, and how the error starts or what it then explains.
@@ -79,6 +80,7 @@ REJECTED = {
         ({"messages": [{"role": "tool", "tool_call_id": "c", "content": ""}]}, "^Invalid param"),
         (says({"type": "text", "content": "Hi"}), r"messages.0: 'text' is required"),
         (says({"type": "input_text", "text": "Hi"}), "which is Responses'"),
+        ({"messages": [HI, CLAUDE_THOUGHT, HI]}, "'thinking', which is Anthropic's"),
         (says({"type": "image_url", "image_url": "u"}), "must be an object"),
         ({"messages": [turn("system", IMAGE)]}, "only a user's message"),
         ({"tools": [{"type": "function", "name": "f"}]}, r"'tools\[0\].function'"),
@@ -96,6 +98,9 @@ REJECTED = {
         ({"input": [turn("assistant", {"type": "input_text", "text": "a"})]}, "be output_text"),
         ({"input": [HI | {"tool_calls": [CALL]}]}, "type function_call"),
         ({"input": [{"role": "user"}]}, "has no content"),
+        ({"input": [], "instructions": "Greet them."}, '^One of "input" or .* no input'),
+        ({"input": None, "instructions": "Greet them."}, "no input"),
+        ({"input": [HI, CLAUDE_THOUGHT, HI]}, "a part of type 'thinking'"),
         ({"input": [HI, ASKS_FOR_F, F_GAVE | {"output": None}]}, r"'input\[2\].output'"),
         (
             {"input": [HI, ASKS_FOR_F, F_GAVE | {"output": [{"type": "text", "text": "2"}]}]},
@@ -124,6 +129,7 @@ REJECTED = {
         ({"messages": [HI | {"tool_calls": [CALL]}]}, "OpenAI's tool_calls"),
         ({"messages": [HI | {"timestamp": 1}]}, "^messages.0.timestamp: Extra inputs"),
         (says(IMAGE), "which is OpenAI's"),
+        (says(SOUND_FILE), "'input_file', which is OpenAI's"),
         (says({"type": "document", "source": WAV}), "should be application/pdf"),
         ({"messages": [HI, claude_round()[0], HI]}, "^`tool_use` ids were found without .*: c"),
         ({"messages": [HI, *claude_round("functions.f:0")]}, "tool_use.id"),
@@ -155,6 +161,7 @@ REJECTED = {
         ({"contents": [GEMINI_CALLS, GEMINI_RESULT]}, "^Please ensure that the number"),
         ({"contents": [GEMINI_RESULT]}, "^Please ensure that function response turn"),
         ({"messages": [HI]}, 'Unknown name "messages"'),
+        ({"contents": [], "systemInstruction": {"parts": [{"text": "Greet them."}]}}, "contents"),
         ({"generation_config": {"temperature": 1000}}, "from 0 to 2"),
         (gemini_tools("1f"), "^Invalid function name"),
         (gemini_tools("f", "f"), "^Duplicate function"),

@@ -35,7 +35,10 @@ _OPENAI_KEYS = (
     *("frequency_penalty", "presence_penalty", "max_completion_tokens", "n", "seed", "stop"),
     *("parallel_tool_calls", "reasoning_effort", "response_format", "stream_options"),
 )
-_OPENAI_PARTS = ("image_url", "input_audio", "file", "input_text", "output_text", "input_image")
+_OPENAI_PARTS = (
+    *("image_url", "input_audio", "file"),
+    *("input_text", "output_text", "input_image", "input_file"),
+)
 
 
 def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterator[Fault]:

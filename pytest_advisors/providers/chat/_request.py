@@ -7,7 +7,12 @@ from pytest_advisors.providers._content import blocks_in
 from pytest_advisors.providers._framing import DONE
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, maybe, need, objects, read_each
-from pytest_advisors.providers._openai import OpenAIConversation, custom_names, usage_fields
+from pytest_advisors.providers._openai import (
+    ANTHROPIC_PARTS,
+    OpenAIConversation,
+    custom_names,
+    usage_fields,
+)
 from pytest_advisors.providers._parameters import CHAT
 from pytest_advisors.providers._protocol import (
     CREATED,
@@ -27,7 +32,7 @@ _AZURE = re.compile(r"\.openai\.azure\.com|/openai/deployments/")
 _OLDER_GPT = re.compile("gpt-[34]")
 _FOREIGN_PARTS = {
     **dict.fromkeys(["input_text", "output_text", "input_image", "input_file"], "Responses'"),
-    **dict.fromkeys(["image", "document", "tool_use", "tool_result"], "Anthropic's"),
+    **dict.fromkeys(ANTHROPIC_PARTS, "Anthropic's"),
 }
 _FOREIGN_KEYS = ("input", "instructions", "max_output_tokens", "system", "stop_sequences")
 _CALLED = re.compile("[A-Za-z0-9_-]+")

@@ -12,7 +12,12 @@ from pytest_advisors.providers._content import (
 )
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, maybe, need, objects, one_of, read_each
-from pytest_advisors.providers._openai import OpenAIConversation, custom_names, usage_fields
+from pytest_advisors.providers._openai import (
+    ANTHROPIC_PARTS,
+    OpenAIConversation,
+    custom_names,
+    usage_fields,
+)
 from pytest_advisors.providers._parameters import RESPONSES
 from pytest_advisors.providers._protocol import (
     CREATED,
@@ -34,7 +39,7 @@ from pytest_advisors.values._requests import Prompt, Response
 # A response repeats these. LangChain parses a streamed reply only if `text` has its format.
 _ECHOED = ("text", "instructions", "metadata", "temperature", "top_p", "max_output_tokens")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
-_FOREIGN_PARTS = ("text", "image_url", "file", "image", "document")
+_FOREIGN_PARTS = ("text", "image_url", "file", *ANTHROPIC_PARTS)
 _CHAT_KEYS = {
     "messages": "input",
     "max_tokens": "max_output_tokens",
@@ -84,14 +89,23 @@ class ResponsesRequest(OpenAIConversation):
         given = self.body.get("conversation")
         return f"conversation {mapping(given).get('id', given)}" if given else ""
 
+    def _follows_what_is_stored(self) -> bool:
+        return bool(self._stored_prompt or self._thread() or self.body.get("previous_response_id"))
+
     def _lists_all_its_tools(self) -> bool:
         """What is stored, an item, a namespace or a hosted tool may bring more."""
         kinds = {tool.get("type") for tool in objects(self.body, "tools")}
-        is_stored = self._stored_prompt or self._thread() or self.body.get("previous_response_id")
-        has_more = is_stored or any("tools" in item for item in self._items())
+        has_more = self._follows_what_is_stored() or any("tools" in item for item in self._items())
         return bool(kinds) and kinds <= {"function", "custom"} and not has_more
 
     def own_faults(self, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
+        if prompt.messages and not (self._items() or self._follows_what_is_stored()):
+            yield Fault(
+                "it has instructions, and no input; send at least one message",
+                """One of "input" or "previous_response_id" or 'prompt' or 'conversation' must """
+                "be provided.",
+                "missing_required_parameter",
+            )
         for index, tool in enumerate(objects(self.body, "tools")):
             if "function" in tool:
                 yield Fault(
