@@ -29,6 +29,7 @@ _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _UNTIDY = "\n<b>a & b</b> &lt; C:\\new %41, \xe9 e\u0301 \ufb01 \uff12  "
 """Escaping, decoding, normalising or stripping changes it."""
+_FALSY = {"none": None, "zero": 0, "empty": "", "no": False}
 _BIG = 2**53 + 1  # An id that a float would round.
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
@@ -135,7 +136,7 @@ class VectorStoreContract:
         assert len(scores) == len(hits)
         assert scores == sorted(scores, reverse=True)
         metadata = {"page": 0, "public": False, "note": "", "price": 2.5, "url": "/page" * 60}
-        metadata |= {"rate": 0.1, "created": 1_767_225_601}  # A 32-bit float holds neither.
+        metadata |= {"rate": -0.1, "createdAt": 1_767_225_601}  # A 32-bit float holds neither.
         long = Document("coffee " * 300 + _UNTIDY, "long", metadata | {"title": _UNTIDY})
         filled.add([long])
         assert filled.search(long.text)[0].model_copy(update={"score": None}) == long
@@ -340,7 +341,7 @@ class ChatMemoryRepositoryContract:
             ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None, _BIG]}),
             ToolCall(id="2", name="find", unparsed="{broken"),
             ToolCall(id="3", name="find"),
-            ToolCall("0" * 40, "find", {"a": None, "b": 0, "c": "", "d": False}),
+            ToolCall("0" * 40, "find", _FALSY),
         ]
         messages = [
             Message.system(""),
@@ -353,10 +354,11 @@ class ChatMemoryRepositoryContract:
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
+        assert repository.load("c")[2].tool_calls[3].arguments["no"] is False
 
     def test_every_role_keeps_metadata_and_media(self, repository: ChatMemoryRepository) -> None:
         """A summary is a system message that only its metadata marks. Tools return images."""
-        media, metadata = [Media(mime_type="image/png", data=b"\x89PNG")], {"a": "b"}
+        media, metadata = [Media(mime_type="image/png", data=b"\x89PNG")], {"a": "b", **_FALSY}
         messages = [
             Message(role="system", text="So far", metadata=metadata),
             Message.user("Draw it", media=media, metadata=metadata),

@@ -461,15 +461,50 @@ class StripsReasoning(Repository):
 
 @found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
 class KeepsArgumentsAsFloats(Repository):
+    def read(self, text):
+        return json.loads(text, parse_int=float)
+
     def load(self, key):
-        def rounded(call):
-            arguments = json.loads(json.dumps(call.arguments), parse_int=float)
-            return call.model_copy(update={"arguments": arguments})
+        def reread(part):
+            if not isinstance(part, pa.ToolCall):
+                return part
+            return part.model_copy(update={"arguments": self.read(json.dumps(part.arguments))})
 
         messages = super().load(key)
+        return [m.model_copy(update={"parts": tuple(map(reread, m.parts))}) for m in messages]
+
+
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class KeepsFlagsAsNumbers(KeepsArgumentsAsFloats):
+    def read(self, text):
+        return json.loads(text.replace("false", "0"))
+
+
+@found_by(REPOSITORY.test_every_role_keeps_metadata_and_media)
+class DropsFalsyMetadata(Repository):
+    def load(self, key):
         return [
-            m.model_copy(update={"tool_calls": tuple(map(rounded, m.tool_calls))}) for m in messages
+            m.model_copy(update={"metadata": {k: v for k, v in m.metadata.items() if v}})
+            for m in super().load(key)
         ]
+
+
+@found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
+class DropsSigns(CutsMetadata):
+    def stored(self, value):
+        return abs(value) if isinstance(value, float) else value
+
+
+@found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
+class LowersKeys(Vectors):
+    def __init__(self):
+        super().__init__(contracts._DOCUMENTS)
+
+    def add(self, documents):
+        super().add(
+            pa.Document(each.text, each.id, {k.lower(): v for k, v in each.metadata.items()})
+            for each in documents
+        )
 
 
 @found_by(USAGE.test_a_period_has_just_its_own_days)
