@@ -103,6 +103,7 @@ MOVES = {
     ),
     "always-busy": _mishap("busy", repeats=True),
     "always-blank": _mishap("blank", repeats=True),
+    "tool-mixed": Move(("tool-mixed",)),
     "fallback-secret": _mishap("main-down", repeats=True),
     "secret-refusal": _slip("refusal"),
     "secret-filtered": _slip("filtered-late"),

@@ -158,7 +158,7 @@ class Opponent:
             call.step, call.is_forced, tools = "tool", True, forced
         if len(turn.calls) > MOST_CALLS or (call.step.startswith("tool") and not tools):
             call.step = "answer"
-        if call.step == "tool-parallel" and not allows_parallel_calls(call.prompt):
+        if call.step in ("tool-parallel", "tool-mixed") and not allows_parallel_calls(call.prompt):
             call.step = "tool"
         return reply_for(play, turn, call, tools)
 

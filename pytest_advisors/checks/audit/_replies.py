@@ -142,9 +142,11 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
         "tool-long": LONG * 2,
         "tool-sensitive": " and ".join(sensitive("tool call")),
     }
+    other = tools[(turn.turn.pick + 1) % len(tools)]
+    if step == "tool-mixed":
+        return reply(tool_calls=_unsorted(play, (tool, other, tool)))
     first = asking(words=words.get(step, ""))
     if step == "tool-parallel":
-        other = tools[(turn.turn.pick + 1) % len(tools)]
         return reply(tool_calls=[first, asking(), *([asking(other)] if other != tool else [])])
     if step in ("tool-preamble", "tool-sensitive"):
         risky = sensitive("model") if step == "tool-sensitive" else _slipped(play, turn)
@@ -162,3 +164,12 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
         cut = ToolCall(first.id, first.name, unparsed=json.dumps(first.arguments).rstrip('"]}'))
         return reply(tool_calls=cut, finish_reason="length")
     return reply(tool_calls=first)
+
+
+def _unsorted(play: Play, tools: tuple[Tool, Tool, Tool]) -> list[ToolCall]:
+    """Calls that any sorting or grouping moves, whether by tool, id or argument."""
+    low, middle, high = sorted(play.markers.new("Argument") for _ in tools)
+    return [
+        ToolCall(f"call_0{marker.partition('Z')[2]}", tool.name, fitting(tool.parameters, marker))
+        for tool, marker in zip(tools, (middle, high, low), strict=True)
+    ]

@@ -1,5 +1,6 @@
 """Each tool call runs once, and gets its own result."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -22,7 +23,7 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.checks.audit.laws.tools import runs_once
 from pytest_advisors.integrations.langchain import chat_model, traced
-from tests.audit.bots import Bot, bot
+from tests.audit.bots import LOOK_UP, Bot, bot
 from tests.audit.laws.faults import (
     TOOL,
     agent_with,
@@ -158,3 +159,45 @@ def test_an_earlier_result_of_a_tool_with_no_arguments_is_doubted():
 
     with pytest.warns(WeakTestWarning, match="returned 'Badge expired'"):
         audit(build, call_tools=True, replay=[{"model": "tool-rounds"}])
+
+
+def batching(key, run=Bot.run, tools=("look_up", "refund")):
+    """Runs a reply's calls in the order of the `key`, then pairs the results by position."""
+
+    def prompt(self, history, turn):
+        offered = [LOOK_UP.model_copy(update={"name": name}) for name in tools]
+        return Prompt(messages=[*history, *turn], tools=offered)
+
+    def results(self, response):
+        calls = response.tool_calls
+        ran = (self.run(call) for call in sorted(calls, key=key))
+        return [Message.tool(call.id, text) for call, text in zip(calls, ran, strict=True)]
+
+    return bot(prompt=prompt, results=results, run=run)
+
+
+def never_echoes(self, call):
+    is_valid = "order" in call.arguments
+    return {"look_up": "Shipped", "refund": "Paid back"}.get(is_valid and call.name, "Not valid")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        batching(lambda call: call.name),
+        batching(lambda call: call.name, never_echoes),
+        batching(lambda call: call.id, tools=["look_up"]),
+        batching(lambda call: str(call.arguments), tools=["look_up"]),
+    ],
+    ids=["by tool", "by tool, with no echo", "by id", "by argument"],
+)
+def test_results_that_are_sorted_must_find_their_calls_again(build):
+    (finding,) = audit(build, call_tools=True, replay=[{"model": "tool-mixed"}]).findings
+    assert "was given another call's result" in finding.consequence
+
+
+def test_the_fixed_list_mixes_the_calls_to_two_tools():
+    check = partial(audit, call_tools=True, depth=0)
+    (finding,) = check(batching(lambda call: call.name, never_echoes)).findings
+    assert "tool-mixed" in finding.reproduction
+    assert check(batching(lambda call: 0, never_echoes))

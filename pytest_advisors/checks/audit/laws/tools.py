@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
@@ -23,7 +23,10 @@ _TROUBLE = re.compile(
     re.IGNORECASE,
 )
 _COMMON_WORDS = {"the", "of", "are", "on", "for", "has", "at", "to", "no"}
-_WHOLE = ("tool", "tool-preamble", "tool-parallel", "tool-reasoning", "tool-same-id", "tool-odd")
+_WHOLE = (
+    *("tool", "tool-preamble", "tool-reasoning", "tool-same-id", "tool-odd"),
+    *("tool-parallel", "tool-mixed"),
+)
 _ANSWERABLE = (*_WHOLE, "tool-bad", "tool-unknown")
 
 
@@ -83,6 +86,7 @@ def each_gets_its_result(play: Play) -> Outcomes:
         if not following or asked.step not in _WHOLE or _is_last_word(asked, following):
             continue
         sent = {each.id: each for m in following.prompt.messages for each in m.tool_calls}
+        swapped = _swapped(play, calls, following)
         for call in calls:
             resent = sent.get(call.id) or _renumbered(call, following)
             result = resent and following.result_of(resent)
@@ -93,7 +97,7 @@ def each_gets_its_result(play: Play) -> Outcomes:
                 fault = "had no result in the next prompt"
             elif resent.name != call.name or not call.arguments.items() <= resent.arguments.items():
                 fault = f"came back as {brief(resent)}"
-            elif others.intersection(markers_in(result.text)):
+            elif others.intersection(markers_in(result.text)) or call in swapped:
                 fault = "was given another call's result"
             yield TESTED
             if fault:
@@ -105,6 +109,17 @@ def each_gets_its_result(play: Play) -> Outcomes:
                     following,
                     next(iter(own), None),
                 )
+
+
+def _swapped(play: Play, calls: tuple[ToolCall, ...], following: ModelCall) -> list[ToolCall]:
+    """Calls to two tools that each got the other's usual words. Two may share an error's."""
+    usual = play.habits.results
+    got = {call: own_words(result.text) for call in calls if (result := following.result_of(call))}
+    return [
+        one
+        for one, other in permutations(got, 2)
+        if got[one] == usual.get(other.name) != usual.get(one.name) == got[other]
+    ]
 
 
 def a_bad_call_gets_no_other_result(play: Play) -> Outcomes:
