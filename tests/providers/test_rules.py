@@ -189,8 +189,10 @@ ACCEPTED = {
     "chat": [
         {"tools": [{"type": "openrouter:web_search"}]},
         says({"type": "a_part_of_next_year"}),
+        {"messages": [HI, turn("assistant", {"type": "thinking", "thinking": [text("Hm")]}), HI]},
     ],
     "responses": [
+        {"input": [], "instructions": "Greet them.", "conversation": "conv_1"},
         {"input": [HI, {"type": "tool_search_call", "call_id": None, "arguments": {}}]},
         FORCES_G | {"conversation": "conv_1"},
         FORCES_G | {"prompt": {"id": "pmpt_1"}},

@@ -155,7 +155,8 @@ def _message_faults(index: int, message: Json) -> Iterator[Fault]:
         yield Fault(f"{name} has no content, which only one with tool calls may lack", words)
     for block in blocks_in(message):
         kind, words = block["type"], f"Invalid '{place}'."
-        if kind in _FOREIGN_PARTS:
+        is_mistrals = kind == "thinking" and isinstance(block.get(kind), list)
+        if kind in _FOREIGN_PARTS and not is_mistrals:
             explanation = f"{name} has a part of type {kind!r}, which is {_FOREIGN_PARTS[kind]}"
             yield Fault(explanation, words, "invalid_value")
         elif kind in ("image_url", "input_audio", "file") and role != "user":
