@@ -29,7 +29,7 @@ _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _UNTIDY = "\n<b>a & b</b> &lt; C:\\new %41, \xe9 e\u0301 \ufb01 \uff12  "
 """Escaping, decoding, normalising or stripping changes it."""
-_FALSY = {"none": None, "zero": 0, "empty": "", "no": False}
+_FALSY = {"none": None, "zero": 0, "empty": "", "isPaid": False}
 _BIG = 2**53 + 1  # An id that a float would round.
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
@@ -354,7 +354,7 @@ class ChatMemoryRepositoryContract:
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
-        assert repository.load("c")[2].tool_calls[3].arguments["no"] is False
+        assert repository.load("c")[2].tool_calls[3].arguments["isPaid"] is False
 
     def test_every_role_keeps_metadata_and_media(self, repository: ChatMemoryRepository) -> None:
         """A summary is a system message that only its metadata marks. Tools return images."""
@@ -368,6 +368,7 @@ class ChatMemoryRepositoryContract:
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
+        assert repository.load("c")[0].metadata["isPaid"] is False
 
     def test_text_that_looks_like_data_stays_text(self, repository: ChatMemoryRepository) -> None:
         """Tool results and structured replies are often JSON. Its spelling is kept, as is HTML."""

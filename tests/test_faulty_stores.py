@@ -489,6 +489,15 @@ class DropsFalsyMetadata(Repository):
         ]
 
 
+@found_by(REPOSITORY.test_every_role_keeps_metadata_and_media)
+class KeepsMetadataFlagsAsNumbers(Repository):
+    def load(self, key):
+        return [
+            m.model_copy(update={"metadata": {**m.metadata, "isPaid": 0}})
+            for m in super().load(key)
+        ]
+
+
 @found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
 class DropsSigns(CutsMetadata):
     def stored(self, value):
