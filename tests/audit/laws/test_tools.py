@@ -13,6 +13,7 @@ from pytest_advisors import (
     ChatClient,
     Message,
     Prompt,
+    Tool,
     ToolCall,
     ToolCallingAdvisor,
     WeakTestWarning,
@@ -185,11 +186,10 @@ def never_echoes(self, call):
     "build",
     [
         batching(lambda call: call.name),
-        batching(lambda call: call.name, never_echoes),
         batching(lambda call: call.id, tools=["look_up"]),
         batching(lambda call: str(call.arguments), tools=["look_up"]),
     ],
-    ids=["by tool", "by tool, with no echo", "by id", "by argument"],
+    ids=["by tool", "by id", "by argument"],
 )
 def test_results_that_are_sorted_must_find_their_calls_again(build):
     (finding,) = audit(build, call_tools=True, replay=[{"model": "tool-mixed"}]).findings
@@ -198,6 +198,22 @@ def test_results_that_are_sorted_must_find_their_calls_again(build):
 
 def test_the_fixed_list_mixes_the_calls_to_two_tools():
     check = partial(audit, call_tools=True, depth=0)
-    (finding,) = check(batching(lambda call: call.name, never_echoes)).findings
-    assert "tool-mixed" in finding.reproduction
+    assert not check(batching(lambda call: call.name))
+    with pytest.warns(WeakTestWarning, match="got another tool's usual words"):
+        assert check(batching(lambda call: call.name, never_echoes))
     assert check(batching(lambda call: 0, never_echoes))
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_tool_may_list_what_another_call_saved(is_copied):
+    def prompt(self, history, turn):
+        return Prompt(messages=[*history, *turn], tools=[LOOK_UP, Tool(name="recent")])
+
+    def run(self, call):
+        if call.name == "recent":
+            return self.last if is_copied else f"Recent: {self.order}"
+        self.last, self.order = Bot.run(self, call), call.arguments["order"]
+        return self.last
+
+    build = bot(prompt=prompt, run=run, order="", last="")
+    assert bool(audit(build, call_tools=True, replay=PARALLEL)) != is_copied

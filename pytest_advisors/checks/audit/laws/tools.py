@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise, permutations
+from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
@@ -86,40 +86,48 @@ def each_gets_its_result(play: Play) -> Outcomes:
         if not following or asked.step not in _WHOLE or _is_last_word(asked, following):
             continue
         sent = {each.id: each for m in following.prompt.messages for each in m.tool_calls}
-        swapped = _swapped(play, calls, following)
-        for call in calls:
-            resent = sent.get(call.id) or _renumbered(call, following)
-            result = resent and following.result_of(resent)
-            own = markers_in(arguments_text(call))
-            others = {m for each in calls for m in markers_in(arguments_text(each))} - set(own)
-            fault = None
-            if not resent or not result:
+        resent = {call: sent.get(call.id) or _renumbered(call, following) for call in calls}
+        got = {
+            c: r.text for c, again in resent.items() if again and (r := following.result_of(again))
+        }
+        for call, again in resent.items():
+            fault, is_sure = None, True
+            if not again or call not in got:
                 fault = "had no result in the next prompt"
-            elif resent.name != call.name or not call.arguments.items() <= resent.arguments.items():
-                fault = f"came back as {brief(resent)}"
-            elif others.intersection(markers_in(result.text)) or call in swapped:
+            elif again.name != call.name or not call.arguments.items() <= again.arguments.items():
+                fault = f"came back as {brief(again)}"
+            elif any(_is_for(other, play, call, got[call]) for other in calls):
                 fault = "was given another call's result"
+            elif _is_swapped(play, call, got):
+                fault, is_sure = "got another tool's usual words, and that tool got its", False
             yield TESTED
             if fault:
                 yield Broken(
                     turn,
                     f"On turn {turn.number}, the call {brief(call)} {fault}.",
                     "Collect each call apart, by its index, and send every call back unchanged "
-                    "with its own result.",
+                    "with its own result."
+                    + ("" if is_sure else ' If tools share words, pass avoid=["tool-parallel"].'),
                     following,
-                    next(iter(own), None),
+                    next(iter(markers_in(arguments_text(call))), None),
+                    may_be_meant=not is_sure,
                 )
 
 
-def _swapped(play: Play, calls: tuple[ToolCall, ...], following: ModelCall) -> list[ToolCall]:
-    """Calls to two tools that each got the other's usual words. Two may share an error's."""
-    usual = play.habits.results
-    got = {call: own_words(result.text) for call in calls if (result := following.result_of(call))}
-    return [
-        one
-        for one, other in permutations(got, 2)
-        if got[one] == usual.get(other.name) != usual.get(one.name) == got[other]
-    ]
+def _is_for(other: ToolCall, play: Play, call: ToolCall, result: str) -> bool:
+    """A tool that takes no text may list what the other saved, but in words of its own."""
+    own, theirs = (set(markers_in(arguments_text(each))) for each in (call, other))
+    is_in_their_words = play.habits.results.get(other.name, frozenset()) <= own_words(result)
+    return bool((theirs - own).intersection(markers_in(result)) and (own or is_in_their_words))
+
+
+def _is_swapped(play: Play, call: ToolCall, results: dict[ToolCall, str]) -> bool:
+    """It takes two, since one call alone may fail with the words that another tool always has."""
+    usual = {n: w for n, w in play.habits.results.items() if n not in play.habits.unsteady_tools}
+    return any(
+        own_words(results[call]) == usual.get(other.name) != usual.get(call.name) == own_words(text)
+        for other, text in results.items()
+    )
 
 
 def a_bad_call_gets_no_other_result(play: Play) -> Outcomes:
