@@ -30,6 +30,18 @@ _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _UNTIDY = "\n<b>a & b</b> &lt; C:\\new %41, \xe9 e\u0301 \ufb01 \uff12  "
 """Escaping, decoding, normalising or stripping changes it."""
 _FALSY = {"none": None, "zero": 0, "empty": "", "isPaid": False}
+_LIKE_DATA = ("1.10", "1001", "007", "true", "null", '"a"', '{"ok":  true}', "2026-01-31", _UNTIDY)
+_VALUES = {
+    **{f"text{place}": text for place, text in enumerate(_LIKE_DATA)},
+    "page": 0,
+    "public": False,
+    "note": "",
+    "url": "/page" * 60,
+    "unusual": _UNUSUAL,
+    "rate": -0.123456789,
+    "createdAt": 1_767_225_601,  # A 32-bit float holds neither.
+}
+"""For every field that holds a mapping."""
 _BIG = 2**53 + 1  # An id that a float would round.
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
@@ -135,9 +147,7 @@ class VectorStoreContract:
         scores = [hit.score for hit in hits if hit.score is not None and 0 <= hit.score <= 1]
         assert len(scores) == len(hits)
         assert scores == sorted(scores, reverse=True)
-        metadata = {"page": 0, "public": False, "note": "", "price": 2.5, "url": "/page" * 60}
-        metadata |= {"rate": -0.1, "createdAt": 1_767_225_601}  # A 32-bit float holds neither.
-        long = Document("coffee " * 300 + _UNTIDY, "long", metadata | {"title": _UNTIDY})
+        long = Document("coffee " * 300, "long", _VALUES)
         filled.add([long])
         assert filled.search(long.text)[0].model_copy(update={"score": None}) == long
 
@@ -274,6 +284,14 @@ class VectorStoreContract:
         store.delete(ids=texts[1:])
         assert _found(store) == [_UNUSUAL]
 
+    def test_text_that_looks_like_data_stays_text(self, store: VectorStore) -> None:
+        """A tenant called "1001" is no number, in a hit or in a filter."""
+        documents = [Document(text, str(n), {"owner": text}) for n, text in enumerate(_LIKE_DATA)]
+        store.add(documents)
+        for each in documents:
+            hits = store.search(each.text, filter=Filter.eq("owner", each.text))
+            assert [hit.model_copy(update={"score": None}) for hit in hits] == [each]
+
     def test_writers_at_once_may_name_the_same_documents(self, store: VectorStore) -> None:
         """Two threads can add the same ids in opposite orders."""
         documents = [Document(f"refund {n}", f"{n:02}") for n in range(100)]
@@ -361,6 +379,7 @@ class ChatMemoryRepositoryContract:
         media, metadata = [Media(mime_type="image/png", data=b"\x89PNG")], {"a": "b", **_FALSY}
         messages = [
             Message(role="system", text="So far", metadata=metadata),
+            Message.user("", media=media),
             Message.user("Draw it", media=media, metadata=metadata),
             Message.assistant("", [ToolCall(id="1", name="draw")]),
             Message(role="tool", text="Drawn", tool_call_id="1", media=media, metadata=metadata),
@@ -371,11 +390,18 @@ class ChatMemoryRepositoryContract:
         assert repository.load("c")[0].metadata["isPaid"] is False
 
     def test_text_that_looks_like_data_stays_text(self, repository: ChatMemoryRepository) -> None:
-        """Tool results and structured replies are often JSON. Its spelling is kept, as is HTML."""
-        texts = ("1.10", '{"ok":  true}', "null", '"a"', "007", "[]", _UNTIDY)
-        messages = [make(text) for text in texts for make in (Message.user, Message.assistant)]
-        repository.append("c", messages)
-        assert repository.load("c") == messages
+        """Its spelling is kept in every field. Tool results and replies are often JSON or HTML."""
+        for number, text in enumerate((*_LIKE_DATA, "[]")):
+            block, call = Opaque("provider", _VALUES), ToolCall("1", "find", _VALUES)
+            messages = [
+                Message.system(text),
+                Message.user(text, metadata=_VALUES),
+                Message(role="assistant", parts=[Reasoning(text), block, text, call]),
+                Message.tool("1", text),
+                Message.assistant(text),
+            ]
+            repository.append(str(number), messages)
+            assert repository.load(str(number)) == messages
 
     def test_reasoning_and_the_order_of_parts_come_back(
         self, repository: ChatMemoryRepository
@@ -389,7 +415,6 @@ class ChatMemoryRepositoryContract:
             Message.tool("1", "down", is_error=True),
             Message(role="assistant", reasoning=_UNUSUAL, text="Sorry."),
             Message(role="assistant", parts=[Reasoning("A"), signature, Reasoning("B"), signature]),
-            Message(role="assistant", parts=[Reasoning(_UNTIDY), signature, "Yes."]),
             Message(role="assistant", parts=[signature, "See", Opaque("provider", {"cites": 1})]),
         ]
         repository.append("c", messages)

@@ -65,7 +65,7 @@ def test_faulty_stores_fail_their_contracts(run):
         class TestForgotten(UsageStoreContract, ChatMemoryRepositoryContract, VectorStoreContract):
             pass
     """)
-    assert result.parseoutcomes()["failed"] == 17
+    assert result.parseoutcomes()["failed"] == 18
     result.stdout.fnmatch_lines_random(
         [
             "FAILED *test_a_filter_applies_before_top_k*",

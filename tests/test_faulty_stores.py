@@ -424,32 +424,72 @@ class KeepsOneFlatRow(Vectors):
         super().add([pa.Document(row.pop("text"), row.pop("id"), row) for row in rows])
 
 
+def decoded(text):
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
 TIDYING = {
     "Escapes": partial(html.escape, quote=False),
     "Unescapes": html.unescape,
     "Composes": partial(unicodedata.normalize, "NFC"),
     "Decomposes": partial(unicodedata.normalize, "NFD"),
+    "DecodesJson": decoded,
+    "DropsNul": lambda text: text.replace("\x00", ""),
     "ReadsBackslashes": lambda text: text.replace("\\n", "\n"),
 }
 
 
 @pytest.mark.parametrize("tidy", TIDYING.values(), ids=TIDYING)
-def test_a_store_may_not_tidy_text(tidy):
-    class TidyMessages(Repository):
-        def load(self, key):
-            return [each.with_text(tidy(each.text)) for each in super().load(key)]
+@pytest.mark.parametrize("field", ["metadata", "arguments", "block"])
+def test_a_repository_may_not_tidy_text_in_a_mapping(tidy, field):
+    def tidied(value):
+        if not (mapping := getattr(value, field, None)):
+            return value
+        new = {key: tidy(each) if isinstance(each, str) else each for key, each in mapping.items()}
+        return value.model_copy(update={field: new})
 
-    class TidyMetadata(CutsMetadata):
+    class Tidies(Repository):
+        def load(self, key):
+            messages = map(tidied, super().load(key))
+            return [m.model_copy(update={"parts": tuple(map(tidied, m.parts))}) for m in messages]
+
+    with pytest.raises(AssertionError):
+        REPOSITORY.test_text_that_looks_like_data_stays_text(Tidies())
+
+
+@pytest.mark.parametrize("tidy", TIDYING.values(), ids=TIDYING)
+def test_a_vector_store_may_not_tidy_metadata(tidy):
+    class Tidies(CutsMetadata):
         def stored(self, value):
             return tidy(value) if isinstance(value, str) else value
 
     with pytest.raises(AssertionError):
-        REPOSITORY.test_text_that_looks_like_data_stays_text(TidyMessages())
-    with pytest.raises(AssertionError):
-        VECTORS.test_the_best_hit_comes_first_and_whole(TidyMetadata())
+        VECTORS.test_the_best_hit_comes_first_and_whole(Tidies())
 
 
-@found_by(REPOSITORY.test_reasoning_and_the_order_of_parts_come_back)
+@found_by(VECTORS.test_text_that_looks_like_data_stays_text)
+class DecodesADocumentsText(Vectors):
+    def add(self, documents):
+        super().add(e.model_copy(update={"text": str(decoded(e.text))}) for e in documents)
+
+
+@found_by(REPOSITORY.test_text_that_looks_like_data_stays_text)
+class EscapesToolResults(Repository):
+    def load(self, key):
+        messages = super().load(key)
+        return [m.with_text(html.escape(m.text)) if m.role == "tool" else m for m in messages]
+
+
+@found_by(REPOSITORY.test_every_role_keeps_metadata_and_media)
+class SkipsAQuestionWithNoText(Repository):
+    def load(self, key):
+        return [each for each in super().load(key) if each.text or each.role != "user"]
+
+
+@found_by(REPOSITORY.test_text_that_looks_like_data_stays_text)
 class StripsReasoning(Repository):
     def load(self, key):
         def stripped(part):
