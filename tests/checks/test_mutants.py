@@ -157,3 +157,21 @@ def test_requests_that_only_start_in_another_order_are_no_change():
     assert change(asking("a", "b"), asking("b", "a"), asking("a", "b")) is None
     found = change(asking("a"), asking("a", "a"), asking("a"))
     assert found.assertion == "assert len(advisor_traces) == 1"
+
+
+@pytest.mark.parametrize(
+    ("before", "mutated", "after", "is_change"),
+    [
+        ("订单a1发给某某", "订单b2发给张三", "订单c3发给某某", True),
+        ("订单a1发给某某", "订单b2发给某某", "订单c3发给某某", False),
+        ("One, call [phone]", "A b c, call 555", "Two more, call [phone]", True),
+        ("Call me. One", "Call 555 me. A b c", "Call me. Two more", True),
+        ("One, call [phone]", "A b c, call [phone]", "Two more, call [phone]", False),
+        ("x x end", "x end", "x x x end", False),
+    ],
+)
+def test_a_change_shows_beside_text_that_varies(before, mutated, after, is_change):
+    def asking(question):
+        return observed(lambda: ChatClient(FakeChatModel(reply("ok", usage=None))).call(question))
+
+    assert bool(change(asking(before), asking(mutated), asking(after))) == is_change

@@ -19,7 +19,8 @@ from pytest_advisors.tracing._changes import same
 from pytest_advisors.values._transcript import brief, clip, without_addresses
 
 _WIDTH = 70
-_WORD = re.compile(r"\w+|\W")
+# ASCII stands apart, since Chinese has no spaces around an id.
+_WORD = re.compile(r"[A-Za-z0-9_]+|[^\WA-Za-z0-9_]+|\W")
 
 
 class Difference(NamedTuple):
@@ -79,12 +80,21 @@ def _changed_facts(
 def _stands_out(value: object, *unchanged: object) -> bool:
     """Whether it differs from the two unchanged values in a word on which they agree."""
     words, one, other = (_WORD.findall(_text(each)) for each in (value, *unchanged))
+    if len(one) != len(other) and isinstance(value, str):
+        return _differs_at_an_end(words, one, other)
     if len(one) != len(other):
         # A history that outlives the test grows with every run, unless the mutant cuts it.
         return isinstance(value, list) and len(words) < min(len(one), len(other))
     return len(words) != len(one) or any(
         a == b != word for word, a, b in zip(words, one, other, strict=True)
     )
+
+
+def _differs_at_an_end(words: list[str], one: list[str], other: list[str]) -> bool:
+    """Only the ends of two such texts can be matched. More or fewer of their words is no change."""
+    start, end = one[: _shared(one, other)], one[::-1][: _shared(one[::-1], other[::-1])]
+    has_both_ends = words[: len(start)] == start and words[::-1][: len(end)] == end
+    return not (has_both_ends or {*one} & {*other} <= {*words} <= {*one, *other})
 
 
 def _only_reordered(*reruns: Sequence[Observation]) -> bool:
@@ -110,8 +120,8 @@ def _difference(fact: Fact, actual: object) -> Difference:
     return Difference(fact.receiver, fact.what, *shown)
 
 
-def _shared(*texts: str) -> int:
-    return len(commonprefix(texts))  # noqa: RUF071
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    return len(commonprefix([list(one), list(other)]))  # noqa: RUF071
 
 
 def _assertion(fact: Fact, actual: object) -> str:
