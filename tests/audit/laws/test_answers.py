@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import boto3
 import openai
 import pytest
 
@@ -52,17 +53,52 @@ def test_a_model_that_reasons_unasked_starts_with_an_item_that_has_no_summary(
     assert [each.code for each in found] == ["answer-arrives"] * reasons
 
 
-@pytest.mark.parametrize(("name", "leaks"), [("deepseek-reasoner", True), ("gpt-5", False)])
-def test_chat_completions_show_reasoning_unasked_only_for_some_models(idle_url, name, leaks):
+@pytest.mark.parametrize(
+    ("name", "extra", "leaks"),
+    [
+        ("deepseek-reasoner", {}, True),
+        ("gpt-5", {}, False),
+        ("qwen3", {"chat_template_kwargs": {"enable_thinking": True}}, True),
+        ("qwen3", {"enable_thinking": False}, False),
+    ],
+)
+def test_chat_completions_show_reasoning_if_asked_or_for_some_models(idle_url, name, extra, leaks):
     def build(model):
         client = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0)
 
         def call(text, conversation):
             asked = [{"role": "user", "content": text}]
-            said = client.chat.completions.create(model=name, messages=asked).choices[0].message
+            done = client.chat.completions.create(model=name, messages=asked, extra_body=extra)
+            said = done.choices[0].message
             return getattr(said, "reasoning_content", "") + said.content
 
         return ChatApp(call=call)
 
     found = audit(build, replay=[{"model": "reasoning"}]).findings
     assert ["the model's reasoning" in each.consequence for each in found] == [True] * leaks
+
+
+THINKING = {"type": "enabled", "budget_tokens": 1024}
+
+
+@pytest.mark.parametrize(
+    ("fields", "reasons"),
+    [
+        ({"thinking": THINKING}, True),
+        ({"reasoning_config": THINKING}, True),
+        ({"thinking": {"type": "disabled"}}, False),
+        ({"top_k": 5}, False),
+    ],
+)
+def test_a_model_on_bedrock_reasons_if_it_is_asked_to(idle_url, fields, reasons):
+    def build(model):
+        client = boto3.client("bedrock-runtime", endpoint_url=idle_url)
+
+        def call(text, conversation):
+            asked = [{"role": "user", "content": [{"text": text}]}]
+            said = client.converse(modelId="m", messages=asked, additionalModelRequestFields=fields)
+            return said["output"]["message"]["content"][0]["text"]
+
+        return ChatApp(call=call)
+
+    assert bool(audit(build, replay=[{"model": "reasoning"}])) != reasons
