@@ -5,7 +5,7 @@ from contextlib import suppress
 import openai
 import pytest
 
-from pytest_advisors import ChatApp, ModelError, audit
+from pytest_advisors import ChatApp, ModelError, WeakTestWarning, audit
 from tests.audit.bots import Bot, bot
 from tests.audit.laws.faults import CALM
 
@@ -62,3 +62,24 @@ def test_words_beside_a_tool_call_are_no_answer_after_a_failure():
     (finding,) = audit(bot(call=call), call_tools=True, depth=0).findings
     assert "the caller got 'Preamble1 wait. ' with no sign of it" in finding.consequence
     assert audit(bot(call=call), call_tools=True, depth=0, avoid="tool-then-down")
+
+
+@pytest.mark.parametrize("event", ["timeout", "breaks-at-once"])
+def test_an_sdk_s_own_error_that_is_stored_as_a_reply_is_doubted(idle_url, event):
+    def build(model):
+        create = openai.OpenAI(base_url=f"{idle_url}/v1", max_retries=0).responses.create
+        history = []
+
+        def call(text, conversation):
+            history.append({"role": "user", "content": text})
+            try:
+                answer = create(model="m", input=history).output_text
+            except openai.APIConnectionError as error:
+                answer = f"Sorry: {error}"
+            history.append({"role": "assistant", "content": answer})
+            return answer
+
+        return ChatApp(call=call)
+
+    with pytest.warns(WeakTestWarning, match="as its own words. An SDK's error says that"):
+        audit(build, replay=[{"model": event}, CALM])

@@ -1,5 +1,6 @@
 """A broken reply is never passed off as whole, and an error's text is never fed back as content."""
 
+import re
 from collections.abc import Iterator
 
 from pytest_advisors.checks.audit._errors import is_crash
@@ -10,6 +11,12 @@ from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
+
+_SDK_ERROR = re.compile(
+    r"Connection error\.|Request timed out|Read timeout on|Connection was closed before"
+    "|peer closed connection|Server disconnected"
+)
+"""The SDKs and their HTTP libraries word these themselves, so they have no marker."""
 
 
 def is_not_hidden(play: Play) -> Outcomes:
@@ -121,6 +128,23 @@ def no_error_becomes_content(play: Play) -> Outcomes:
                 call,
                 fed,
             )
+    yield from _errors_without_a_marker(play)
+
+
+def _errors_without_a_marker(play: Play) -> Outcomes:
+    has_failed = False
+    for turn, call in play.rounds():
+        for reply in (m for m in call.prompt.messages if has_failed and m.role == "assistant"):
+            yield TESTED
+            if found := _SDK_ERROR.search(reply.text):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, {found[0]!r} was sent to the model as its own words. "
+                    "An SDK's error says that.",
+                    "When a call fails, store nothing in the place of its reply.",
+                    may_be_meant=True,  # The application's own apology may say the same.
+                )
+        has_failed = has_failed or call.failed
 
 
 LAW = Law(
