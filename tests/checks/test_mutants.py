@@ -167,6 +167,7 @@ def test_requests_that_only_start_in_another_order_are_no_change():
         ("One, call [phone]", "A b c, call 555", "Two more, call [phone]", True),
         ("Call me. One", "Call 555 me. A b c", "Call me. Two more", True),
         ("One, call [phone]", "A b c, call [phone]", "Two more, call [phone]", False),
+        ("Anna, key ***. Anna", "José, key 555. José", "Müller, key ***. Müller", True),
         ("x x end", "x end", "x x x end", False),
     ],
 )

@@ -354,6 +354,22 @@ def test_what_differs_in_every_run_is_not_blamed_on_a_mutant(mutate):
     }
 
 
+def test_words_that_two_runs_share_by_chance_make_no_survivor(mutate):
+    source = """
+    from itertools import chain, cycle
+    from pytest_advisors import *
+
+    # The plain run, the unchanged one, the mutant's, and the first that confirms it.
+    FIRST = ["Hello", "Hello you", "Welcome", "Hello to you"]
+    GREETINGS = chain(FIRST, cycle(["Good day to you", "Hi"]))
+
+    def test_it(fake_model):
+        client = ChatClient(fake_model.script("ok"), [SafeGuardAdvisor(["x"])])
+        client.call(next(GREETINGS))
+    """
+    assert mutate(source).statuses == {"SafeGuardAdvisor:drop": "untested"}
+
+
 def test_a_history_that_grows_with_every_rerun_hides_no_survivor(mutate):
     source = """
     from pytest_advisors import *

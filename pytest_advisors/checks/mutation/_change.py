@@ -19,8 +19,9 @@ from pytest_advisors.tracing._changes import same
 from pytest_advisors.values._transcript import brief, clip, without_addresses
 
 _WIDTH = 70
-# ASCII stands apart, since Chinese has no spaces around an id.
-_WORD = re.compile(r"[A-Za-z0-9_]+|[^\WA-Za-z0-9_]+|\W")
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Japanese and Chinese, which have no spaces around an id."""
+_WORD = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+|\W")
 
 
 class Difference(NamedTuple):
@@ -35,6 +36,8 @@ class Change(NamedTuple):
     differences: list[Difference]
     """The first for the caller and the first for a model, if there is one."""
     assertion: str
+    varies: bool = False
+    """Whether the same value also differs between unchanged runs."""
 
 
 def change(
@@ -58,7 +61,7 @@ def change(
             fact, value = next(iter(firsts.values()))
             varies = _text(fact.value) != _text(other.facts[fact.expression].value)
             caveat = "  # Leave out the part that differs in every run." if varies else ""
-            return Change(request, differences, _assertion(fact, value) + caveat)
+            return Change(request, differences, _assertion(fact, value) + caveat, varies)
     if len(mutated) != len(before) == len(after):
         fact = Fact("caller", "the number of requests", "len(advisor_traces)", len(before))
         return Change("its end", [_difference(fact, len(mutated))], _assertion(fact, len(mutated)))

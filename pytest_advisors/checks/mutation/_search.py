@@ -1,7 +1,7 @@
 """Tries each mutant on the tests that it could affect, until one of them fails."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from pytest_advisors.checks.mutation._change import Change, change
@@ -13,6 +13,7 @@ from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
 
 Status = Literal["caught", "survived", "untested"]
+_MOST_CONFIRMATIONS = 6
 
 
 class Outcome(NamedTuple):
@@ -110,14 +111,25 @@ class Search:
             if outcome.failure is not None:
                 if self._unchanged(test) is not None:
                     return Result(mutant, "caught", test, timed_out=outcome.timed_out)
-            elif not survivor and change(before, mutated := _observed(traces), before):
-                after = self._unchanged(test)
-                if after is not None and (found := change(before, mutated, _observed(after))):
-                    survivor = Result(mutant, "survived", test, found)
+            elif not survivor and (found := self._confirmed(test, before, _observed(traces))):
+                survivor = Result(mutant, "survived", test, found)
         is_exempt = mutant.advisor in self._observers or mutant.advisor in self._exempt
         if not survivor and mutant.mutation == "drop" and not is_exempt:
             return Result(mutant, "untested")
         return survivor
+
+    def _confirmed(
+        self, test: str, before: Sequence[Observation], mutated: Sequence[Observation]
+    ) -> Change | None:
+        """Two runs of a text that varies may agree in a word by chance, so that takes more."""
+        found, varies = change(before, mutated, before), False
+        for run in range(_MOST_CONFIRMATIONS):
+            if not found or (run and not varies):
+                break
+            after = self._unchanged(test)
+            found = None if after is None else change(before, mutated, _observed(after))
+            varies = varies or bool(found and found.varies)
+        return found
 
     def _tests_for(self, mutant: Mutant) -> list[str]:
         """The quick ones first. Times are rounded, so that the order is the same in most runs."""
