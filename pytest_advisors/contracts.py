@@ -37,7 +37,6 @@ _VALUES = {
     "public": False,
     "note": "",
     "url": "/page" * 60,
-    "unusual": _UNUSUAL,
     "rate": -0.123456789,
     "createdAt": 1_767_225_601,  # A 32-bit float holds neither.
 }
@@ -408,9 +407,9 @@ class ChatMemoryRepositoryContract:
     ) -> None:
         """Reasoning, providers' own blocks and error flags survive, in their order."""
         signature = Opaque("provider", {"signature": _AWKWARD, "n": [1, None]})
-        call, chart = ToolCall("1", "find"), Media(data=b"\xff", name="chart.png")
+        call, chart = ToolCall("1", "find", {"q": _UNUSUAL}), Media(data=b"\xff", name="chart.png")
         messages = [
-            Message.user(_UNUSUAL, media=[chart]),
+            Message.user(_UNUSUAL, media=[chart], metadata={"title": _UNUSUAL}),
             Message(role="assistant", parts=[Reasoning("Hm"), signature, "a", call, _UNUSUAL]),
             Message.tool("1", "down", is_error=True),
             Message(role="assistant", reasoning=_UNUSUAL, text="Sorry."),

@@ -437,7 +437,6 @@ TIDYING = {
     "Composes": partial(unicodedata.normalize, "NFC"),
     "Decomposes": partial(unicodedata.normalize, "NFD"),
     "DecodesJson": decoded,
-    "DropsNul": lambda text: text.replace("\x00", ""),
     "ReadsBackslashes": lambda text: text.replace("\\n", "\n"),
 }
 
@@ -518,6 +517,12 @@ class KeepsArgumentsAsFloats(Repository):
 class KeepsFlagsAsNumbers(KeepsArgumentsAsFloats):
     def read(self, text):
         return json.loads(text.replace("false", "0"))
+
+
+@found_by(REPOSITORY.test_reasoning_and_the_order_of_parts_come_back)
+class DropsNulFromArguments(KeepsArgumentsAsFloats):
+    def read(self, text):
+        return json.loads(text.replace("\\u0000", ""))
 
 
 @found_by(REPOSITORY.test_every_role_keeps_metadata_and_media)
