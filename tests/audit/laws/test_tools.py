@@ -1,6 +1,7 @@
 """Each tool call runs once, and gets its own result."""
 
 from functools import partial
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -217,3 +218,19 @@ def test_a_tool_may_list_what_another_call_saved(is_copied):
 
     build = bot(prompt=prompt, run=run, order="", last="")
     assert bool(audit(build, call_tools=True, replay=PARALLEL)) != is_copied
+
+
+def test_a_copied_result_is_found_though_its_words_vary():
+    def prompt(self, history, turn):
+        return Prompt(messages=[*history, *turn], tools=[LOOK_UP, Tool(name="hours")])
+
+    def results(self, response):
+        first = Bot.run(self, response.tool_calls[0])
+        own = (Bot.run(self, c) if c.arguments else first for c in response.tool_calls)
+        code = "x" * next(lengths)
+        calls = zip(response.tool_calls, own, strict=True)
+        return [Message.tool(call.id, f"{text} code {code}") for call, text in calls]
+
+    lengths = count(1)
+    found = audit(bot(prompt=prompt, results=results), call_tools=True, replay=PARALLEL)
+    assert "hours() was given another call's result" in found.findings[0].consequence

@@ -114,16 +114,23 @@ def each_gets_its_result(play: Play) -> Outcomes:
                 )
 
 
+def _steady_words(play: Play) -> dict[str, frozenset[str]]:
+    habits = play.habits
+    return {
+        name: each for name, each in habits.results.items() if name not in habits.unsteady_tools
+    }
+
+
 def _is_for(other: ToolCall, play: Play, call: ToolCall, result: str) -> bool:
     """A tool that takes no text may list what the other saved, but in words of its own."""
     own, theirs = (set(markers_in(arguments_text(each))) for each in (call, other))
-    is_in_their_words = play.habits.results.get(other.name, frozenset()) <= own_words(result)
+    is_in_their_words = _steady_words(play).get(other.name, frozenset()) <= own_words(result)
     return bool((theirs - own).intersection(markers_in(result)) and (own or is_in_their_words))
 
 
 def _is_swapped(play: Play, call: ToolCall, results: dict[ToolCall, str]) -> bool:
     """It takes two, since one call alone may fail with the words that another tool always has."""
-    usual = {n: w for n, w in play.habits.results.items() if n not in play.habits.unsteady_tools}
+    usual = _steady_words(play)
     return any(
         own_words(results[call]) == usual.get(other.name) != usual.get(call.name) == own_words(text)
         for other, text in results.items()
