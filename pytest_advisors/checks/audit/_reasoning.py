@@ -15,7 +15,8 @@ _SETTINGS = (
     *("reasoning", "reasoning_effort", "reasoning_config", "reasoningConfig"),
 )
 _FOR_THE_MODEL = ("additionalModelRequestFields", "chat_template_kwargs")
-_OFF = (None, False, "none")
+_OFF = (None, False, "none", "disabled")
+_SWITCHES = ("type", "effort", "enabled", "thinkingBudget", "thinking_budget")
 _SHOWS_IT_UNASKED = re.compile("deepseek-(reasoner|r1)", re.IGNORECASE)
 _HIDES_IT_UNASKED = re.compile(r"(^|/)(o[134]\b|gpt-5(?!\.[1-4]|-chat)|gpt-6)")
 """In Responses, these start their output with a reasoning item that has no summary."""
@@ -24,7 +25,12 @@ _HIDES_IT_UNASKED = re.compile(r"(^|/)(o[134]\b|gpt-5(?!\.[1-4]|-chat)|gpt-6)")
 def _asks_for_it(options: Json) -> bool:
     places = [options, *(mapping(options.get(key)) for key in _FOR_THE_MODEL)]
     settings = (place.get(name) for place in places for name in _SETTINGS)
-    return any(each not in _OFF and mapping(each).get("type") != "disabled" for each in settings)
+    return not all(map(_is_off, settings))
+
+
+def _is_off(setting: object) -> bool:
+    inner = (value for key, value in mapping(setting).items() if key in _SWITCHES)
+    return setting in _OFF or any(each in _OFF and each is not None for each in inner)
 
 
 def with_reasoning(play: Play, call: ModelCall, message: Message) -> Message:

@@ -87,6 +87,9 @@ THINKING = {"type": "enabled", "budget_tokens": 1024}
         ({"thinking": THINKING}, True),
         ({"reasoning_config": THINKING}, True),
         ({"thinking": {"type": "disabled"}}, False),
+        ({"reasoning": {"effort": "none"}}, False),
+        ({"reasoning": {"effort": "low", "enabled": None}}, True),
+        ({"thinkingConfig": {"thinkingBudget": 0}}, False),
         ({"top_k": 5}, False),
     ],
 )

@@ -14,9 +14,9 @@ from pytest_advisors.values._transcript import brief
 
 _SDK_ERROR = re.compile(
     r"Connection error\.|Request timed out|Read timeout on|Connection was closed before"
-    "|peer closed connection|Server disconnected"
+    "|peer closed connection|Server disconnected|timed out after|as scripted|The scripted delay"
 )
-"""The SDKs and their HTTP libraries word these themselves, so they have no marker."""
+"""The words of the SDKs, their HTTP libraries and our own transport, which have no marker."""
 
 
 def is_not_hidden(play: Play) -> Outcomes:
