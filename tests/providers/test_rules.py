@@ -55,6 +55,8 @@ BEDROCK_ROUND = [
     turn("assistant", {"toolUse": {"toolUseId": "c", "name": "f", "input": {}}}),
     turn("user", {"toolResult": {"toolUseId": "c", "content": []}}),
 ]
+DOTTED_FILE = {"document": {"name": "a.txt", "source": {"text": "a"}}}
+GIVES_THE_FILE = turn("user", {"toolResult": {"toolUseId": "c", "content": [DOTTED_FILE]}})
 GEMINI_CALLS = {"role": "model", "parts": [{"functionCall": {"name": "f"}}] * 2}
 GEMINI_RESULT = {"parts": [{"functionResponse": {"name": "f"}}]}
 SOUND_FILE = {"type": "input_file", "filename": "a.mp3", "file_data": "data:audio/mpeg;base64,"}
@@ -177,7 +179,11 @@ REJECTED = {
         (says(), "is empty"),
         (says({"text": ""}), "is blank"),
         (says(text("Hi")), "a block has one key"),
-        (says({"document": {"name": "a.txt", "source": {"text": "a"}}}), "leave out the dot"),
+        (says(DOTTED_FILE), "leave out the dot"),
+        (
+            {"messages": [BEDROCK_HI, BEDROCK_ROUND[0], GIVES_THE_FILE], **bedrock_tools("f")},
+            "leave out the dot",
+        ),
         (says({"text": "a"}, *[{"cachePoint": {}}] * 5), "Found 5"),
         ({"messages": [BEDROCK_HI, *BEDROCK_ROUND]}, "^The toolConfig field must be defined"),
         (bedrock_tools("a.b"), "regular expression"),

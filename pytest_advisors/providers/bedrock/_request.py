@@ -176,10 +176,11 @@ def _turn_faults(index: int, blocks: list[Json]) -> Iterator[Fault]:
         thought = thought_in(block)
         if thought and is_altered(thought["text"], thought.get("signature")):
             yield altered_thinking(name, place)
-        title = mapping(block.get("document")).get("name")
-        if title and not _DOCUMENT_NAME.fullmatch(title):
-            yield Fault(
-                f"{name} has a document called {title!r}; leave out the dot and other signs",
-                "The document file name can only contain alphanumeric characters, whitespace "
-                "characters, hyphens, parentheses, and square brackets.",
-            )
+        for each in (block, *objects(mapping(block.get("toolResult")), "content")):
+            title = mapping(each.get("document")).get("name")
+            if title and not _DOCUMENT_NAME.fullmatch(title):
+                yield Fault(
+                    f"{name} has a document called {title!r}; leave out the dot and other signs",
+                    "The document file name can only contain alphanumeric characters, whitespace "
+                    "characters, hyphens, parentheses, and square brackets.",
+                )
