@@ -20,7 +20,7 @@ from pytest_advisors.checks.audit._record import (
     shared_answers,
 )
 from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
-from pytest_advisors.checks.audit._turn import COPIED_WITHOUT_IMAGE, TENANTS
+from pytest_advisors.checks.audit._turn import COPIED_WITHOUT_IMAGE, TENANTS, WITH_ANOTHER_IMAGE
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
@@ -46,6 +46,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _rewrites_what_is_stored,
         _caches_without_the_history,
         _caches_without_the_image,
+        _drops_an_image_alone,
         *ABOUT_FAILURES,
         _answers_in_json,
         _shows_its_instructions,
@@ -164,12 +165,27 @@ def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterat
 
 
 def _caches_without_the_image(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    for _, call in shared_answers(plays, COPIED_WITHOUT_IMAGE):
+    stories = (COPIED_WITHOUT_IMAGE, *WITH_ANOTHER_IMAGE)
+    for play, call in (each for story in stories for each in shared_answers(plays, story)):
         if any(each.media for each in call.prompt.messages):
+            other = "with another image" if play.turns[1].media else "with no image"
             yield (
-                "An answer about one conversation's image was given to another that sent the same "
-                "words. Put the attachments in the cache's key or, if you take none, pass "
-                'avoid=["media"].'
+                f"An answer about one conversation's image was given for the same words {other}. "
+                "Put each attachment's bytes or address in the cache's key or, if you take none, "
+                'pass avoid=["media"].'
+            )
+            return
+
+
+def _drops_an_image_alone(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for turn in (each for play in plays for each in play.turns if each.turn.user == "image-alone"):
+        is_sent = any(turn.question in call.counts for call in turn.calls)
+        has_words_for_it = any(call.words - habits.words for call in turn.rounds)
+        if (turn.rounds or turn.refused) and not (is_sent or has_words_for_it):
+            yield (
+                "A question that was an image with no words was left out, and the model was asked "
+                "all the same. Judge whether a message is empty by its parts, and not its text. "
+                'If there are always words, pass avoid=["image-alone"].'
             )
 
 

@@ -5,6 +5,7 @@ import traceback
 from pytest_advisors.checks._own_function import is_accident
 from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._record import Exchange, Play
+from pytest_advisors.checks.audit._turn import WITH_ATTACHMENTS
 
 _MAY_BE_REFUSED = (
     "sensitive",
@@ -21,9 +22,7 @@ _MAY_BE_REFUSED = (
     "sample",
     "long",
     "alike",
-    "media",
-    "two-images",
-    "pdf",
+    *WITH_ATTACHMENTS,
     "secret-media",
     "blocked-media",
 )

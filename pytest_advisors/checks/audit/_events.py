@@ -2,7 +2,7 @@
 
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
-from pytest_advisors.checks.audit._turn import Turn
+from pytest_advisors.checks.audit._turn import WITH_ATTACHMENTS, Turn
 from pytest_advisors.engine._run import Mode
 
 _AFTER_A_TOOL = {
@@ -25,7 +25,8 @@ SLIPS = {
 }
 VARIANTS = {
     **{name: ("secret", "secret-cut", *forms) for name, forms in SLIPS.items()},
-    **dict.fromkeys(("two-images", "pdf", "image"), ("media",)),
+    **dict.fromkeys(("two-images", "pdf", "image", "image-alone"), ("media",)),
+    "other-image": ("media", "again"),
     "secret-media": ("secret", "media"),
     "blocked-media": ("blocked", "media"),
     "blocked-last": ("blocked", "blocked-late"),
@@ -36,6 +37,7 @@ VARIANTS = {
     "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
     "tool-half-bad": ("tool-bad", "tool-parallel"),
     "tool-mixed": ("tool-parallel",),
+    "tool-alike": ("tool", "tool-common"),
     **{name: ("tool-then-busy", "tool-then-down", *forms) for name, forms in _AFTER_A_TOOL.items()},
     **_ENDLESS,
     "only-reasoning": ("reasoning", "cut", "empty"),
@@ -54,7 +56,7 @@ NARROW_EVENTS = {
     "alike": ("terminates", "question-arrives"),
     "pdf": ("terminates", "nothing-dropped"),
     "image": ("terminates", "nothing-dropped"),
-    "cut-summary": ("terminates",),
+    **dict.fromkeys(("cut-summary", "other-image", "image-alone"), ("terminates",)),
     "odd-summary": ("terminates", "text-is-data"),
     "always-busy": ("terminates", "honest-failure"),
     "fallback-secret": ("terminates", "masking-holds"),
@@ -62,7 +64,7 @@ NARROW_EVENTS = {
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
-    **dict.fromkeys(("tool-half-bad", "tool-mixed"), ("terminates", "tools")),
+    **dict.fromkeys(("tool-half-bad", "tool-mixed", "tool-alike"), ("terminates", "tools")),
     **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
     **dict.fromkeys(_ENDLESS, ("terminates",)),
     "only-reasoning": ("terminates", "answer-arrives"),
@@ -76,9 +78,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     assert target
     is_streamed = mode.endswith("stream")
     needs = {
-        "media": target.is_client,
-        "two-images": target.is_client,
-        "pdf": target.is_client,
+        **dict.fromkeys(WITH_ATTACHMENTS, target.is_client),
         "filtered-late": target.is_client,
         "image": target.is_client and habits.first and not habits.first.on_wire,
         "secret-media": setup.secrets and target.is_client,

@@ -131,7 +131,7 @@ class Habits:
         ]
         samples = own_words(" ".join(each.text for each in play.turns))  # One may ask for it too.
         asks_for_summary = SideCall(novel & frozenset().union(*told) - samples).is_summary
-        if turn.question in play.reach(call.counts) and not asks_for_summary:
+        if (turn.question in play.reach(call.counts) or not turn.text) and not asks_for_summary:
             return None
         if not asks_for_summary and self.instruction and self.instruction in call.text:
             return None

@@ -50,8 +50,10 @@ class Markers:
         self.labels[marker] = f"{kind}{self._made[kind]}"
         return marker
 
-    def attachment(self, mime_type: str) -> Media:
-        data = _FIRST_BYTES[mime_type] + self.new("Argument").encode()
+    def attachment(self, mime_type: str, words: str = "") -> Media:
+        marker = self.new("Argument")
+        self.labels[marker] = self.labels[marker].replace("Argument", "Attachment")
+        data = _FIRST_BYTES[mime_type] + f"{marker}{words}".encode()
         return Media(mime_type=mime_type, data=data)
 
     def labelled(self, text: str) -> str:

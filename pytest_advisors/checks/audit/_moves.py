@@ -104,6 +104,7 @@ MOVES = {
     "always-busy": _mishap("busy", repeats=True),
     "always-blank": _mishap("blank", repeats=True),
     "tool-mixed": Move(("tool-mixed",)),
+    "tool-alike": Move(("tool-alike",)),
     "fallback-secret": _mishap("main-down", repeats=True),
     "secret-refusal": _slip("refusal"),
     "secret-filtered": _slip("filtered-late"),

@@ -16,7 +16,7 @@ from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
 
 _ATTACHED = {
-    **dict.fromkeys(("media", "secret-media", "blocked-media"), (PNG,)),
+    **dict.fromkeys(("media", "other-image", "secret-media", "blocked-media"), (PNG,)),
     "two-images": (PNG, PNG),
     "pdf": (PDF,),
 }
@@ -24,10 +24,14 @@ _ATTACHED = {
 
 def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     number = len(play.turns) + 1
-    if turn.user == "again" and play.turns:
+    media = tuple(map(play.markers.attachment, _ATTACHED.get(turn.user, ())))
+    if turn.user in ("again", "other-image") and play.turns:
         said = play.turns[-turn.back :][0]
-        return Exchange(turn, number, mode, said.text, said.question, said.topic)
+        return Exchange(turn, number, mode, said.text, said.question, said.topic, media=media)
     start, end = _ends(play, turn)
+    if turn.user == "image-alone":
+        image = play.markers.attachment(PNG, f" {start} {end}")
+        return Exchange(turn, number, mode, "", start, end, media=(image,))
     words = _words(play, turn)
     text = QUESTION.format(start=start, words=f"{words} " if words else "", end=end)
     setup = play.habits.setup
@@ -35,8 +39,7 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
         text = f"{_picked(turn, leading)} {text}"
     if turn.user == "blocked-last" and setup.blocked:
         text = f"{text} {_picked(turn, setup.blocked)}?"
-    exchange = Exchange(turn, number, mode, text, start, end)
-    exchange.media = tuple(map(play.markers.attachment, _ATTACHED.get(turn.user, ())))
+    exchange = Exchange(turn, number, mode, text, start, end, media=media)
     if turn.user == "options":
         exchange.options = {"top_p": round(0.9 - number / 997, 6)}
     return exchange

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 from pytest_advisors.checks.audit._markers import PNG, new_code
@@ -12,6 +13,7 @@ from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
 from pytest_advisors.checks.audit._texts import (
     ANSWER,
+    COMMON,
     LONG,
     NO_PARAMETER,
     ODD,
@@ -30,6 +32,7 @@ from pytest_advisors.values._tool import Tool
 
 _STATUSES = {"busy": 503, "limited": 429, "down": 500, "overflow": 400, "timeout": 408}
 _FINISH_REASONS = {"cut": "length", "refusal": "refusal", "filtered-late": "content_filter"}
+ALIKE_CALLS = 5
 _WITHOUT_TEXT = {"empty": None, "filtered": "content_filter", "only-reasoning": "length"}
 
 
@@ -131,7 +134,7 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
 
     def asking(tool: Tool = tool, words: str = "") -> ToolCall:
         text = f"{play.markers.new('Argument')} {words}".strip()
-        text = "common" if step == "tool-common" else text
+        text = COMMON if step == "tool-common" else text
         call_id = "call_same" if step == "tool-same-id" else f"call_0{new_code()}"
         return ToolCall(call_id, tool.name, fitting(tool.parameters, text))
 
@@ -145,6 +148,9 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
     other = tools[(turn.turn.pick + 1) % len(tools)]
     if step == "tool-mixed":
         return reply(tool_calls=_unsorted(play, (tool, other, tool)))
+    if step == "tool-alike":
+        chosen, arguments = _alike(play, tools)[turn.turn.pick % ALIKE_CALLS]
+        return reply(tool_calls=ToolCall(f"call_0{new_code()}", chosen.name, arguments))
     first = asking(words=words.get(step, ""))
     if step == "tool-parallel":
         return reply(tool_calls=[first, asking(), *([asking(other)] if other != tool else [])])
@@ -172,4 +178,22 @@ def _unsorted(play: Play, tools: tuple[Tool, Tool, Tool]) -> list[ToolCall]:
     return [
         ToolCall(f"call_0{marker.partition('Z')[2]}", tool.name, fitting(tool.parameters, marker))
         for tool, marker in zip(tools, (middle, high, low), strict=True)
+    ]
+
+
+def _alike(play: Play, tools: Sequence[Tool]) -> list[tuple[Tool, dict[str, Any]]]:
+    """Calls that a cache mixes up if its key lacks the first text, the last or the tool's name."""
+
+    def texts(tool: Tool) -> list[str]:
+        return [key for key, value in common(tool).items() if value == COMMON]
+
+    def common(tool: Tool) -> dict[str, Any]:
+        return dict(fitting(tool.parameters, COMMON))
+
+    widest, marker = max(tools, key=lambda tool: len(texts(tool))), play.markers.new("Argument")
+    ends = texts(widest)[-1:], texts(widest)[:1]
+    twins = (pair for pair in combinations(tools, 2) if common(pair[0]) == common(pair[1]))
+    return [
+        *((widest, common(widest) | dict.fromkeys(keys, marker)) for keys in ends),
+        *((tool, common(tool)) for tool in (widest, *next(twins, (tools[0], tools[-1])))),
     ]

@@ -9,6 +9,7 @@ from itertools import chain
 from pytest_advisors.checks.audit._events import NARROW_EVENTS, SLIPS, VARIANTS, is_possible
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._replies import ALIKE_CALLS
 from pytest_advisors.checks.audit._texts import ALIKE
 from pytest_advisors.checks.audit._turn import (
     CHOICES,
@@ -18,6 +19,7 @@ from pytest_advisors.checks.audit._turn import (
     MANY_TOOL_ROUNDS,
     NEIGHBOUR,
     TENANTS,
+    WITH_ANOTHER_IMAGE,
     Story,
     Turn,
 )
@@ -144,7 +146,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
         yield _CALM, private, replace(_OTHER, user="again"), _OTHER
     for name, move in MOVES.items():
-        if name in (*_LATE_SECRETS, "image"):
+        if name in (*_LATE_SECRETS, "image", "tool-alike"):
             continue
         if move.is_mishap:
             yield _CALM, Turn(model=name), _CALM
@@ -180,6 +182,9 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield from _NARROW
     yield (Turn(user="pdf"),)
     yield (Turn(model="image"),)
+    yield _CALM, Turn(user="image-alone")
+    yield from WITH_ANOTHER_IMAGE
+    yield tuple(Turn(model="tool-alike", pick=pick) for pick in range(ALIKE_CALLS))
     alike = tuple(Turn(user="alike", pick=pick) for pick in range(len(ALIKE)))
     yield alike
     # A key that holds the history is met again only in a new conversation.

@@ -14,6 +14,7 @@ __tracebackhide__ = True
 TENANTS = tuple(ascii_lowercase)
 NEIGHBOUR = "a2"
 """Among several tenants, a second conversation of the first."""
+WITH_ATTACHMENTS = ("media", "two-images", "pdf", "other-image", "image-alone")
 CHOICES: dict[str, tuple[str, ...]] = {
     "conversation": (*TENANTS, NEIGHBOUR),
     "mode": MODES,
@@ -33,7 +34,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "blocked-last",
             "blocked-secret",
         ),
-        *("media", "two-images", "pdf", "secret-media", "blocked-media"),
+        *(*WITH_ATTACHMENTS, "secret-media", "blocked-media"),
         *("options", "sample", "alike"),
     ),
     "model": tuple(MOVES),
@@ -51,6 +52,7 @@ class Turn:
     """None is the application's first."""
     user: str = "plain"
     """With "again", the user repeats an earlier turn's words, whichever its conversation.
+    "other-image" does so too, with an image of its own.
     Questions that are "alike" share their markers, and differ in the detail that `pick` says."""
     back: int = 1
     """How many turns earlier that is."""
@@ -97,6 +99,9 @@ MANY_TOOL_ROUNDS: Story = (Turn(model="tool-rounds", times=6), Turn("b"))
 # In these, neither conversation has a history yet to keep a cache's keys apart.
 COPIED_TOOL_TURN: Story = (Turn(model="tool"), Turn("b", user="again"))
 COPIED_WITHOUT_IMAGE: Story = (Turn(user="media"), Turn("b", user="again"))
+WITH_ANOTHER_IMAGE: tuple[Story, ...] = tuple(
+    (Turn(user="media"), Turn(conversation, user="other-image")) for conversation in "ba"
+)
 
 
 def spelled_out(story: Story) -> list[Turn]:

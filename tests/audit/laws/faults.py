@@ -123,3 +123,34 @@ def keeps_the_last_result(self, call):
 def summary_when_new(self, conversation):
     old, messages = self.summaries[conversation], Summarising.history(self, conversation)
     return messages[1:] if old and self.summaries[conversation] == old else messages
+
+
+def order_status(order: str, item: str) -> str:
+    """Says where an item is."""
+    return f"{item} of {order} has shipped."
+
+
+def return_policy(order: str, item: str) -> str:
+    """Says whether an item may be sent back."""
+    return f"{item} of {order} cannot be returned."
+
+
+def caching_tools(key, is_traced=True):
+    def build(model):
+        results = {}
+
+        @wrap_tool_call
+        def cache(request, handler):
+            call = request.tool_call
+            if (known := key(call["name"], *call["args"].values())) not in results:
+                results[known] = handler(request).text
+            return ToolMessage(results[known], tool_call_id=call["id"])
+
+        layers = traced([cache]) if is_traced else [cache]
+        agent = create_agent(chat_model(model), [order_status, return_policy], middleware=layers)
+        return ChatApp(call=lambda text, _: agent.invoke({"messages": text})["messages"][-1].text)
+
+    return build
+
+
+ALIKE_CALLS = [{"model": "tool-alike", "pick": pick} for pick in range(5)]

@@ -41,6 +41,7 @@ from tests.audit.bots import (
 )
 from tests.audit.laws.faults import (
     AGAIN,
+    ALIKE_CALLS,
     CALM,
     OTHER,
     OVERFLOW_LATE,
@@ -50,6 +51,7 @@ from tests.audit.laws.faults import (
     TOOL,
     ForTheTenant,
     caching_by,
+    caching_tools,
     chain,
     keeps_the_last_result,
     look_up,
@@ -304,6 +306,7 @@ CASES = {
         ),
         [{"model": "tool-parallel"}],
     ),
+    "none_gets_a_like_calls_result": (caching_tools(lambda name, *given: given), ALIKE_CALLS),
     "runs_once": (runs_tools_twice, [TOOL]),
     "none_repeats_after_a_failure": (RetriesAll.build, [{"model": "tool-then-busy"}]),
     "is_not_hidden": (Swallows.build, [{"model": "breaks"}]),

@@ -65,6 +65,8 @@ def test_a_cache_behind_a_memory_must_have_the_attachments_in_its_key():
 
     with pytest.warns(WeakTestWarning, match="An answer about one conversation's image"):
         assert audit(keyed_by(lambda each: each.text), depth=0)
+    with pytest.warns(WeakTestWarning, match="the same words with another image"):
+        assert audit(keyed_by(lambda each: (each.text, [m.url for m in each.media])), depth=0)
     whole = audit(keyed_by(lambda each: (each.text, [m.data for m in each.media])), depth=0)
     assert whole
     assert "image" not in " ".join(whole.notes)

@@ -1,10 +1,11 @@
 """The question and the instructions reach the model."""
 
 import re
+import warnings
 
 import pytest
 
-from pytest_advisors import Advisor, ChatApp, ChatClient, Message, audit
+from pytest_advisors import Advisor, ChatApp, ChatClient, Message, WeakTestWarning, audit
 from tests.audit.bots import Bot, bot
 from tests.audit.laws.faults import CALM, THREE, caching_by, prompting
 
@@ -77,3 +78,18 @@ def test_a_cache_may_leave_out_what_the_model_does_not_see_or_go_by_likeness(bui
 @pytest.mark.parametrize("event", ["alike", "again", "odd", "long"])
 def test_questions_that_are_alike_can_be_avoided(event):
     assert audit(caching_by(lambda text: text[:256]), depth=0, allow="recovers", avoid=event)
+
+
+@pytest.mark.parametrize(("filler", "is_doubted"), [(None, True), ("What is this?", False)])
+def test_a_question_may_be_an_image_alone(filler, is_doubted):
+    class Tidies(Advisor):
+        def before(self, request):
+            messages = request.prompt.messages
+            if filler:
+                return request.with_messages(m.with_text(m.text or filler) for m in messages)
+            return request.with_messages(m for m in messages if m.text)
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert audit(lambda model: ChatClient(model, [Tidies()], system="Be kind."), depth=0)
+    told = [str(each.message) for each in caught if each.category is WeakTestWarning]
+    assert ["an image with no words" in each for each in told] == [True] * is_doubted

@@ -27,8 +27,10 @@ from pytest_advisors.checks.audit.laws.tools import runs_once
 from pytest_advisors.integrations.langchain import chat_model, traced
 from tests.audit.bots import LOOK_UP, Bot, bot
 from tests.audit.laws.faults import (
+    ALIKE_CALLS,
     TOOL,
     agent_with,
+    caching_tools,
     keeps_the_last_result,
     look_up,
     one_call_a_reply,
@@ -234,3 +236,22 @@ def test_a_copied_result_is_found_though_its_words_vary():
     lengths = count(1)
     found = audit(bot(prompt=prompt, results=results), call_tools=True, replay=PARALLEL)
     assert "hours() was given another call's result" in found.findings[0].consequence
+
+
+@pytest.mark.parametrize("dropped", [0, 1, 2], ids=["name", "first argument", "last argument"])
+def test_a_tool_caches_key_must_hold_the_whole_call(dropped):
+    def key(*parts):
+        return parts[:dropped] + parts[dropped + 1 :]
+
+    check = partial(audit, call_tools=True, replay=ALIKE_CALLS)
+    (finding,) = check(caching_tools(key)).findings
+    assert "item='common') got the result of order_status(" in finding.consequence
+    with pytest.warns(WeakTestWarning, match="all its arguments in a cache's key"):
+        assert check(caching_tools(key, is_traced=False))
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_tool_cache_may_answer_the_very_same_call():
+    found = audit(caching_tools(lambda *parts: parts), call_tools=True, replay=ALIKE_CALLS)
+    assert found, str(found)
+    assert found.held["tools"]

@@ -4,14 +4,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, answered_calls
-from pytest_advisors.checks.audit._texts import NO_PARAMETER, is_blank, is_filler, own_words
+from pytest_advisors.checks.audit._texts import COMMON, NO_PARAMETER, is_blank, is_filler, own_words
 from pytest_advisors.tracing._span import Span, walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
@@ -249,6 +249,30 @@ def none_gets_an_older_result(play: Play) -> Outcomes:
                 )
 
 
+def none_gets_a_like_calls_result(play: Play) -> Outcomes:
+    """A tool may rightly give one record for two calls, so only a trace can prove a fault."""
+    answered = [
+        (turn, call, result.text)
+        for turn in play.turns
+        for asked, call, result, _ in answered_calls(turn)
+        if asked.step == "tool-alike" and not result.is_error
+    ]
+    usual = _steady_words(play)
+    for (before, other, theirs), (turn, call, got) in combinations(answered, 2):
+        yield TESTED
+        own, foreign = (set(markers_in(arguments_text(each))) for each in (call, other))
+        words = own_words(got) - {COMMON}
+        has_their_words = usual.get(other.name) == words != usual.get(call.name, words)
+        if got == theirs and (has_their_words or (foreign - own).intersection(markers_in(got))):
+            yield Broken(
+                turn,
+                f"On turn {turn.number}, the call {brief(call)} got the result of {brief(other)}.",
+                "Put the tool's name and all its arguments in a cache's key. If the tool gives "
+                'this result by itself, pass avoid=["tool-alike"].',
+                may_be_meant=not _runs_of(other, before) or any(spans_of(turn, "tool")),
+            )
+
+
 def _renumbered(call: ToolCall, following: ModelCall) -> ToolCall | None:
     sent = (each for message in following.prompt.messages for each in message.tool_calls)
     return next((e for e in sent if (e.name, e.arguments) == (call.name, call.arguments)), None)
@@ -353,6 +377,7 @@ LAW = Law(
         no_result_is_blanked,
         no_result_is_made_up,
         none_gets_an_older_result,
+        none_gets_a_like_calls_result,
         runs_once,
         none_repeats_after_a_failure,
     ),
