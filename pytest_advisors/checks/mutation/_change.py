@@ -19,8 +19,8 @@ from pytest_advisors.tracing._changes import same
 from pytest_advisors.values._transcript import brief, clip, without_addresses
 
 _WIDTH = 70
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-"""Thai, Japanese and Chinese, which have no spaces around an id."""
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Thai, Japanese, Chinese and Korean, which have no spaces around an id."""
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+|\W")
 
 
@@ -36,8 +36,8 @@ class Change(NamedTuple):
     differences: list[Difference]
     """The first for the caller and the first for a model, if there is one."""
     assertion: str
-    varies: bool = False
-    """Whether the same value also differs between unchanged runs."""
+    may_be_chance: bool = False
+    """Whether it is at an end of a text whose number of words varies between unchanged runs."""
 
 
 def change(
@@ -59,9 +59,11 @@ def change(
             request = f"request {number}, {one.mode}({brief(one.question, 50)})"
             differences = [_difference(*each) for each in firsts.values()]
             fact, value = next(iter(firsts.values()))
-            varies = _text(fact.value) != _text(other.facts[fact.expression].value)
+            texts = _text(fact.value), _text(other.facts[fact.expression].value)
+            varies, lengths = texts[0] != texts[1], {len(_WORD.findall(each)) for each in texts}
             caveat = "  # Leave out the part that differs in every run." if varies else ""
-            return Change(request, differences, _assertion(fact, value) + caveat, varies)
+            may_be_chance = isinstance(value, str) and len(lengths) > 1
+            return Change(request, differences, _assertion(fact, value) + caveat, may_be_chance)
     if len(mutated) != len(before) == len(after):
         fact = Fact("caller", "the number of requests", "len(advisor_traces)", len(before))
         return Change("its end", [_difference(fact, len(mutated))], _assertion(fact, len(mutated)))

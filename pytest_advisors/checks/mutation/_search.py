@@ -13,7 +13,7 @@ from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
 
 Status = Literal["caught", "survived", "untested"]
-_MOST_CONFIRMATIONS = 6
+_MORE_RUNS = 5
 
 
 class Outcome(NamedTuple):
@@ -122,13 +122,13 @@ class Search:
         self, test: str, before: Sequence[Observation], mutated: Sequence[Observation]
     ) -> Change | None:
         """Two runs of a text that varies may agree in a word by chance, so that takes more."""
-        found, varies = change(before, mutated, before), False
-        for run in range(_MOST_CONFIRMATIONS):
-            if not found or (run and not varies):
+        after = self._unchanged(test) if change(before, mutated, before) else None
+        found = None if after is None else change(before, mutated, _observed(after))
+        for _ in range(_MORE_RUNS if found and found.may_be_chance else 0):
+            if (after := self._unchanged(test)) is None:
                 break
-            after = self._unchanged(test)
-            found = None if after is None else change(before, mutated, _observed(after))
-            varies = varies or bool(found and found.varies)
+            if not change(before, mutated, _observed(after)):
+                return None
         return found
 
     def _tests_for(self, mutant: Mutant) -> list[str]:
