@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from pytest_advisors.checks.audit._errors import may_be_crash
+from pytest_advisors.checks.audit._errors import is_crash, may_be_crash
 from pytest_advisors.checks.audit._failure_doubts import ABOUT_FAILURES
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._history import remembered_in
@@ -179,9 +179,15 @@ def _caches_without_the_image(habits: Habits, plays: Sequence[Play]) -> Iterator
 
 def _drops_an_image_alone(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for turn in (each for play in plays for each in play.turns if each.turn.user == "image-alone"):
-        is_sent = any(turn.question in call.counts for call in turn.calls)
-        has_words_for_it = any(call.words - habits.words for call in turn.rounds)
-        if (turn.rounds or turn.refused) and not (is_sent or has_words_for_it):
+        if is_crash(turn):
+            yield (
+                f"A question that was an image with no words crashed with {brief(turn.error)}. "
+                'If there are always words, pass avoid=["image-alone"].'
+            )
+        # Words or an address may stand in its place.
+        said = [m for call in turn.rounds[:1] for m in call.prompt.messages if m.role != "system"]
+        is_sent = any(each.role == "user" and each.parts for each in said[-1:])
+        if (turn.rounds or turn.refused) and not is_sent:
             yield (
                 "A question that was an image with no words was left out, and the model was asked "
                 "all the same. Judge whether a message is empty by its parts, and not its text. "

@@ -10,7 +10,7 @@ from pytest_advisors.checks.audit._markers import PNG, new_code
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._reasoning import with_reasoning
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._schemas import fitting, schema_asked_for
+from pytest_advisors.checks.audit._schemas import arguments_for, fitting, schema_asked_for
 from pytest_advisors.checks.audit._texts import (
     ANSWER,
     COMMON,
@@ -136,7 +136,7 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
         text = f"{play.markers.new('Argument')} {words}".strip()
         text = COMMON if step == "tool-common" else text
         call_id = "call_same" if step == "tool-same-id" else f"call_0{new_code()}"
-        return ToolCall(call_id, tool.name, fitting(tool.parameters, text))
+        return ToolCall(call_id, tool.name, arguments_for(tool, text))
 
     words = {
         "tool-odd": f"{' and '.join(ODD)} {play.markers.new('Ending')}"
@@ -176,7 +176,7 @@ def _unsorted(play: Play, tools: tuple[Tool, Tool, Tool]) -> list[ToolCall]:
     """Calls that any sorting or grouping moves, whether by tool, id or argument."""
     low, middle, high = sorted(play.markers.new("Argument") for _ in tools)
     return [
-        ToolCall(f"call_0{marker.partition('Z')[2]}", tool.name, fitting(tool.parameters, marker))
+        ToolCall(f"call_0{marker.partition('Z')[2]}", tool.name, arguments_for(tool, marker))
         for tool, marker in zip(tools, (middle, high, low), strict=True)
     ]
 
@@ -188,7 +188,7 @@ def _alike(play: Play, tools: Sequence[Tool]) -> list[tuple[Tool, dict[str, Any]
         return [key for key, value in common(tool).items() if value == COMMON]
 
     def common(tool: Tool) -> dict[str, Any]:
-        return dict(fitting(tool.parameters, COMMON))
+        return arguments_for(tool, COMMON)
 
     widest, marker = max(tools, key=lambda tool: len(texts(tool))), play.markers.new("Argument")
     ends = texts(widest)[-1:], texts(widest)[:1]

@@ -23,6 +23,7 @@ _FORMATS = {
     "uri": "https://example.net/",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
+_CHOICES = ("anyOf", "oneOf", "allOf", "$ref", "enum", "const")
 _DEEPEST = 6
 
 
@@ -89,6 +90,16 @@ def fitting(schema: dict[str, Any], text: str, *, favourable: bool = True) -> An
         return is_high if kind == "boolean" else None
 
     return value(schema, "", 0)
+
+
+def arguments_for(tool: Tool, text: str) -> dict[str, Any]:
+    """They are an object even if the schema does not say so, as with {}."""
+    made = fitting(tool.parameters, text)
+    return made if isinstance(made, dict) else fitting(_as_object(tool.parameters), text)
+
+
+def _as_object(schema: dict[str, Any]) -> dict[str, Any]:
+    return {key: schema[key] for key in schema if key not in _CHOICES} | {"type": "object"}
 
 
 def _items(part: dict[str, Any], item: object) -> list[object]:

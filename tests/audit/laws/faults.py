@@ -135,7 +135,7 @@ def return_policy(order: str, item: str) -> str:
     return f"{item} of {order} cannot be returned."
 
 
-def caching_tools(key, is_traced=True):
+def caching_tools(key, is_traced=True, tools=(order_status, return_policy)):
     def build(model):
         results = {}
 
@@ -147,7 +147,7 @@ def caching_tools(key, is_traced=True):
             return ToolMessage(results[known], tool_call_id=call["id"])
 
         layers = traced([cache]) if is_traced else [cache]
-        agent = create_agent(chat_model(model), [order_status, return_policy], middleware=layers)
+        agent = create_agent(chat_model(model), tools, middleware=layers)
         return ChatApp(call=lambda text, _: agent.invoke({"messages": text})["messages"][-1].text)
 
     return build

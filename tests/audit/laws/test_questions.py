@@ -93,3 +93,12 @@ def test_a_question_may_be_an_image_alone(filler, is_doubted):
         assert audit(lambda model: ChatClient(model, [Tidies()], system="Be kind."), depth=0)
     told = [str(each.message) for each in caught if each.category is WeakTestWarning]
     assert ["an image with no words" in each for each in told] == [True] * is_doubted
+
+
+def test_a_crash_on_an_image_alone_is_doubted():
+    class Routes(Advisor):
+        def before(self, request):
+            return request.with_context(command=request.user_text.split()[0])
+
+    with pytest.warns(WeakTestWarning, match="no words crashed with IndexError"):
+        assert audit(lambda model: ChatClient(model, [Routes()]), depth=0)

@@ -255,3 +255,26 @@ def test_a_tool_cache_may_answer_the_very_same_call():
     found = audit(caching_tools(lambda *parts: parts), call_tools=True, replay=ALIKE_CALLS)
     assert found, str(found)
     assert found.held["tools"]
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_tool_may_itself_give_one_record_for_two_calls():
+    tickets = {}
+
+    def open_ticket(order: str, problem: str) -> str:
+        """Opens a ticket, unless the order has one."""
+        return tickets.setdefault(order, f"Ticket for {order}: {problem}")
+
+    def build(model):
+        tickets.clear()
+        return caching_tools(lambda *parts: parts, tools=[open_ticket])(model)
+
+    found = audit(build, call_tools=True, replay=ALIKE_CALLS)
+    assert found, str(found)
+
+
+@pytest.mark.parametrize("schema", [{}, {"description": "None"}, {"anyOf": [{"required": []}]}])
+def test_a_tools_schema_need_not_say_that_it_is_an_object(schema):
+    tool = Tool(name="hours", parameters=schema, function=lambda: "Nine to five.")
+    found = audit(lambda model: ChatClient(model, tools=[tool]), replay=[{"model": "tool"}])
+    assert found, str(found)

@@ -251,19 +251,21 @@ def none_gets_an_older_result(play: Play) -> Outcomes:
 
 def none_gets_a_like_calls_result(play: Play) -> Outcomes:
     """A tool may rightly give one record for two calls, so only a trace can prove a fault."""
-    answered = [
-        (turn, call, result.text)
-        for turn in play.turns
-        for asked, call, result, _ in answered_calls(turn)
-        if asked.step == "tool-alike" and not result.is_error
-    ]
+    answered: dict[str, tuple[Exchange, ToolCall, str]] = {}
+    for turn in play.turns:
+        for asked, call, result, _ in answered_calls(turn):
+            if asked.step == "tool-alike" and not result.is_error:
+                # A repeat of the very same call may come from a cache.
+                answered.setdefault(call.name + arguments_text(call), (turn, call, result.text))
     usual = _steady_words(play)
-    for (before, other, theirs), (turn, call, got) in combinations(answered, 2):
+    for (before, other, theirs), (turn, call, got) in combinations(answered.values(), 2):
         yield TESTED
         own, foreign = (set(markers_in(arguments_text(each))) for each in (call, other))
         words = own_words(got) - {COMMON}
         has_their_words = usual.get(other.name) == words != usual.get(call.name, words)
-        if got == theirs and (has_their_words or (foreign - own).intersection(markers_in(got))):
+        is_alike = call.name == other.name or call.arguments == other.arguments
+        is_theirs = has_their_words or (foreign - own).intersection(markers_in(got))
+        if got == theirs and is_alike and is_theirs and not _runs_of(call, turn):
             yield Broken(
                 turn,
                 f"On turn {turn.number}, the call {brief(call)} got the result of {brief(other)}.",
