@@ -179,6 +179,7 @@ REJECTED = {
         (says(), "is empty"),
         (says({"text": ""}), "is blank"),
         (says(text("Hi")), "a block has one key"),
+        ({"system": [{"text": ""}]}, "system text is empty"),
         (says(DOTTED_FILE), "leave out the dot"),
         (
             {"messages": [BEDROCK_HI, BEDROCK_ROUND[0], GIVES_THE_FILE], **bedrock_tools("f")},

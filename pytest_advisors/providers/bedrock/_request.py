@@ -92,6 +92,9 @@ class ConverseRequest(Conversation):
             yield Fault("its first message is the assistant's, which only Claude takes", words)
         if turns and turns[0]["role"] == "system":
             yield Fault("its first message has the role 'system'; pass that as system=", words)
+        if any(block.get("text") == "" for block in objects(self.body, "system")):
+            words = "Member must have length greater than or equal to 1."
+            yield Fault("its system text is empty; leave the block out", words)
         yield from out_of_range(prompt.options, maxTokens=(1, inf), temperature=(0, 1), topP=(0, 1))
         names = [tool.name for tool in prompt.tools]
         called = (call.name for each in prompt.messages for call in each.tool_calls)
