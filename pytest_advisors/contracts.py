@@ -354,6 +354,7 @@ class ChatMemoryRepositoryContract:
     def test_every_part_of_a_message_comes_back(self, repository: ChatMemoryRepository) -> None:
         """Text, media, metadata, tool calls and results load as they were stored."""
         media = [Media(mime_type="image/png", data=bytes(range(256))), Media(url="file:///a.png")]
+        media.append(Media(url="file-1", mime_type="application/pdf", name="Terms"))
         calls = [
             ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None, _BIG]}),
             ToolCall(id="2", name="find", unparsed="{broken"),

@@ -525,6 +525,16 @@ class DropsNulFromArguments(KeepsArgumentsAsFloats):
         return json.loads(text.replace("\\u0000", ""))
 
 
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class KeepsOnlyAFilesAddress(Repository):
+    def load(self, key):
+        def bare(media):
+            return pa.Media(url=media.url) if media.url else media
+
+        messages = super().load(key)
+        return [m.model_copy(update={"media": tuple(map(bare, m.media))}) for m in messages]
+
+
 @found_by(REPOSITORY.test_every_role_keeps_metadata_and_media)
 class DropsFalsyMetadata(Repository):
     def load(self, key):
