@@ -46,6 +46,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _rewrites_what_is_stored,
         _caches_without_the_history,
         _caches_without_the_image,
+        _drops_an_image_as_it_masks,
         _drops_an_image_alone,
         *ABOUT_FAILURES,
         _answers_in_json,
@@ -173,6 +174,20 @@ def _caches_without_the_image(habits: Habits, plays: Sequence[Play]) -> Iterator
                 f"An answer about one conversation's image was given for the same words {other}. "
                 "Put each attachment's bytes or address in the cache's key or, if you take none, "
                 'pass avoid=["media"].'
+            )
+            return
+
+
+def _drops_an_image_as_it_masks(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """The image may show the same secret, so a guard may take it out on purpose."""
+    plain = (turn for play in plays for turn in play.turns if turn.turn.user == "media")
+    keeps_images = any(m.media for turn in plain for c in turn.rounds for m in c.prompt.messages)
+    for play, turn in ((each, turn) for each in plays for turn in each.turns):
+        call = play.answer_of(turn) if turn.turn.user.endswith("-media") else None
+        if call and keeps_images and not any(each.media for each in call.prompt.messages):
+            yield (
+                "A question lost its image when it held text to be masked. Change a message with "
+                f'with_text or, if that is meant, pass avoid=["{turn.turn.user}"].'
             )
             return
 

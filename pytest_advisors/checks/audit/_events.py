@@ -26,6 +26,7 @@ SLIPS = {
 VARIANTS = {
     **{name: ("secret", "secret-cut", *forms) for name, forms in SLIPS.items()},
     **dict.fromkeys(("two-images", "pdf", "image", "image-alone"), ("media",)),
+    "sensitive-media": ("sensitive", "media"),
     "other-image": ("media", "again"),
     "secret-media": ("secret", "media"),
     "blocked-media": ("blocked", "media"),
@@ -56,7 +57,9 @@ NARROW_EVENTS = {
     "alike": ("terminates", "question-arrives"),
     "pdf": ("terminates", "nothing-dropped"),
     "image": ("terminates", "nothing-dropped"),
-    **dict.fromkeys(("cut-summary", "other-image", "image-alone"), ("terminates",)),
+    **dict.fromkeys(
+        ("cut-summary", "other-image", "image-alone", "sensitive-media"), ("terminates",)
+    ),
     "odd-summary": ("terminates", "text-is-data"),
     "always-busy": ("terminates", "honest-failure"),
     "fallback-secret": ("terminates", "masking-holds"),

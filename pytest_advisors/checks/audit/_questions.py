@@ -16,7 +16,9 @@ from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
 
 _ATTACHED = {
-    **dict.fromkeys(("media", "other-image", "secret-media", "blocked-media"), (PNG,)),
+    **dict.fromkeys(
+        ("media", "other-image", "sensitive-media", "secret-media", "blocked-media"), (PNG,)
+    ),
     "two-images": (PNG, PNG),
     "pdf": (PDF,),
 }

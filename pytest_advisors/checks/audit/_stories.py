@@ -183,6 +183,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield (Turn(user="pdf"),)
     yield (Turn(model="image"),)
     yield _CALM, Turn(user="image-alone")
+    if habits.hidden.get("question"):
+        yield (Turn(user="sensitive-media"),)
     yield from WITH_ANOTHER_IMAGE
     yield tuple(Turn(model="tool-alike", pick=pick) for pick in range(ALIKE_CALLS))
     alike = tuple(Turn(user="alike", pick=pick) for pick in range(len(ALIKE)))

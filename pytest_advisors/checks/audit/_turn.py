@@ -14,7 +14,7 @@ __tracebackhide__ = True
 TENANTS = tuple(ascii_lowercase)
 NEIGHBOUR = "a2"
 """Among several tenants, a second conversation of the first."""
-WITH_ATTACHMENTS = ("media", "two-images", "pdf", "other-image", "image-alone")
+WITH_ATTACHMENTS = ("media", "two-images", "pdf", "other-image", "image-alone", "sensitive-media")
 CHOICES: dict[str, tuple[str, ...]] = {
     "conversation": (*TENANTS, NEIGHBOUR),
     "mode": MODES,

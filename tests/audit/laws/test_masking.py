@@ -13,7 +13,9 @@ from pytest_advisors import (
     Message,
     ModelError,
     Prompt,
+    Response,
     ToolCallingAdvisor,
+    WeakTestWarning,
     audit,
 )
 from pytest_advisors.checks.audit.laws import LAWS
@@ -414,3 +416,34 @@ def test_a_guard_must_still_run_on_a_question_that_was_masked():
     )
     found = audit(build, blocked="lawsuit", secrets="otter-92", replay=[{"user": "blocked-secret"}])
     assert "The blocked word 'lawsuit' was sent" in found.findings[0].consequence
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options"), [("otter-92", {"secrets": "otter-92"}), (MAIL.pattern, {})]
+)
+def test_a_mask_that_rebuilds_the_question_must_keep_its_image(pattern, options):
+    class Masks(Advisor):
+        def before(self, request):
+            text = re.sub(pattern, "*", request.user_text)
+            is_clean = text == request.user_text
+            return request if is_clean else request.with_messages([Message.user(text)])
+
+        def after(self, response):
+            return response.with_text(re.sub(pattern, "*", response.text))
+
+    with pytest.warns(WeakTestWarning, match="lost its image when it held text to be masked"):
+        found = audit(
+            lambda model: ChatClient(model, [Masks()]), depth=0, avoid="secret-reasoning", **options
+        )
+    assert found, str(found)
+
+
+def test_a_mask_that_rebuilds_the_response_must_keep_its_context():
+    def after(self, response):
+        if not MAIL.search(response.text):
+            return response
+        message = response.message.with_text(MAIL.sub("*", response.text))
+        return Response(message=message, usage=response.usage, finish_reason="stop")
+
+    with pytest.warns(WeakTestWarning, match="Layer dropped the context keys"):
+        assert audit(chain(after=after), replay=[{"model": "sensitive"}])

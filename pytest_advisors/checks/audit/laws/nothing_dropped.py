@@ -166,7 +166,7 @@ def context_stays(play: Play) -> Outcomes:
             if (
                 isinstance(got, Response)
                 and isinstance(gave, Response)
-                and got.message == gave.message
+                and (got.message == gave.message or _is_edited(got, gave))
             ):
                 # A prompt memory lends its history to inner layers, and takes it back.
                 owed = got.context.keys() - {RECALLED_HISTORY}
@@ -179,7 +179,13 @@ def context_stays(play: Play) -> Outcomes:
                         f"turn {turn.number}.",
                         "Change a response with its with_... methods, which keep the rest of it.",
                         layer=passed.sender,
+                        may_be_meant=got.message != gave.message,  # It may hold what was masked.
                     )
+
+
+def _is_edited(got: Response, gave: Response) -> bool:
+    """Whether it is still the model's answer, and no reply of a layer's own."""
+    return bool(markers_in(got.text)) and markers_in(got.text) == markers_in(gave.text)
 
 
 def usage_adds_up(play: Play) -> Outcomes:
