@@ -8,6 +8,7 @@ from pytest_advisors import (
     Advisor,
     ChatApp,
     ChatClient,
+    ChatModel,
     Document,
     FakeChatModel,
     FakeVectorStore,
@@ -351,3 +352,24 @@ def test_a_violation_that_is_swallowed_in_a_late_turn_fails_the_check():
 
     with pytest.raises(ScriptExhausted, match="call 25"):
         assert_conversations_isolated(client_of(advisor(Judges)))
+
+
+def with_a_cached_model(key):
+    class Cached(ChatModel):
+        def __init__(self, *models):
+            self.models, self.answers = models, {}
+
+        def call(self, prompt):
+            if key(prompt) not in self.answers:
+                self.answers[key(prompt)] = self.models[0].call(prompt)
+            return self.answers[key(prompt)]
+
+    return lambda model: ChatClient(
+        Cached(model), [MessageChatMemoryAdvisor(MessageWindowChatMemory())]
+    )
+
+
+def test_a_wrapper_around_the_checks_model_is_checked_too():
+    assert_conversations_isolated(with_a_cached_model(lambda prompt: prompt))
+    with pytest.raises(AssertionError, match="conversation"):
+        assert_conversations_isolated(with_a_cached_model(lambda prompt: prompt.user_text))

@@ -19,6 +19,7 @@ from pytest_advisors.checks.isolation._interleaving import (
 )
 from pytest_advisors.checks.isolation._stand_in import StandIn
 from pytest_advisors.client import ChatClient
+from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import note_own_model, observing
@@ -98,7 +99,8 @@ def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
     elif callable(given) and not foreign_advice(given):
         given = given()
     if isinstance(given, ChatClient):
-        return stack.enter_context(given.override(model=model))
+        is_wrapped = _wraps(given.model, model)
+        return given if is_wrapped else stack.enter_context(given.override(model=model))
     if is_agent(given) and (bridge := bridge_of(given)):
         given = bridge.chat_app(given)
     if not isinstance(given, ChatApp):
@@ -109,3 +111,10 @@ def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
     if not on_our_model:
         stack.enter_context(answering_sdks(model))
     return given
+
+
+def _wraps(outer: object, model: ChatModel, depth: int = 3) -> bool:
+    """A cache or a fallback around the check's model is part of the application."""
+    held = getattr(outer, "__dict__", {}).values() if isinstance(outer, ChatModel) else ()
+    inner = outer if isinstance(outer, list | tuple) else held
+    return depth > 0 and any(each is model or _wraps(each, model, depth - 1) for each in inner)
