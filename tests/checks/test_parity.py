@@ -445,3 +445,50 @@ def test_a_pause_that_streams_lose_is_found():
     assert_stream_parity(lambda: build(Pass()), "Hi")
     with pytest.raises(AssertionError, match="(?s)part at Rebuilds.*paused for approval"):
         assert_stream_parity(lambda: build(Pass(), Rebuilds()), "Hi")
+
+
+def moderated(asked):
+    """Its guard asks a client of its own about `asked(mode)`, if anything."""
+    moderator = ChatClient(FakeChatModel(default="safe"))
+
+    class Moderates(Advisor):
+        async def advise(self, request, chain):
+            if text := asked(chain.mode):
+                moderator.call(text)
+            return await chain.next(request)
+
+    return ChatClient(FakeChatModel("ok"), [Moderates()])
+
+
+@pytest.mark.parametrize("on_streams", ["", "other"])
+def test_a_client_that_an_advisor_calls_by_itself_is_compared(on_streams):
+    def build():
+        return moderated(lambda mode: on_streams if "stream" in mode else "question")
+
+    with pytest.raises(AssertionError, match=r"(?s)beside the chain.*reached a model.*question"):
+        assert_stream_parity(build, "Hi")
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_such_a_client_may_be_asked_alike_or_anew_each_time(varies):
+    numbers = count(step=varies)
+    assert_stream_parity(lambda: moderated(lambda mode: f"Case {next(numbers)}"), "Hi")
+
+
+def test_what_a_model_of_ones_own_sends_on_is_compared():
+    class Adapter(ChatModel):
+        def __init__(self, inner):
+            self.inner = inner
+
+        def call(self, prompt):
+            return self.inner.call(prompt)
+
+        def stream(self, prompt):
+            return self.inner.stream(Prompt(messages=prompt.messages[-1:]))
+
+    def build():
+        model = Adapter(FakeChatModel(reply("ok", usage=None)))
+        return ChatClient(model, system="Never promise a refund.")
+
+    with pytest.raises(AssertionError, match=r"(?s)reached a model.*Never promise"):
+        assert_stream_parity(build, "Hi")

@@ -9,6 +9,11 @@ from pytest_advisors.tracing._context_flow import Handover
 from pytest_advisors.tracing._span import Span, inner_runs, walk
 from pytest_advisors.values._requests import Response, finish_reason_of
 
+_BESIDE_THE_CHAIN = (
+    "The advisors pass on the same values. Look at the side calls that an advisor or a tool "
+    "makes, and at the methods of a ChatModel of your own."
+)
+
 
 def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     for one, other in ((actual, expected), (expected, actual)):
@@ -63,6 +68,8 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
         if len(received) > 1:
             advice += " One that works on pieces must allow for a word that is cut in two."
         return "the application", advice
+    if actual.trace:
+        return "a call beside the chain", _BESIDE_THE_CHAIN
     return "a step that is not traced", "For a framework's agent, build it with traced(layers)."
 
 

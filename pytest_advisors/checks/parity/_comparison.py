@@ -1,5 +1,6 @@
 """The first thing in which two outcomes of one turn differ."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
@@ -76,6 +77,10 @@ def _observations(expected: Outcome, actual: Outcome, noise: Noise) -> Observati
         yield what, one - other or None, other - one or None
     for steps, *values in noise.differing_state(expected, actual):
         yield f"The agent's state{''.join(steps)}", values[0], values[1]
+    if not noise.in_received:
+        ours, theirs = Counter(expected.received), Counter(actual.received)
+        for pair in zip_longest(ours - theirs, theirs - ours):
+            yield "A prompt that reached a model", *pair
 
 
 def _of_errors(one: Exception | None, other: Exception | None, noise: Noise) -> Observations:

@@ -20,6 +20,9 @@ class Outcome(NamedTuple):
     prompts: list[Prompt]
     untraced_prompts: list[Prompt]
     """Those that a ChatClient's advisors sent to a model by themselves, without `chain.ask`."""
+    received: list[str]
+    """The transcripts of all that any fake was sent, sorted. A trace shows neither a client that
+    a layer calls by itself, nor what a ChatModel of the user's own makes of a prompt."""
     is_app: bool
     """Whether it is a ChatApp's, whose trace, if it has one, need not tell the whole story."""
     said_with_tool_calls: str

@@ -28,6 +28,7 @@ from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._json_text import map_text
 from pytest_advisors.values._requests import Prompt
+from pytest_advisors.values._transcript import transcript
 from pytest_advisors.wire._provider import asked_model
 
 __tracebackhide__ = True
@@ -142,6 +143,7 @@ class Player(NamedTuple):
             trace,
             prompts,
             untraced,
+            [] if is_app else sorted(map(transcript, seen.prompts)),
             is_app,
             seen.preamble,
             getattr(caller, "is_paused", False),
