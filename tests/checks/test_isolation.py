@@ -371,5 +371,13 @@ def with_a_cached_model(key):
 
 def test_a_wrapper_around_the_checks_model_is_checked_too():
     assert_conversations_isolated(with_a_cached_model(lambda prompt: prompt))
-    with pytest.raises(AssertionError, match="conversation"):
+    with pytest.raises(AssertionError, match="did not happen without Cached"):
         assert_conversations_isolated(with_a_cached_model(lambda prompt: prompt.user_text))
+
+
+def test_a_wrapper_with_a_limit_does_not_cut_the_check_short():
+    def refuses(prompt):
+        raise TimeoutError("Slow down.")
+
+    with pytest.warns(WeakTestWarning, match="advisors passed, but Cached raised TimeoutError"):
+        assert_conversations_isolated(with_a_cached_model(refuses))

@@ -18,8 +18,8 @@ from pytest_advisors.checks.isolation._interleaving import (
     listed_twice,
 )
 from pytest_advisors.checks.isolation._stand_in import StandIn
+from pytest_advisors.checks.isolation._wrapper import check_the_wrapper, wraps
 from pytest_advisors.client import ChatClient
-from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import note_own_model, observing
@@ -67,7 +67,10 @@ def assert_conversations_isolated(
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
-        target = _target(client, stand_in.model, stack)
+        built = target = _target(client, stand_in.model, stack)
+        swap = stack.enter_context(ExitStack())
+        if isinstance(built, ChatClient):
+            target = swap.enter_context(built.override(model=stand_in.model))
         stand_in.take_over_plain_default()
         loop, modes = stack.enter_context(OwnLoop()), [modes] if isinstance(modes, str) else modes
         check = Interleaving(target, conversations, stand_in, loop, modes)
@@ -77,6 +80,9 @@ def assert_conversations_isolated(
             check.require_model_calls()
             check.play_further(turns)
         raise_if_swallowed(evidence)
+        swap.close()
+        if isinstance(built, ChatClient) and wraps(built.model, stand_in.model):
+            check_the_wrapper(built, conversations, stand_in, loop, modes)
     if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
         warn_the_checks_caller(
             "No caller got a marked reply, so a leak of answers would not show. Let the model that "
@@ -99,8 +105,7 @@ def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
     elif callable(given) and not foreign_advice(given):
         given = given()
     if isinstance(given, ChatClient):
-        is_wrapped = _wraps(given.model, model)
-        return given if is_wrapped else stack.enter_context(given.override(model=model))
+        return given
     if is_agent(given) and (bridge := bridge_of(given)):
         given = bridge.chat_app(given)
     if not isinstance(given, ChatApp):
@@ -111,10 +116,3 @@ def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
     if not on_our_model:
         stack.enter_context(answering_sdks(model))
     return given
-
-
-def _wraps(outer: object, model: ChatModel, depth: int = 3) -> bool:
-    """A cache or a fallback around the check's model is part of the application."""
-    held = getattr(outer, "__dict__", {}).values() if isinstance(outer, ChatModel) else ()
-    inner = outer if isinstance(outer, list | tuple) else held
-    return depth > 0 and any(each is model or _wraps(each, model, depth - 1) for each in inner)
