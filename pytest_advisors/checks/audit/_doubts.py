@@ -187,7 +187,8 @@ def _drops_an_image_as_it_masks(habits: Habits, plays: Sequence[Play]) -> Iterat
         if call and keeps_images and not any(each.media for each in call.prompt.messages):
             yield (
                 "A question lost its image when it held text to be masked. Change a message with "
-                f'with_text or, if that is meant, pass avoid=["{turn.turn.user}"].'
+                'with_text or, if that is meant, pass avoid=["secret-media", "blocked-media", '
+                '"sensitive-media"].'
             )
             return
 
