@@ -460,10 +460,37 @@ def moderated(asked):
     return ChatClient(FakeChatModel("ok"), [Moderates()])
 
 
-@pytest.mark.parametrize("on_streams", ["", "other"])
-def test_a_client_that_an_advisor_calls_by_itself_is_compared(on_streams):
+def test_a_client_that_is_asked_in_some_modes_only_is_doubted():
+    with pytest.warns(WeakTestWarning, match="2 model calls in call, and 1 in stream.*question"):
+        assert_stream_parity(lambda: moderated(lambda mode: "question" * ("call" in mode)), "Hi")
+
+
+def test_such_a_client_may_be_asked_about_each_chunk():
     def build():
-        return moderated(lambda mode: on_streams if "stream" in mode else "question")
+        moderator = ChatClient(FakeChatModel(default="safe"))
+
+        class Moderates(Advisor):
+            async def advise(self, request, chain):
+                def checked(chunk):
+                    moderator.call(f"Check: {chunk.text}")
+                    return chunk
+
+                return await chain.next(request, on_chunk=checked)
+
+        return ChatClient(FakeChatModel("All is well. Really."), [Moderates()])
+
+    with pytest.warns(WeakTestWarning, match="model calls in call"):
+        assert_stream_parity(build, "Hi")
+
+
+def test_a_clock_in_such_a_clients_prompt_may_tick_late():
+    plays = count()
+    assert_stream_parity(lambda: moderated(lambda mode: f"At {next(plays) // 5}"), "Hi")
+
+
+def test_a_client_that_an_advisor_calls_by_itself_is_compared():
+    def build():
+        return moderated(lambda mode: "other" if "stream" in mode else "question")
 
     with pytest.raises(AssertionError, match=r"(?s)beside the chain.*reached a model.*question"):
         assert_stream_parity(build, "Hi")

@@ -77,9 +77,9 @@ def _observations(expected: Outcome, actual: Outcome, noise: Noise) -> Observati
         yield what, one - other or None, other - one or None
     for steps, *values in noise.differing_state(expected, actual):
         yield f"The agent's state{''.join(steps)}", values[0], values[1]
-    if not noise.in_received:
+    if not noise.in_received and len(expected.received) == len(actual.received):
         ours, theirs = Counter(expected.received), Counter(actual.received)
-        for pair in zip_longest(ours - theirs, theirs - ours):
+        for pair in zip(ours - theirs, theirs - ours, strict=False):
             yield "A prompt that reached a model", *pair
 
 

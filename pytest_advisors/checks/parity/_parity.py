@@ -14,6 +14,7 @@ from pytest_advisors.checks.parity._play import Play, Player
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._prepared_reply import Cutter
 from pytest_advisors.fakes._script import describe
+from pytest_advisors.tracing._drawing import count
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
     ModelError,
@@ -119,9 +120,15 @@ def _compare(player: Player, expected: Play) -> None:
             "function that builds a ChatApp, not one that keeps state. "
             f"If a prompt holds a new id or time in each run, fix that for the test.\n{fault}"
         )
-    as_scripted = {expected.way: expected}
+    as_scripted, doubt = {expected.way: expected}, None
     for way, label, cutter in _variants(expected):
         played = player.play(way, cutter)
+        if cutter:  # These come last. A layer may ask a client of its own about each chunk.
+            noise = noise._replace(in_received=True)
+        elif not noise.in_received and _received(played) != _received(expected):
+            # A clock in such a prompt may have been alike in the first two runs.
+            is_noise = _received(player.play(expected.way)) != _received(expected)
+            noise = noise._replace(in_received=is_noise)
         # A call shows no preamble, so for that each stream is held against its own first run.
         for other in (expected, as_scripted.setdefault(way, played)):
             _rule_out_chance(player, other, played, noise)
@@ -129,6 +136,26 @@ def _compare(player: Player, expected: Play) -> None:
                 raise AssertionError(fault)
         for error in played.evidence:
             raise error
+        doubt = doubt or _other_number_of_calls(expected, played, label)
+    if doubt:
+        warn_the_checks_caller(doubt)
+
+
+def _received(play: Play) -> list[list[str]]:
+    return [outcome.received for outcome in play.outcomes]
+
+
+def _other_number_of_calls(expected: Play, played: Play, label: str) -> str | None:
+    """A call that no trace shows may be made in the background, or for each chunk, by design."""
+    for ours, theirs in zip(_received(expected), _received(played), strict=True):
+        if len(ours) != len(theirs):
+            odd = min({*ours} ^ {*theirs} or [*ours, *theirs])
+            return (
+                f"A turn made {count(len(ours), 'model call')} in {expected.way}, and "
+                f"{len(theirs)} in {label}. Unless that is meant, look for a client of a layer's "
+                f"or a tool's own that is asked in one mode only: {brief(odd, 200)}"
+            )
+    return None
 
 
 def _rule_out_chance(player: Player, one: Play, other: Play, noise: Noise) -> None:
