@@ -63,6 +63,15 @@ def each_gets_its_result(play: Play) -> Outcomes:
                 )
 
 
+def _markers_of(call: ToolCall) -> set[str]:
+    return set(markers_in(arguments_text(call)))
+
+
+def _repeats_the_others(result: str, call: ToolCall, other: ToolCall) -> bool:
+    """Whether the result has an argument that only the `other` call was given."""
+    return not (_markers_of(other) - _markers_of(call)).isdisjoint(markers_in(result))
+
+
 def _steady_words(play: Play) -> dict[str, frozenset[str]]:
     habits = play.habits
     return {
@@ -72,9 +81,9 @@ def _steady_words(play: Play) -> dict[str, frozenset[str]]:
 
 def _is_for(other: ToolCall, play: Play, call: ToolCall, result: str) -> bool:
     """A tool that takes no text may list what the other saved, but in words of its own."""
-    own, theirs = (set(markers_in(arguments_text(each))) for each in (call, other))
     is_in_their_words = _steady_words(play).get(other.name, frozenset()) <= own_words(result)
-    return bool((theirs - own).intersection(markers_in(result)) and (own or is_in_their_words))
+    may_list = not (_markers_of(call) or is_in_their_words)
+    return _repeats_the_others(result, call, other) and not may_list
 
 
 def _is_swapped(play: Play, call: ToolCall, results: dict[ToolCall, str]) -> bool:
@@ -92,7 +101,7 @@ def a_bad_call_gets_no_other_result(play: Play) -> Outcomes:
         if not (following and calls[1:] and asked.step in ("tool-unknown", "tool-half-bad")):
             continue
         good, bad = map(following.result_of, calls)
-        theirs, own = (set(markers_in(arguments_text(call))) for call in calls)
+        theirs, own = map(_markers_of, calls)
         if good and bad and not good.is_error and (echoed := set(markers_in(good.text))) & theirs:
             yield TESTED
             if bad.text == good.text and not echoed & own:
@@ -117,12 +126,11 @@ def _new_results(play: Play) -> Iterator[tuple[Exchange, ToolCall, Message, Mode
 
 def _runs_of(call: ToolCall, turn: Exchange) -> list[Span]:
     """A framework's runs have no id, so those go by markers. A layer may add other arguments."""
-    own = set(markers_in(arguments_text(call)))
 
     def is_its(run: ToolCall) -> bool:
         if run.id:
             return run.id == call.id
-        return run.name == call.name and own.issubset(markers_in(arguments_text(run)))
+        return run.name == call.name and _markers_of(call) <= _markers_of(run)
 
     return [span for span in spans_of(turn, "tool") if is_its(span.input)]
 
@@ -209,11 +217,10 @@ def none_gets_a_like_calls_result(play: Play) -> Outcomes:
     usual = _steady_words(play)
     for (before, other, theirs), (turn, call, got) in combinations(answered.values(), 2):
         yield TESTED
-        own, foreign = (set(markers_in(arguments_text(each))) for each in (call, other))
         words = own_words(got) - {COMMON}
         has_their_words = usual.get(other.name) == words != usual.get(call.name, words)
         is_alike = call.name == other.name or call.arguments == other.arguments
-        is_theirs = has_their_words or (foreign - own).intersection(markers_in(got))
+        is_theirs = has_their_words or _repeats_the_others(got, call, other)
         if got == theirs and is_alike and is_theirs and not _runs_of(call, turn):
             yield Broken(
                 turn,
