@@ -1,7 +1,7 @@
 """Checks that interleaved conversations never see each other's text."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from pytest_advisors.checks._app_caller import (
@@ -67,22 +67,24 @@ def assert_conversations_isolated(
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
-        built = target = _target(client, stand_in.model, stack)
-        swap = stack.enter_context(ExitStack())
-        if isinstance(built, ChatClient):
-            target = swap.enter_context(built.override(model=stand_in.model))
+        target = _target(client, stand_in.model, stack)
+        chain = target if isinstance(target, ChatClient) else None
         stand_in.take_over_plain_default()
         loop, modes = stack.enter_context(OwnLoop()), [modes] if isinstance(modes, str) else modes
         check = Interleaving(target, conversations, stand_in, loop, modes)
-        with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
+        with (
+            chain.override(model=stand_in.model) if chain else nullcontext(),
+            collecting_evidence() as evidence,
+            observing(check.saw_run),
+            watching(check.saw_call),
+        ):
             check.play()
             raise_if_swallowed(evidence)
             check.require_model_calls()
             check.play_further(turns)
         raise_if_swallowed(evidence)
-        swap.close()
-        if isinstance(built, ChatClient) and wraps(built.model, stand_in.model):
-            check_the_wrapper(built, conversations, stand_in, loop, modes)
+        if chain and wraps(chain.model, stand_in.model):
+            check_the_wrapper(chain, conversations, stand_in, loop, modes)
     if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
         warn_the_checks_caller(
             "No caller got a marked reply, so a leak of answers would not show. Let the model that "
