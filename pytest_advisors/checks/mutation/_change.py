@@ -85,9 +85,9 @@ def _changed_facts(
 def _stands_out(value: object, *unchanged: object) -> bool:
     """Whether it differs from the two unchanged values in a word on which they agree."""
     words, one, other = (_WORD.findall(_text(each)) for each in (value, *unchanged))
-    if len(one) != len(other) and isinstance(value, str):
-        return _differs_at_an_end(words, one, other)
     if len(one) != len(other):
+        if isinstance(value, str):
+            return _differs_at_an_end(words, one, other)
         # A history that outlives the test grows with every run, unless the mutant cuts it.
         return isinstance(value, list) and len(words) < min(len(one), len(other))
     return len(words) != len(one) or any(
