@@ -375,6 +375,16 @@ def test_a_wrapper_around_the_checks_model_is_checked_too():
         assert_conversations_isolated(with_a_cached_model(lambda prompt: prompt.user_text))
 
 
+def test_a_violation_that_a_wrapper_swallows_fails_the_check():
+    def key(prompt):
+        with suppress(AssertionError):
+            FakeChatModel().call(prompt)
+        return prompt
+
+    with pytest.raises(ScriptExhausted, match="did not happen without Cached"):
+        assert_conversations_isolated(with_a_cached_model(key))
+
+
 def test_a_wrapper_with_a_limit_does_not_cut_the_check_short():
     def refuses(prompt):
         raise TimeoutError("Slow down.")

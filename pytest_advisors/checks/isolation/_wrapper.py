@@ -8,6 +8,7 @@ from pytest_advisors.checks.isolation._stand_in import StandIn
 from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.fakes._model import watching
+from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
@@ -35,8 +36,9 @@ def check_the_wrapper(
     in_turn = [mode for mode in ("call", "stream") if modes is None or mode in modes]
     check = Interleaving(client, conversations, stand_in, loop, in_turn or modes)
     try:
-        with observing(check.saw_run), watching(check.saw_call):
+        with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
             check.play()
+        raise_if_swallowed(evidence)
     except AssertionError as leak:
         leak.add_note(f"This did not happen without {name}, so look at what that model keeps.")
         raise
