@@ -2,6 +2,7 @@
 
 import dis
 import json
+from collections.abc import ValuesView
 from types import FunctionType, GeneratorType
 
 _ACCIDENTS = (
@@ -26,7 +27,9 @@ def _holds_false(result: object) -> bool:
 
 def worked_out(result: object) -> object:
     """A generator has run none of its code yet."""
-    return list(result) if isinstance(result, GeneratorType | map | filter) else result
+    if isinstance(result, GeneratorType | map | filter | ValuesView):
+        return list(result)
+    return result
 
 
 def is_accident(error: BaseException | None) -> bool:

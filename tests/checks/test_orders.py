@@ -266,6 +266,14 @@ def test_a_crash_that_keeps_every_request_from_the_model_is_no_pass():
     assert explore_orders(build, is_refused)
 
 
+def test_a_dicts_values_are_verdicts():
+    def scenario(advisors):
+        runs(advisors)
+        return {"first": advisors[0].name == "A", "any": True}.values()
+
+    assert explore_orders(chain_of("AB"), scenario).failing == [("B", "A")]
+
+
 def test_a_state_with_a_false_flag_is_no_verdict():
     assert explore_orders(chain_of("AB"), lambda advisors: {"ran": runs(advisors), "held": False})
 
