@@ -82,6 +82,8 @@ def _mapping_changes(noun: str, old: Mapping[str, Any], new: Mapping[str, Any]) 
 
 def same(one: object, other: object) -> bool:
     """Equality for context values, which may be arrays whose == gives no single answer."""
+    if {type(one), type(other)} in ({bool, int}, {bool, float}):
+        return False  # Python takes 1 for True.
     try:
         return one is other or bool(one == other)
     except (TypeError, ValueError, RuntimeError):

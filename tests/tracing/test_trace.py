@@ -124,6 +124,7 @@ def test_a_key_that_arrives_passes(advisors, arguments):
         ([Writes(k=1), Drops(), Pass()], {"reaches": "Pass"}, "Drops dropped it from the request"),
         ([Writes(k=1), Rebuilds()], {}, "reach caller: Rebuilds dropped it from the response"),
         ([Writes(k=1), Writes("Other", k=2)], {"reaches": "model"}, "Other overwrote 1 with 2"),
+        ([Writes(k=1), Writes("Other", k=True)], {}, "Other overwrote 1 with True"),
         ([Writes(k=1), Drops(), Writes("Other", k=2)], {}, "Drops dropped it"),
         ([Pass(), Writes(k=1)], {"reaches": "Pass"}, "Move Writes outside Pass"),
         ([WritesLate()], {"reaches": "model"}, "wrote it on the response"),
