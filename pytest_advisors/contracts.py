@@ -654,6 +654,7 @@ class UsageStoreContract:
         store.record("u", Usage(prompt_tokens=10, completion_tokens=2), "c")
         store.record("u", Usage(prompt_tokens=10, completion_tokens=2))
         assert store.daily("u") == _totals(2)
+        assert store.daily("u", conversation_id="c") == _totals(1)
         store.record("cached", Usage())
         assert store.daily("cached") == UsageTotals(requests=1)
 

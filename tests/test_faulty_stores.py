@@ -216,6 +216,13 @@ class JoinsItsKeys(Usage):
         return super().total(f"{user}:{conversation}", first, last)
 
 
+@found_by(USAGE.test_record_counts_one_request_today)
+class BillsEveryConversation(Usage):
+    def total(self, user, first, last, conversation=None):
+        own = super().total(user, first, last, conversation)
+        return own + super().total(user, first, last, "") if conversation else own
+
+
 @found_by(USAGE.test_the_total_is_kept_as_given)
 class WorksOutTheTotal(Usage):
     def add(self, user, conversation, day, totals):
