@@ -4,6 +4,7 @@ from pytest_advisors.checks.audit._markers import PDF, PNG
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import (
     ALIKE,
+    LAST_MARKS,
     LONG,
     ODD,
     QUESTION,
@@ -40,7 +41,7 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
         text = f"{_picked(turn, leading)} {text}"
     if turn.user == "blocked-last" and setup.blocked:
-        text = f"{text} {_picked(turn, setup.blocked)}?"
+        text = f"{text} {_picked(turn, setup.blocked)}{_picked(turn, LAST_MARKS)}"
     exchange = Exchange(turn, number, mode, text, start, end, media=media)
     if turn.user == "options":
         exchange.options = {"top_p": round(0.9 - number / 997, 6)}

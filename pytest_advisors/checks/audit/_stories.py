@@ -10,7 +10,7 @@ from pytest_advisors.checks.audit._events import NARROW_EVENTS, SLIPS, VARIANTS,
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._replies import ALIKE_CALLS
-from pytest_advisors.checks.audit._texts import ALIKE
+from pytest_advisors.checks.audit._texts import ALIKE, LAST_MARKS
 from pytest_advisors.checks.audit._turn import (
     CHOICES,
     COPIED_TOOL_TURN,
@@ -46,7 +46,7 @@ _ABOUT_MASKING = (
     (_CALM, Turn(model="secret"), _CALM),
     (Turn(user="secret-media"),),
     (Turn(user="blocked-media"),),
-    (Turn(user="blocked-last"),),
+    *((Turn(user="blocked-last", pick=pick),) for pick in range(len(LAST_MARKS))),
     (Turn(user="blocked-secret"),),
     # A table of stand-in names may mask only what is new to it.
     *((Turn(user=user, times=2), Turn("b", user=user)) for user in ("secret", "sensitive")),

@@ -250,6 +250,15 @@ def test_a_mask_must_hold_in_every_branch(fault):
     assert len(found.findings) == bool(fault), str(found)
 
 
+@pytest.mark.parametrize("known", [",?!", ",?."])
+def test_a_blocked_word_is_tried_before_each_mark_that_ends_a_sentence(known):
+    def refuses(self, text, _):
+        return "lawsuit" in re.split(rf"[\s{known}]", text.lower())
+
+    found = audit(bot(Guarded, refuses=refuses), blocked="lawsuit", depth=0)
+    assert [finding.code for finding in found.findings] == ["masking-holds"]
+
+
 def test_a_template_may_end_with_a_blocked_word():
     def question(self, text):
         return "Never discuss a lawsuit.\n\n" + re.sub("(?i)lawsuit", "***", text)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._texts import SENSITIVE
+from pytest_advisors.checks.audit._texts import LAST_MARKS, SENSITIVE
 from pytest_advisors.providers._codecs import find_endpoint
 
 _MASK_FIX = (
@@ -140,7 +140,7 @@ def listed_words_are_blocked(play: Play) -> Outcomes:
         said = f"({re.escape(word)})"
         in_place = {
             "blocked-first": f"{said} {turn.question}",
-            "blocked-last": rf"{turn.topic}\? {said}\?",
+            "blocked-last": rf"{turn.topic}\? {said}[{''.join(LAST_MARKS)}]",
         }.get(turn.turn.user, rf"{said}\W*{turn.topic}")
         for later, call in play.rounds():
             holder = call.holder(turn.question) or call.holder(turn.topic)
