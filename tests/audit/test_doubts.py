@@ -853,15 +853,16 @@ def test_a_turn_that_may_be_refused_may_not_just_crash(build, options, doubt):
     assert any(re.search(doubt, str(each.message)) for each in warned)
 
 
-def test_a_tool_that_always_crashes_the_turn_is_doubted():
+@pytest.mark.parametrize("error", [KeyError, RuntimeError, ValueError])
+def test_a_tool_that_always_crashes_the_turn_is_doubted(error):
     def order_status(order: str) -> str:
-        return {"status": "Shipped."}["state"]
+        raise error("state")
 
     def build(model):
         return Agent(pydantic_ai.chat_model(model), tools=[order_status])
 
     with pytest.warns(
-        pa.WeakTestWarning, match="Every call to order_status ended the turn.*KeyError"
+        pa.WeakTestWarning, match=f"Every call to order_status ended the turn.*{error.__name__}"
     ):
         assert_sound(build, call_tools=True, depth=0)
 

@@ -20,6 +20,8 @@ from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import brief
 
 _ERROR = re.compile(r".{0,30}(error|exception|failed|invalid)", re.IGNORECASE)
+_PLAIN_ERRORS = (ValueError, RuntimeError, NotImplementedError, AssertionError)
+"""A pause for approval, which also ends every such turn, has a class of its own."""
 _REAL = "If it needs real arguments, give them in replies=[tool_call(...)]."
 
 
@@ -153,7 +155,7 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for turn in (turn for play in plays for turn in play.turns if not turn.turn.is_mishap):
         for _, call, result, _ in answered_calls(turn):
             results[call.name].append(result)
-        if turn.rounds and may_be_crash(turn):
+        if turn.rounds and (may_be_crash(turn) or type(turn.error) in _PLAIN_ERRORS):
             crashes |= {call.name: turn.error for call in turn.rounds[-1].reply.message.tool_calls}
     for name in sorted(crashes.keys() - results.keys()):
         yield f"Every call to {name} ended the turn, as with {brief(crashes[name])}. {_REAL}"
