@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._history import remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._lost_instructions import lost_instructions
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
+from pytest_advisors.checks.audit._mode_doubts import ABOUT_MODES
 from pytest_advisors.checks.audit._record import (
     Exchange,
     ModelCall,
@@ -52,7 +53,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _answers_in_json,
         _shows_its_instructions,
         _unplayed_tenants,
-        _a_model_for_each_mode,
+        *ABOUT_MODES,
     )
     return list(dict.fromkeys(doubt for kind in kinds for doubt in kind(habits, plays)))
 
@@ -232,12 +233,3 @@ def _unplayed_tenants(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     given, most = len(habits.setup.arguments), len(TENANTS)
     if given > most:
         yield f"Only the first {most} of {given} tenants were played. Audit the others apart."
-
-
-def _a_model_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    asked: dict[str, set[str]] = defaultdict(set)
-    for turn, call in (each for play in plays for each in play.rounds()):
-        asked[turn.mode].add(call.model)
-    for (one, names), (other, others) in pairwise(asked.items()):
-        if names.isdisjoint(others):
-            yield f"{one} asks for the model {min(names)!r}, and {other} for {min(others)!r}."

@@ -3,9 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
-from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._errors import may_be_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
@@ -16,7 +14,6 @@ from pytest_advisors.fakes._forced_calls import fields_of
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import finish_reason_of
-from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import brief
 
 _ERROR = re.compile(r".{0,30}(error|exception|failed|invalid)", re.IGNORECASE)
@@ -49,26 +46,6 @@ def _tools_lose_their_parameters(habits: Habits, plays: Sequence[Play]) -> Itera
                 f"The model was offered {tool.name} with none of its parameters. Keep them "
                 "when you change a tool, unless a layer fills them all in."
             )
-
-
-def _a_definition_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    """One that changes within a mode, as with an id, says nothing of the modes."""
-    offered: dict[str, dict[str, list[Tool]]] = defaultdict(lambda: defaultdict(list))
-    for turn, call in (each for play in plays for each in play.rounds()):
-        for tool in call.prompt.tools:
-            forms = offered[tool.name][turn.mode]
-            if not forms[1:] and tool not in forms:
-                forms.append(tool)
-    for name, modes in offered.items():
-        steady = [(mode, forms[0]) for mode, forms in modes.items() if not forms[1:]]
-        for (one, first), (other, second) in pairwise(steady):
-            if first != second:
-                path, *shown = contrast(first.model_dump(), second.model_dump())
-                yield (
-                    f"{one} and {other} define {name} differently, at {path}: "
-                    f"{' against '.join(shown)}. Unless that is meant, give them the same tools."
-                )
-                break
 
 
 def _no_stand_ins(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -216,7 +193,6 @@ def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
 ABOUT_TOOLS = (
     _no_tool_offered,
     _tools_lose_their_parameters,
-    _a_definition_for_each_mode,
     _no_stand_ins,
     _tools_go_missing,
     _tools_last_one_round,
