@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from contextlib import closing
 from functools import cache, partial
+from itertools import count, repeat
 
 import anthropic
 import openai
@@ -441,6 +442,45 @@ def test_a_rule_that_build_adds_is_not_lost_in_silence(idle_url):
         assert audit(on_an_sdk, replay=ONE_TURN)
     with pytest.warns(pa.WeakTestWarning, match=r"when\('password'\) forbids"):
         assert audit(swallowing, replay=[{"user": "touchy"}])
+
+
+def masking_cards(place, modes, cards):
+    def card():
+        return f"The card is {next(cards)}"
+
+    def customer(name: str) -> str:
+        return card() if place == "result" else "Found."
+
+    class Masks(pa.Advisor):
+        async def advise(self, request, chain):
+            def masked(text):
+                return text.replace("123456789012", "0" * 12) if chain.mode in modes else text
+
+            shown = [pa.Message.system(card())] if place == "prompt" else []
+            messages = [*shown, *request.prompt.messages]
+            request = request.with_messages(m.with_text(masked(m.text)) for m in messages)
+            if place != "answer":
+                return await chain.next(request)
+            response = await chain.next(request, hold=True)
+            return response.with_text(response.text and f"{response.text} {masked(card())}")
+
+    return lambda model: ChatClient(model, [pa.ToolCallingAdvisor([customer]), Masks()])
+
+
+@pytest.mark.parametrize("place", ["result", "prompt", "answer"])
+def test_a_number_that_only_some_modes_mask_is_doubted(place):
+    build = masking_cards(place, ("call", "acall"), repeat(1234567890121111))
+    with pytest.warns(pa.WeakTestWarning) as warned:
+        assert_sound(build, call_tools=True, depth=0)
+    doubt = f"{place}.* always differed between call and .*00001111.* against .*12345678"
+    assert any(re.search(doubt, str(each.message)) for each in warned)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("place", ["result", "prompt"])
+def test_a_number_may_change_from_run_to_run(place):
+    clock = (number // 7 for number in count())
+    assert_sound(masking_cards(place, (), clock), call_tools=True, depth=0)
 
 
 def test_modes_that_ask_for_different_models_are_doubted(idle_url):

@@ -1,12 +1,16 @@
 """The audit's doubts about what is always one way in one mode, and another way in another."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._markers import MARKER
+from pytest_advisors.checks.audit._record import Exchange, Play, answered_calls
+from pytest_advisors.checks.audit._texts import COMMON
+from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.values._tool import Tool
 
 
@@ -39,4 +43,34 @@ def _a_definition_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterat
                 break
 
 
-ABOUT_MODES = (_a_model_for_each_mode, _a_definition_for_each_mode)
+def _a_text_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """The law overlooks numbers, which may be ids or times. Here they have never changed."""
+    seen: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for turn in (each for play in plays for each in play.turns):
+        for what, text in _calm_texts(turn):
+            seen[what][turn.mode].append(" ".join(re.findall(r"\w+", MARKER.sub(COMMON, text))))
+    for what, modes in seen.items():
+        steady = [(mode, set(texts)) for mode, texts in modes.items() if texts[1:]]
+        for (one, ours), (other, theirs) in pairwise(steady):
+            if ours != theirs and all(len(forms) == 1 for _, forms in steady):
+                _, *shown = contrast(min(ours), min(theirs))
+                yield (
+                    f"{what} always differed between {one} and {other}: {' against '.join(shown)}. "
+                    "Unless that is meant, look for a mask or a format that one mode lacks."
+                )
+                break
+
+
+def _calm_texts(turn: Exchange) -> Iterator[tuple[str, str]]:
+    usual = Turn(mode=turn.turn.mode, model=turn.turn.model, pick=turn.turn.pick)
+    if turn.turn != usual:
+        return
+    if usual.model in ("tool", "tool-common"):
+        for _, call, result, _ in answered_calls(turn):
+            yield f"The result of {call.name}", result.text
+    elif usual.model == "answer" and turn.number == 1 and turn.rounds:
+        yield "The first prompt", turn.rounds[0].text
+        yield "The first answer", turn.delivered
+
+
+ABOUT_MODES = (_a_model_for_each_mode, _a_definition_for_each_mode, _a_text_for_each_mode)
