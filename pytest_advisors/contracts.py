@@ -29,7 +29,14 @@ _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
 _UNTIDY = "\n<b>a & b</b> &lt; C:\\new %41, \xe9 e\u0301 \ufb01 \uff12  "
 """Escaping, decoding, normalising or stripping changes it."""
-_FALSY = {"none": None, "zero": 0, "empty": "", "isPaid": False}
+_FALSY: dict[str, object] = {
+    "none": None,
+    "zero": 0,
+    "empty": "",
+    "isPaid": False,
+    "cc": [],
+    "filters": {},
+}
 _LIKE_DATA = ("1.10", "1001", "007", "true", "null", '"a"', '{"ok":  true}', "2026-01-31", _UNTIDY)
 _VALUES = {
     **{f"text{place}": text for place, text in enumerate(_LIKE_DATA)},
@@ -42,6 +49,7 @@ _VALUES = {
 }
 """For every field that holds a mapping."""
 _BIG = 2**53 + 1  # An id that a float would round.
+_DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 _UUID = "123e4567-e89b-12d3-a456-426614174000"
 _IDS = (
     *("a", "A", "a ", "a:b", "a/b", "a_b", "a%2Fb", "a%", "a*", "_", "1", "01", "10"),
@@ -355,10 +363,12 @@ class ChatMemoryRepositoryContract:
         """Text, media, metadata, tool calls and results load as they were stored."""
         media = [Media(mime_type="image/png", data=bytes(range(256))), Media(url="file:///a.png")]
         media.append(Media(url="file-1", mime_type="application/pdf", name="Terms"))
+        media.append(Media(mime_type=_DOCX, data=b"PK\x05\x06\x00\x00"))
         calls = [
             ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None, _BIG]}),
             ToolCall(id="2", name="find", unparsed="{broken"),
             ToolCall(id="3", name="find"),
+            ToolCall("4", "find" * 16, {"where": {"tags": [{"name": "a"}]}}),
             ToolCall("0" * 40, "find", _FALSY),
         ]
         messages = [
@@ -368,11 +378,12 @@ class ChatMemoryRepositoryContract:
             Message.tool("1", "found"),
             Message.tool("2", "found"),
             Message.tool("3", ""),
+            Message.tool("4", "found"),
             Message.tool("0" * 40, "found"),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
-        assert repository.load("c")[2].tool_calls[3].arguments["isPaid"] is False
+        assert repository.load("c")[2].tool_calls[-1].arguments["isPaid"] is False
 
     def test_every_role_keeps_metadata_and_media(self, repository: ChatMemoryRepository) -> None:
         """A summary is a system message that only its metadata marks. Tools return images."""

@@ -526,6 +526,29 @@ class KeepsFlagsAsNumbers(KeepsArgumentsAsFloats):
         return json.loads(text.replace("false", "0"))
 
 
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class TakesAnEmptyListForADict(KeepsArgumentsAsFloats):
+    def read(self, text):
+        return json.loads(text.replace("[]", "{}"))
+
+
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class KeepsNestedArgumentsAsText(KeepsArgumentsAsFloats):
+    def read(self, text):
+        items = json.loads(text).items()
+        return {key: str(each) if each and type(each) is dict else each for key, each in items}
+
+
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class CutsAMimeType(Repository):
+    def load(self, key):
+        def cut(part):
+            is_long = isinstance(part, pa.Media) and len(part.mime_type or "") > 50
+            return part.model_copy(update={"mime_type": part.mime_type[:50]}) if is_long else part
+
+        return [m.model_copy(update={"parts": tuple(map(cut, m.parts))}) for m in super().load(key)]
+
+
 @found_by(REPOSITORY.test_reasoning_and_the_order_of_parts_come_back)
 class DropsNulFromArguments(KeepsArgumentsAsFloats):
     def read(self, text):
