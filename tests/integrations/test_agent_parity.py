@@ -14,9 +14,11 @@ from langchain.agents.middleware import (
     ModelRetryMiddleware,
     PIIDetectionError,
     PIIMiddleware,
+    before_model,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.memory import InMemorySaver
@@ -28,6 +30,7 @@ from pytest_advisors import (
     assert_stream_parity,
     explore_orders,
     reply,
+    tool_call,
 )
 from pytest_advisors.integrations.langchain import chat_model, traced
 
@@ -262,3 +265,33 @@ def test_a_key_that_comes_and_goes_does_not_excuse_its_neighbours():
 
     with pytest.raises(AssertionError, match=r"state\['note'\]\['user'\]"):
         assert_stream_parity(build, "Hi")
+
+
+def account(name: str) -> str:
+    """Shows an account."""
+    return f"{name} has the password swordfish"
+
+
+class MasksIfSync(AgentMiddleware):
+    def wrap_tool_call(self, request, handler):
+        return handler(request).model_copy(update={"content": "***"})
+
+    async def awrap_tool_call(self, request, handler):
+        return await handler(request)
+
+
+@before_model(can_jump_to=["end"])
+def ends_after_a_tool(state, runtime):
+    return {"jump_to": "end"} if state["messages"][-1].type == "tool" else None
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_an_answer_that_is_a_tools_result_is_compared(direct):
+    def build(*layers):
+        model = chat_model(FakeChatModel(tool_call("account", name="Ada")))
+        layers = layers if direct else (*layers, ends_after_a_tool)
+        return create_agent(model, [tool(return_direct=direct)(account)], middleware=layers)
+
+    assert_stream_parity(lambda: build(), "My account?")
+    with pytest.raises(AssertionError, match=r"(?s)invoke and ainvoke part.*swordfish"):
+        assert_stream_parity(lambda: build(MasksIfSync()), "My account?")

@@ -138,3 +138,10 @@ def test_pydantic_ai_gets_its_output_beside_such_a_tool(idle_url, update_score, 
 
     assert_sound(build, replies=['{"subject": "Late"}'], replay=ONE_TURN)
     assert ran == []
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_tools_result_may_be_the_answer(update_score, ran):
+    tool = StructuredTool.from_function(update_score, return_direct=True)
+    assert_sound(lambda model: create_agent(chat_model(model), [tool]), call_tools=True, depth=0)
+    assert ran

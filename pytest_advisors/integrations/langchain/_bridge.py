@@ -11,7 +11,7 @@ from pytest_advisors.engine._run import MODES
 from pytest_advisors.integrations._frameworks.caller import AgentCaller
 from pytest_advisors.integrations._frameworks.hooks import running_order
 from pytest_advisors.integrations.langchain._assembly import assemblies_of
-from pytest_advisors.integrations.langchain._chat_app import Chat, chat_app
+from pytest_advisors.integrations.langchain._chat_app import Chat, chat_app, tools_of
 from pytest_advisors.integrations.langchain._hooks import STAGES, hooks_of, stage_of
 from pytest_advisors.integrations.langchain._lint import lint
 
@@ -31,8 +31,7 @@ def as_run(layers: Sequence[Any], ranks: Sequence[int]) -> list[int]:
 
 
 def tool_names(agent: Any) -> set[str]:
-    nodes = getattr(agent, "nodes", {}).values()
-    tools = (each for node in nodes for each in getattr(node.bound, "tools_by_name", {}).items())
+    tools = tools_of(agent).items()
     return {name for name, tool in tools if not _is_an_output(getattr(tool, "func", None))}
 
 

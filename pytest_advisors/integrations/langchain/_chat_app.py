@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
 from inspect import signature
+from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.channels import EphemeralValue
 from langgraph.pregel import Pregel
 
@@ -42,6 +43,12 @@ def chat_app(agent: Any) -> ChatApp:
     )
 
 
+def tools_of(agent: Any) -> dict[str, Any]:
+    nodes = getattr(agent, "nodes", {}).values()
+    found = (getattr(node.bound, "tools_by_name", {}) for node in nodes)
+    return {name: tool for tools in found for name, tool in tools.items()}
+
+
 class Chat:
     """A streaming client is taken to show all the assistant text of stream_mode="messages".
 
@@ -73,7 +80,7 @@ class Chat:
                 state = _after(state, content) if kind == "values" else state
                 yield _text(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
-        yield _structured(state)
+        yield self._unspoken(state)
 
     async def astream(
         self, turn: Any, conversation_id: str, /, **arguments: Any
@@ -85,7 +92,7 @@ class Chat:
                 state = _after(state, content) if kind == "values" else state
                 yield _text(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
-        yield _structured(state)
+        yield self._unspoken(state)
 
     def _arguments(self, turn: Any, conversation_id: str, given: dict[str, Any]) -> dict[str, Any]:
         for name in sorted(given.keys() - _KEYWORDS):
@@ -109,7 +116,15 @@ class Chat:
         self.state = self.states[conversation_id] = returned
         if not self._agent.checkpointer:
             self._histories[conversation_id] = messages
-        return _structured(state) or "".join(map(_text, messages[-1:]))
+        return self._unspoken(state) or "".join(map(_text, messages[-1:]))
+
+    def _unspoken(self, state: dict[str, Any]) -> str:
+        """An answer that is no assistant's text: structured, or a `return_direct` tool's."""
+        tools = tools_of(self._agent).items()
+        direct = {name for name, tool in tools if getattr(tool, "return_direct", False)}
+        newest = reversed([] if self.is_paused else state.get("messages", []))
+        results = [*takewhile(lambda message: isinstance(message, ToolMessage), newest)][::-1]
+        return _structured(state) or "\n".join(each.text for each in results if each.name in direct)
 
     def _is_output(self, key: str) -> bool:
         """A stream shows private keys too, and may end after an ephemeral one is cleared."""
@@ -129,7 +144,8 @@ def _structured(state: dict[str, Any]) -> str:
 
 
 def _details(message: Any) -> dict[str, Any]:
-    return {name: getattr(message, name, None) for name in _DETAILS}
+    names = (*_DETAILS, "content", "status") if isinstance(message, ToolMessage) else _DETAILS
+    return {name: getattr(message, name, None) for name in names}
 
 
 def _text(message: Any) -> str:
