@@ -1,7 +1,8 @@
 """Embeddings need no script: texts that share words lie close. Only failures are scripted."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import pairwise
 
 from pytest_advisors.fakes._replies import Reply
@@ -9,6 +10,7 @@ from pytest_advisors.fakes._similarity import FakeEmbedding
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._protocol import Embeddings
 from pytest_advisors.tracing._drawing import count
+from pytest_advisors.tracing._listeners import registered
 from pytest_advisors.values import _clock
 from pytest_advisors.values._conversation import estimate_tokens
 from pytest_advisors.values._errors import ModelError
@@ -16,8 +18,16 @@ from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
+_watchers: list[Callable[[Embeddings], None]] = []
+
+
+def watching_embeddings(watcher: Callable[[Embeddings], None]) -> AbstractContextManager[None]:
+    return registered(_watchers, watcher)
+
 
 def embedded(asked: Embeddings) -> Json:
+    for watcher in tuple(_watchers):
+        watcher(asked)
     vectors = FakeEmbedding(asked.dimensions)(asked.texts)
     return asked.whole(vectors, list(map(estimate_tokens, asked.texts)))
 

@@ -1,6 +1,7 @@
 import json
 from itertools import count
 
+import openai
 import pytest
 
 from pytest_advisors import (
@@ -519,3 +520,35 @@ def test_what_a_model_of_ones_own_sends_on_is_compared():
 
     with pytest.raises(AssertionError, match=r"(?s)reached a model.*Never promise"):
         assert_stream_parity(build, "Hi")
+
+
+def indexing(url, request_for):
+    class Indexes(Advisor):
+        async def advise(self, request, chain):
+            asked = {"model": "small", "input": "***"} | request_for("stream" in chain.mode)
+            if asked["input"]:
+                openai.OpenAI(base_url=f"{url}/v1").embeddings.create(**asked)
+            return await chain.next(request)
+
+    return lambda model: ChatClient(model, [Indexes()])
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ({"input": "swordfish"}, "Only stream sent 'swordfish' to small"),
+        ({"model": "large"}, r"Only stream sent '\*+' to large"),
+        ({"input": None}, r"Only call sent '\*+' to small. Unless"),
+    ],
+)
+def test_other_embeddings_in_one_mode_are_doubted(idle_url, change, told):
+    with pytest.warns(WeakTestWarning, match=told):
+        assert_stream_parity(indexing(idle_url, lambda streams: change if streams else {}), "Hi")
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("plays_per_tick", [1, 2, 100])
+def test_what_is_embedded_may_hold_a_clock(idle_url, plays_per_tick):
+    plays = count()
+    build = indexing(idle_url, lambda _: {"input": f"At {next(plays) // plays_per_tick}"})
+    assert_stream_parity(build, "Hi")

@@ -137,6 +137,8 @@ def _compare(player: Player, expected: Play) -> None:
         for error in played.evidence:
             raise error
         doubt = doubt or _other_number_of_calls(expected, played, label)
+        if not cutter and again.embedded == expected.embedded:
+            doubt = doubt or _other_embeddings(player, expected, played)
     if doubt:
         warn_the_checks_caller(doubt)
 
@@ -156,6 +158,22 @@ def _other_number_of_calls(expected: Play, played: Play, label: str) -> str | No
                 f"or a tool's own that is asked in one mode only: {brief(odd, 200)}"
             )
     return None
+
+
+def _other_embeddings(player: Player, expected: Play, played: Play) -> str | None:
+    """A memory may index all that a stream showed, by design. A replay rules out a clock."""
+    odd = expected.embedded ^ played.embedded
+    if not odd or player.play(expected.way).embedded != expected.embedded:
+        return None
+    shown = (
+        f"Only {play.way} sent {brief(text, 200)} to {model}."
+        for play in (expected, played)
+        for model, text in sorted(odd & play.embedded)[:1]
+    )
+    return (
+        f"{expected.way} and {played.way} asked for different embeddings. {' '.join(shown)} "
+        "Unless that is meant, send every mode through the same code."
+    )
 
 
 def _rule_out_chance(player: Player, one: Play, other: Play, noise: Noise) -> None:

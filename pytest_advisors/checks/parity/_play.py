@@ -21,6 +21,7 @@ from pytest_advisors.engine._run import MODES, Mode
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.fakes._prepared_reply import Cutter, recutting
 from pytest_advisors.fakes._replies import Step
+from pytest_advisors.providers._protocol import Embeddings
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed
 from pytest_advisors.tracing._listeners import note_own_model, observing
 from pytest_advisors.tracing._span import enclosing_spans
@@ -29,6 +30,7 @@ from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._json_text import map_text
 from pytest_advisors.values._requests import Prompt
 from pytest_advisors.values._transcript import transcript
+from pytest_advisors.wire._embeddings import watching_embeddings
 from pytest_advisors.wire._provider import asked_model
 
 __tracebackhide__ = True
@@ -50,6 +52,8 @@ class Play(NamedTuple):
     """Whether a call to the model could not have gone unnoticed."""
     asked_a_fake: bool
     weaknesses: list[str]
+    embedded: set[tuple[str, str]]
+    """Each text that an SDK sent for embedding, after the name of its model."""
 
 
 class Player(NamedTuple):
@@ -62,10 +66,11 @@ class Player(NamedTuple):
     def play(self, way: str | None = None, cutter: Cutter | None = None) -> Play:
         """With no `way`, it takes the one that the others are held against."""
         seen = _Fakes()
+        embeddings: list[Embeddings] = []
         with collecting_evidence() as evidence, watching(seen.note), self._built() as client:
             callers = self._callers(client)
             way = way or next(iter(callers))
-            with recutting(cutter):
+            with recutting(cutter), watching_embeddings(embeddings.append):
                 outcomes = [self._outcome(callers[way], client, each, seen) for each in self.turns]
         scripts = [fake._script for fake in seen.fakes]
         return Play(
@@ -79,6 +84,7 @@ class Player(NamedTuple):
             sees_the_model=bool(scripts) or isinstance(client, ChatClient | ChatApp),
             asked_a_fake=any(fake.prompts for fake in seen.fakes),
             weaknesses=[each for fake in seen.fakes for each in _weaknesses_of(fake)],
+            embedded={(each.model, text) for each in embeddings for text in each.texts},
         )
 
     @contextmanager
