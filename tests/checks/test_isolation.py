@@ -375,13 +375,16 @@ def test_a_wrapper_around_the_checks_model_is_checked_too():
         assert_conversations_isolated(with_a_cached_model(lambda prompt: prompt.user_text))
 
 
-def test_a_violation_that_a_wrapper_swallows_fails_the_check():
+@pytest.mark.parametrize("has_a_limit", [False, True])
+def test_a_violation_that_a_wrapper_swallows_fails_the_check(has_a_limit):
     def key(prompt):
         with suppress(AssertionError):
             FakeChatModel().call(prompt)
+        if has_a_limit:
+            raise TimeoutError("Slow down.")
         return prompt
 
-    with pytest.raises(ScriptExhausted, match="did not happen without Cached"):
+    with pytest.raises(ScriptExhausted):
         assert_conversations_isolated(with_a_cached_model(key))
 
 

@@ -35,15 +35,16 @@ def check_the_wrapper(
     name = type(client.model).__name__
     in_turn = [mode for mode in ("call", "stream") if modes is None or mode in modes]
     check = Interleaving(client, conversations, stand_in, loop, in_turn or modes)
-    try:
-        with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
+    with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
+        try:
             check.play()
-        raise_if_swallowed(evidence)
-    except AssertionError as leak:
-        leak.add_note(f"This did not happen without {name}, so look at what that model keeps.")
-        raise
-    except Exception as error:
-        warn_the_checks_caller(
-            f"The advisors passed, but {name} raised {brief(error)}, so it was not fully checked. "
-            "If it has a limit, raise that for this test."
-        )
+        except AssertionError as leak:
+            leak.add_note(f"This did not happen without {name}, so look at what that model keeps.")
+            raise
+        except Exception as error:
+            raise_if_swallowed(evidence)
+            warn_the_checks_caller(
+                f"The advisors passed, but {name} raised {brief(error)}, so it was not fully "
+                "checked. If it has a limit, raise that for this test."
+            )
+    raise_if_swallowed(evidence)
