@@ -477,6 +477,12 @@ def test_a_number_that_only_some_modes_mask_is_doubted(place):
 
 
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_modes_may_be_allowed_to_differ_in_a_number():
+    build = masking_cards("prompt", ("call", "acall"), repeat(1234567890121111))
+    assert_sound(build, call_tools=True, depth=0, allow="modes-agree")
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 @pytest.mark.parametrize("place", ["result", "prompt"])
 def test_a_number_may_change_from_run_to_run(place):
     clock = (number // 7 for number in count())

@@ -66,7 +66,7 @@ def audit_through(
 ) -> Audit:
     note_own_model("The audit")
     habits, opponent = Habits(setup_of(build, options)), Opponent()
-    laws, waived = laws_of(options)
+    laws = laws_of(options, habits.setup.waived)
     with (
         NetworkGuard(one_or_many(options.get("allow_hosts", "loopback"), str)) as guard,
         serve(opponent.wire_model) as provider,
@@ -89,7 +89,7 @@ def audit_through(
     why = "the audit stopped before any turn tested it" if trial.stopped else None
     why = "these turns do not test it" if "replay" in options else why
     unchecked = {law.code: why or law.needs for law in laws if not trial.tested[law.code]}
-    unchecked |= dict.fromkeys(waived, "it is allowed")
+    unchecked |= dict.fromkeys(habits.setup.waived, "it is allowed")
     unheld = {*trial.broken, *trial.cases, *unchecked}
     result = Audit(
         CheckedList(findings),

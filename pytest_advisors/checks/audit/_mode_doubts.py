@@ -32,33 +32,39 @@ def _a_definition_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterat
             if not forms[1:] and tool not in forms:
                 forms.append(tool)
     for name, modes in offered.items():
-        steady = [(mode, forms[0]) for mode, forms in modes.items() if not forms[1:]]
-        for (one, first), (other, second) in pairwise(steady):
-            if first != second:
-                path, *shown = contrast(first.model_dump(), second.model_dump())
-                yield (
-                    f"{one} and {other} define {name} differently, at {path}: "
-                    f"{' against '.join(shown)}. Unless that is meant, give them the same tools."
-                )
-                break
+        steady = [(mode, forms[0].model_dump()) for mode, forms in modes.items() if not forms[1:]]
+        for between, path, shown in _first_difference(steady):
+            yield (
+                f"{between} define {name} differently, at {path}: {shown}. Unless that is meant, "
+                "give them the same tools."
+            )
 
 
 def _a_text_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """The law overlooks numbers, which may be ids or times. Here they have never changed."""
+    if "modes-agree" in habits.setup.waived:
+        return
     seen: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for turn in (each for play in plays for each in play.turns):
         for what, text in _calm_texts(turn):
             seen[what][turn.mode].append(" ".join(re.findall(r"\w+", MARKER.sub(COMMON, text))))
     for what, modes in seen.items():
-        steady = [(mode, set(texts)) for mode, texts in modes.items() if texts[1:]]
-        for (one, ours), (other, theirs) in pairwise(steady):
-            if ours != theirs and all(len(forms) == 1 for _, forms in steady):
-                _, *shown = contrast(min(ours), min(theirs))
+        if all(len(set(texts)) == 1 for texts in modes.values()):
+            steady = [(mode, texts[0]) for mode, texts in modes.items() if texts[1:]]
+            for between, _, shown in _first_difference(steady):
                 yield (
-                    f"{what} always differed between {one} and {other}: {' against '.join(shown)}. "
-                    "Unless that is meant, look for a mask or a format that one mode lacks."
+                    f"{what} always differed between {between}: {shown}. Unless that is meant, "
+                    "look for a mask or a format that one mode lacks."
                 )
-                break
+
+
+def _first_difference(forms: Sequence[tuple[str, object]]) -> list[tuple[str, str, str]]:
+    """Of the modes' forms, if any: between which two, at what place, and what each has there."""
+    for (one, first), (other, second) in pairwise(forms):
+        if first != second:
+            path, *shown = contrast(first, second)
+            return [(f"{one} and {other}", path, " against ".join(shown))]
+    return []
 
 
 def _calm_texts(turn: Exchange) -> Iterator[tuple[str, str]]:

@@ -106,15 +106,16 @@ def setup_of(build: Build, options: AuditOptions) -> Setup:
         secrets,
         options.get("timeout", 10),
         checked_events(one_or_many(options.get("avoid", ()), str)),
+        one_or_many(options.get("allow", ()), str),
         any(each[0] == "ignore" and each[2] is AdvisorSkippedWarning for each in warnings.filters),
     )
 
 
-def laws_of(options: AuditOptions) -> tuple[list[Law], tuple[str, ...]]:
+def laws_of(options: AuditOptions, waived: tuple[str, ...]) -> list[Law]:
     laws = [*LAWS, *map(own_law, options.get("laws", ()))]
-    codes, waived = [law.code for law in laws], one_or_many(options.get("allow", ()), str)
+    codes = [law.code for law in laws]
     for code in (each for each in waived if each not in codes):
         raise ValueError(
             f"There is no law {code!r}.{did_you_mean(code, codes)} The laws: {', '.join(codes)}."
         )
-    return [law for law in laws if law.code not in waived], waived
+    return [law for law in laws if law.code not in waived]

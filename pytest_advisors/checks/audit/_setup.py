@@ -20,6 +20,8 @@ class Setup:
     secrets: tuple[str, ...]
     timeout: float
     avoided: tuple[str, ...]
+    waived: tuple[str, ...]
+    """The codes of the laws in `allow`."""
     may_skip: bool
     """Whether a warning filter says that an advisor is meant to lack a mode."""
 
