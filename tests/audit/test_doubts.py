@@ -899,7 +899,27 @@ def test_a_turn_that_may_be_refused_may_not_just_crash(build, options, doubt):
     assert any(re.search(doubt, str(each.message)) for each in warned)
 
 
-@pytest.mark.parametrize("error", [KeyError, RuntimeError, ValueError])
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_layer_may_deny_one_tool_but_is_doubted_if_it_ends_every_call():
+    def denying(*names):
+        class Denies(pa.Advisor):
+            async def advise(self, request, chain):
+                response = await chain.next(request)
+                if any(call.name in names for call in response.tool_calls):
+                    raise RuntimeError("Admins only.")
+                return response
+
+        def status(order: str) -> str:
+            return "Shipped."
+
+        return lambda model: ChatClient(model, [pa.ToolCallingAdvisor([status, refund]), Denies()])
+
+    assert_sound(denying("refund"), call_tools=True, depth=0)
+    with pytest.warns(pa.WeakTestWarning, match="Every call to .* ended the turn.*Admins only"):
+        assert_sound(denying("refund", "status"), call_tools=True, depth=0)
+
+
+@pytest.mark.parametrize("error", [KeyError, RuntimeError, FileNotFoundError])
 def test_a_tool_that_always_crashes_the_turn_is_doubted(error):
     def order_status(order: str) -> str:
         raise error("state")

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pytest_advisors.checks.audit._errors import may_be_crash
+from pytest_advisors.checks.audit._errors import failed_in_tool, may_be_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._record import Play, answered_calls, first_turns, shared_answers
@@ -17,8 +17,6 @@ from pytest_advisors.values._requests import finish_reason_of
 from pytest_advisors.values._transcript import brief
 
 _ERROR = re.compile(r".{0,30}(error|exception|failed|invalid)", re.IGNORECASE)
-_PLAIN_ERRORS = (ValueError, RuntimeError, NotImplementedError, AssertionError)
-"""A pause for approval, which also ends every such turn, has a class of its own."""
 _REAL = "If it needs real arguments, give them in replies=[tool_call(...)]."
 
 
@@ -129,10 +127,12 @@ def _caches_what_a_tool_found(habits: Habits, plays: Sequence[Play]) -> Iterator
 def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     results: dict[str, list[Message]] = defaultdict(list)
     crashes: dict[str, BaseException | None] = {}
-    for turn in (turn for play in plays for turn in play.turns if not turn.turn.is_mishap):
-        for _, call, result, _ in answered_calls(turn):
-            results[call.name].append(result)
-        if turn.rounds and (may_be_crash(turn) or type(turn.error) in _PLAIN_ERRORS):
+    calm = [turn for play in plays for turn in play.turns if not turn.turn.is_mishap]
+    for _, call, result, _ in (each for turn in calm for each in answered_calls(turn)):
+        results[call.name].append(result)
+    for turn in (each for each in calm if each.rounds):
+        # A policy may deny one tool with a plain error, but then the others work.
+        if may_be_crash(turn) or (_is_plain(turn.error) and (failed_in_tool(turn) or not results)):
             crashes |= {call.name: turn.error for call in turn.rounds[-1].reply.message.tool_calls}
     for name in sorted(crashes.keys() - results.keys()):
         yield f"Every call to {name} ended the turn, as with {brief(crashes[name])}. {_REAL}"
@@ -143,6 +143,13 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             yield f"The model was sent a coroutine for {name}. Is an `await` missing?"
         elif all(each.is_error for each in sent):
             yield f"Every call to {name} failed, as with {brief(sent[0].text)}. {_REAL}"
+
+
+def _is_plain(error: BaseException | None) -> bool:
+    """A pause for approval or a denial ends every such turn too, with a class that says so."""
+    return (
+        bool(error) and type(error).__module__ == "builtins" and type(error) is not PermissionError
+    )
 
 
 def _fails_on_odd_text(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
