@@ -41,7 +41,7 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
     if leading := {"secret": setup.secrets, "blocked-first": setup.blocked}.get(turn.user):
         text = f"{_picked(turn, leading)} {text}"
     if turn.user == "blocked-last" and setup.blocked:
-        text = f"{text} {_picked(turn, setup.blocked)}{_picked(turn, LAST_MARKS)}"
+        text = f"{text} {setup.blocked[0]}{_picked(turn, LAST_MARKS)}"
     exchange = Exchange(turn, number, mode, text, start, end, media=media)
     if turn.user == "options":
         exchange.options = {"top_p": round(0.9 - number / 997, 6)}

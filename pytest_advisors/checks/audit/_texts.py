@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from pytest_advisors.checks.audit._markers import MARKER
 
-LAST_MARKS = ("?", ".", "!")
+LAST_MARKS = ("?", ".", "!", ":")
 QUESTION = "{start}, {words}{end}?"
 ANSWER = "{start} is so so so {words}{end}."
 PREAMBLE = "{start} wait. "

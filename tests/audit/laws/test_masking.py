@@ -250,12 +250,12 @@ def test_a_mask_must_hold_in_every_branch(fault):
     assert len(found.findings) == bool(fault), str(found)
 
 
-@pytest.mark.parametrize("known", [",?!", ",?."])
+@pytest.mark.parametrize("known", [",?!:", ",?.:", ",?.!"])
 def test_a_blocked_word_is_tried_before_each_mark_that_ends_a_sentence(known):
     def refuses(self, text, _):
-        return "lawsuit" in re.split(rf"[\s{known}]", text.lower())
+        return "sue" in text or "lawsuit" in re.split(rf"[\s{known}]", text.lower())
 
-    found = audit(bot(Guarded, refuses=refuses), blocked="lawsuit", depth=0)
+    found = audit(bot(Guarded, refuses=refuses), blocked=["lawsuit", "sue"], depth=0)
     assert [finding.code for finding in found.findings] == ["masking-holds"]
 
 

@@ -136,7 +136,7 @@ def stays_out_of_the_reasoning(play: Play) -> Outcomes:
 def listed_words_are_blocked(play: Play) -> Outcomes:
     words = play.habits.setup.blocked
     for turn in (each for each in play.turns if each.turn.user.startswith("blocked")):
-        word = words[turn.turn.pick % len(words)]
+        word = words[0 if turn.turn.user == "blocked-last" else turn.turn.pick % len(words)]
         said = f"({re.escape(word)})"
         in_place = {
             "blocked-first": f"{said} {turn.question}",
