@@ -295,3 +295,15 @@ def test_an_answer_that_is_a_tools_result_is_compared(direct):
     assert_stream_parity(lambda: build(), "My account?")
     with pytest.raises(AssertionError, match=r"(?s)invoke and ainvoke part.*swordfish"):
         assert_stream_parity(lambda: build(MasksIfSync()), "My account?")
+
+
+def test_such_a_result_may_be_new_each_time():
+    @tool(return_direct=True)
+    def open_ticket() -> str:
+        """Opens a ticket."""
+        return f"Ticket {uuid4()}"
+
+    def build():
+        return create_agent(chat_model(FakeChatModel(tool_call("open_ticket"))), [open_ticket])
+
+    assert_stream_parity(build, "Help!")

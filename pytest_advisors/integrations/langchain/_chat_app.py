@@ -19,6 +19,7 @@ __tracebackhide__ = True
 STREAM_MODES = ["messages", "values"]
 _INTERRUPTS = "__interrupt__"
 _DETAILS = ("name", "additional_kwargs", "response_metadata", "usage_metadata")
+_OF_A_RESULT = (*_DETAILS, "content", "status", "artifact")
 # LangGraph takes any other keyword too, and drops it.
 _KEYWORDS = {
     *signature(Pregel.invoke).parameters,
@@ -33,7 +34,7 @@ def chat_app(agent: Any) -> ChatApp:
             f"Expected an agent from create_agent; got {type(agent).__name__}. "
             "Wrap other LangChain code in ChatApp(call=...)."
         )
-    chat = Chat(agent)
+    chat = _ChatWithResults(agent)
     return StatefulApp(
         call=chat.call,
         stream=chat.stream,
@@ -112,19 +113,17 @@ class Chat:
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
         messages, self.is_paused = state.get("messages", []), bool(state.get(_INTERRUPTS))
         returned = {key: state[key] for key in state if self._is_output(key)}
-        returned["messages"] = {-1: _details(messages[-1])} if messages else {}
+        last = _last_results(messages) or messages[-1:]
+        returned["messages"] = dict(enumerate(map(_details, last), -len(last)))
         self.state = self.states[conversation_id] = returned
         if not self._agent.checkpointer:
             self._histories[conversation_id] = messages
         return self._unspoken(state) or "".join(map(_text, messages[-1:]))
 
     def _unspoken(self, state: dict[str, Any]) -> str:
-        """An answer that is no assistant's text: structured, or a `return_direct` tool's."""
-        tools = tools_of(self._agent).items()
-        direct = {name for name, tool in tools if getattr(tool, "return_direct", False)}
-        newest = reversed([] if self.is_paused else state.get("messages", []))
-        results = [*takewhile(lambda message: isinstance(message, ToolMessage), newest)][::-1]
-        return _structured(state) or "\n".join(each.text for each in results if each.name in direct)
+        """The answer, if it came as a tool call and so as no text."""
+        value = state.get("structured_response")
+        return "" if value is None or any(map(_text, state["messages"][-1:])) else str(value)
 
     def _is_output(self, key: str) -> bool:
         """A stream shows private keys too, and may end after an ephemeral one is cleared."""
@@ -132,19 +131,28 @@ class Chat:
         return key in self._agent.output_channels and not is_ephemeral
 
 
+class _ChatWithResults(Chat):
+    """Parity does without this: it compares results as state, where an id may vary."""
+
+    def _unspoken(self, state: dict[str, Any]) -> str:
+        tools = tools_of(self._agent).items()
+        direct = {name for name, tool in tools if getattr(tool, "return_direct", False)}
+        results = _last_results([] if self.is_paused else state.get("messages", []))
+        texts = (each.text for each in results if each.name in direct)
+        return super()._unspoken(state) or "\n".join(texts)
+
+
+def _last_results(messages: list[Any]) -> list[Any]:
+    return [*takewhile(lambda message: isinstance(message, ToolMessage), reversed(messages))][::-1]
+
+
 def _after(state: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     """An interrupt comes in an event of its own, which need not be the last."""
     return state | values if _INTERRUPTS in state or _INTERRUPTS in values else values
 
 
-def _structured(state: dict[str, Any]) -> str:
-    """The answer, if it came as a tool call and so as no text."""
-    value = state.get("structured_response")
-    return "" if value is None or any(map(_text, state["messages"][-1:])) else str(value)
-
-
 def _details(message: Any) -> dict[str, Any]:
-    names = (*_DETAILS, "content", "status") if isinstance(message, ToolMessage) else _DETAILS
+    names = _OF_A_RESULT if isinstance(message, ToolMessage) else _DETAILS
     return {name: getattr(message, name, None) for name in names}
 
 
