@@ -538,7 +538,8 @@ def indexing(url, request_for):
     [
         ({"input": "swordfish"}, "Only stream sent 'swordfish' to small"),
         ({"model": "large"}, r"Only stream sent '\*+' to large"),
-        ({"input": None}, r"Only call sent '\*+' to small. Unless"),
+        ({"input": None}, r"Only call sent '\*+' to small [^.]*. Unless"),
+        ({"dimensions": 8}, r"Only stream sent '\*+' to small \(8 dimensions"),
     ],
 )
 def test_other_embeddings_in_one_mode_are_doubted(idle_url, change, told):
@@ -552,3 +553,10 @@ def test_what_is_embedded_may_hold_a_clock(idle_url, plays_per_tick):
     plays = count()
     build = indexing(idle_url, lambda _: {"input": f"At {next(plays) // plays_per_tick}"})
     assert_stream_parity(build, "Hi")
+
+
+def test_an_id_in_one_embedded_text_hides_no_other(idle_url):
+    ids = count()
+    build = indexing(idle_url, lambda streams: {"input": [f"Id {next(ids)}", f"Is {streams}"]})
+    with pytest.warns(WeakTestWarning, match="Only stream sent 'Is True'"):
+        assert_stream_parity(build, "Hi")

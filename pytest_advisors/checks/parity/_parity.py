@@ -137,7 +137,7 @@ def _compare(player: Player, expected: Play) -> None:
         for error in played.evidence:
             raise error
         doubt = doubt or _other_number_of_calls(expected, played, label)
-        if not cutter and again.embedded == expected.embedded:
+        if not cutter:
             doubt = doubt or _other_embeddings(player, expected, played)
     if doubt:
         warn_the_checks_caller(doubt)
@@ -161,9 +161,12 @@ def _other_number_of_calls(expected: Play, played: Play, label: str) -> str | No
 
 
 def _other_embeddings(player: Player, expected: Play, played: Play) -> str | None:
-    """A memory may index all that a stream showed, by design. A replay rules out a clock."""
+    """A memory may index all that a stream showed, by design. Replays rule out ids and chance."""
     odd = expected.embedded ^ played.embedded
-    if not odd or player.play(expected.way).embedded != expected.embedded:
+    for play in (expected, played) * _REPLAYS:
+        if odd:
+            odd -= play.embedded ^ player.play(play.way).embedded
+    if not odd:
         return None
     shown = (
         f"Only {play.way} sent {brief(text, 200)} to {model}."

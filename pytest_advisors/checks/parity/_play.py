@@ -84,7 +84,7 @@ class Player(NamedTuple):
             sees_the_model=bool(scripts) or isinstance(client, ChatClient | ChatApp),
             asked_a_fake=any(fake.prompts for fake in seen.fakes),
             weaknesses=[each for fake in seen.fakes for each in _weaknesses_of(fake)],
-            embedded={(each.model, text) for each in embeddings for text in each.texts},
+            embedded={(_embedder(each), text) for each in embeddings for text in each.texts},
         )
 
     @contextmanager
@@ -183,6 +183,10 @@ class _Fakes:
         self.prompts.append(prompt)
         if not any(span.kind == "model" for span in enclosing_spans()):
             self.untraced.append(prompt)
+
+
+def _embedder(asked: Embeddings) -> str:
+    return f"{asked.model} ({asked.dimensions} dimensions)"
 
 
 def _callers(client: object, loop: OwnLoop) -> dict[str, Caller]:
