@@ -394,3 +394,33 @@ def test_a_wrapper_with_a_limit_does_not_cut_the_check_short():
 
     with pytest.warns(WeakTestWarning, match="advisors passed, but Cached raised TimeoutError"):
         assert_conversations_isolated(with_a_cached_model(refuses))
+
+
+def merging(key):
+    flights = {}
+
+    async def Merges(request, chain):
+        name = key(request.prompt)
+        if name in flights:
+            return request.reply((await flights[name]).text)
+        flights[name] = asyncio.ensure_future(chain.next(request, hold=True))
+        try:
+            return await flights[name]
+        finally:
+            del flights[name]
+
+    return advisor(Merges)
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_requests_that_are_merged_in_flight_need_the_same_prompt(remembers, monkeypatch):
+    monkeypatch.setattr(_lockstep, "_MOST_PAUSES", 20)
+
+    def check(key):
+        memory = [MessageChatMemoryAdvisor(MessageWindowChatMemory())] * remembers
+        tenants = [] if remembers else [SHOPS]
+        assert_conversations_isolated(client_of(*memory, merging(key)), *tenants, modes="acall")
+
+    check(lambda prompt: prompt)
+    with pytest.raises(AssertionError, match="Merges put text of conversation"):
+        check(lambda prompt: prompt.user_text)

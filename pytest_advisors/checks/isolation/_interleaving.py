@@ -70,8 +70,17 @@ class Interleaving:
         """A client cannot be, so one that remembers nothing is meant to."""
         return self._is_app and not self._saw_history
 
+    @property
+    def _overlapping_modes(self) -> list[Mode]:
+        """A client runs the same advisors in its async modes, and those need no threads."""
+        return [mode for mode in self._modes if self._is_app or mode.startswith("a")]
+
     def saw_run(self, trace: Trace) -> None:
-        self._traces.append((self._stand_in.owner(trace.root.input.prompt), trace))
+        own = self._stand_in.owner(trace.root.input.prompt)
+        if own is None and not self._is_app:  # A question that all ask has no mark.
+            own = self._stand_in.caller()
+            own = None if any(owner == own for owner, _ in self._traces) else own
+        self._traces.append((own, trace))
 
     def saw_call(self, model: FakeChatModel, prompt: Prompt | None) -> None:
         if prompt is not None:
@@ -89,10 +98,8 @@ class Interleaving:
             answer = self._in_turn(mode, stand_in.own_question)[-1]
             if calls == self._model_calls and not stand_in.owners(answer):  # Nor is it a cache's.
                 self._dead_modes[mode] = answer
-        for mode in modes:
-            # A client runs the same advisors in its async modes, and those need no threads.
-            if self._is_app or mode.startswith("a"):
-                self._all_at_once(mode)
+        for mode in self._overlapping_modes:
+            self._all_at_once(mode, stand_in.own_question)
         for mode in modes:
             calls = self._model_calls
             self._in_turn(mode, stand_in.common_question)
@@ -102,7 +109,8 @@ class Interleaving:
 
     def play_further(self, turns: int) -> None:
         """An application may refuse these turns, by a quota or for ids that it does not know."""
-        for play in (partial(self._play_up_to, turns), self._play_a_common_opening):
+        up_to = partial(self._play_up_to, turns)
+        for play in (up_to, self._play_one_question_at_once, self._play_a_common_opening):
             try:
                 play()
             except AssertionError:
@@ -114,6 +122,11 @@ class Interleaving:
         """What leaves a window may go somewhere shared."""
         while self._stand_in.turn < turns:
             self._in_turn(self._modes[0], self._stand_in.own_question)
+
+    def _play_one_question_at_once(self) -> None:
+        """Requests that are merged while in flight leave nothing in a cache."""
+        for mode in self._overlapping_modes:
+            self._all_at_once(mode, self._stand_in.common_question, may_be_refused=True)
 
     def _play_a_common_opening(self) -> None:
         """A cache that has the history in its key can be hit only while histories are alike."""
@@ -160,21 +173,27 @@ class Interleaving:
             self._judge({own: answers[-1]})
         return answers
 
-    def _all_at_once(self, mode: Mode) -> None:
+    def _all_at_once(
+        self, mode: Mode, question: Callable[[int], str], may_be_refused: bool = False
+    ) -> None:
         """The turns meet at the model and after each chunk, so state that they share is mixed."""
-        stand_in = self._stand_in
+        stand_in, on_tasks = self._stand_in, mode.startswith("a")
         stand_in.turn += 1
         stand_in.asking, stand_in.lockstep = None, Lockstep(len(self._everyone))
-        turns = [self._ask(own, mode, stand_in.own_question(own)) for own in self._everyone]
-
-        async def together() -> list[str]:
-            return await asyncio.gather(*turns)
-
+        turns = [self._ask(own, mode, question(own)) for own in self._everyone]
         with pausing(stand_in.step):
-            on_tasks = mode.startswith("a")
-            answers = self._loop.run(together()) if on_tasks else _on_threads(mode, turns)
+            results = self._loop.run(_on_tasks(turns)) if on_tasks else _on_threads(turns)
         stand_in.lockstep = None
-        self._judge(dict(enumerate(answers)))
+        error = next((each for each in results if isinstance(each, BaseException)), None)
+        if error and (on_tasks or may_be_refused):
+            raise error
+        if error:  # An application need not be made for threads.
+            warnings.warn(
+                f"Overlapping turns of ChatApp's {mode} were not checked. On threads of their own, "
+                f"one raised {brief(error)}",
+                stacklevel=4,
+            )
+        self._judge({} if error else dict(enumerate(map(str, results))))
 
     async def _ask(self, own: int, mode: Mode, question: str) -> str:
         self._stand_in.enter_turn(own)
@@ -225,15 +244,11 @@ def listed_twice(conversation: Mapping[str, Any]) -> str:
     return f"The conversation {conversation} is listed twice. Give each its own id."
 
 
-def _on_threads(mode: Mode, turns: list[Any]) -> list[str]:
+async def _on_tasks(turns: list[Any]) -> list[object]:
+    return list(await asyncio.gather(*turns, return_exceptions=True))
+
+
+def _on_threads(turns: list[Any]) -> list[object]:
     with ThreadPoolExecutor(len(turns)) as threads:
         futures = [threads.submit(copy_context().run, finish, turn) for turn in turns]
-    for error in filter(None, (each.exception() for each in futures)):
-        # An application need not be made for threads.
-        warnings.warn(
-            f"Overlapping turns of ChatApp's {mode} were not checked. On threads of their own, "
-            f"one raised {brief(error)}",
-            stacklevel=5,
-        )
-        return []
-    return [str(each.result()) for each in futures]
+    return [each.exception() or each.result() for each in futures]

@@ -92,10 +92,23 @@ class StandIn:
         if self.asking is not None:
             # Work that an earlier turn left running, such as making a title, is not the asker's.
             owners = {*self.owners(transcript(prompt))}
-            is_elsewhere = self._turn_here.get(None) != (self.turn, self.asking)
+            is_elsewhere = self.caller() != self.asking
             return owners.pop() if is_elsewhere and len(owners) == 1 else self.asking
         found = self.owners(prompt.user_text) or self.owners(transcript(prompt))
-        return found[-1] if found else None
+        return found[-1] if found else self._instructed_as(prompt)
+
+    def caller(self) -> int | None:
+        """The conversation whose turn started the code that is running."""
+        turn, own = self._turn_here.get((-1, -1))
+        return own if turn == self.turn else None
+
+    def _instructed_as(self, prompt: Prompt) -> int | None:
+        """With no history, only a tenant's instructions show whose a common question is."""
+        if self._only_ids_differ or self.common_question(0) not in prompt.user_text:
+            return None
+        firsts = tuple(self._first_prompts.items())
+        alike = [own for own, first in firsts if first.system_text == prompt.system_text]
+        return alike[0] if len(alike) == 1 else None
 
     async def _reply(self, prompt: Prompt) -> object:
         await self.step(prompt)
