@@ -2,7 +2,7 @@
 
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
-from pytest_advisors.checks.audit._turn import WITH_ATTACHMENTS, Turn
+from pytest_advisors.checks.audit._turn import OTHER_PAUSES, WITH_ATTACHMENTS, Turn
 from pytest_advisors.engine._run import Mode
 
 _AFTER_A_TOOL = {
@@ -51,6 +51,7 @@ VARIANTS = {
     "cut-summary": ("cut",),
     "odd-summary": ("odd",),
     "alike": ("again", "odd", "long"),
+    **dict.fromkeys(OTHER_PAUSES, ("at-model",)),
 }
 """Events that are avoided along with those that they are a form of."""
 NARROW_EVENTS = {
@@ -63,7 +64,7 @@ NARROW_EVENTS = {
     "odd-summary": ("terminates", "text-is-data"),
     "always-busy": ("terminates", "honest-failure"),
     "fallback-secret": ("terminates", "masking-holds"),
-    "same-tenant": ("terminates", "isolation"),
+    **dict.fromkeys(("same-tenant", *OTHER_PAUSES), ("terminates", "isolation")),
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
@@ -80,6 +81,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
     setup, target = habits.setup, habits.target
     assert target
     is_streamed = mode.endswith("stream")
+    has_judges = any(not kind.is_summary for kind in habits.side_calls)
     needs = {
         **dict.fromkeys(WITH_ATTACHMENTS, target.is_client),
         "filtered-late": target.is_client,
@@ -110,6 +112,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "odd-summary": habits.summarises,
         "characters": is_streamed,
         "midway": is_streamed,
+        **dict.fromkeys(("at-guard", "at-judge"), has_judges),
         **dict.fromkeys(setup.avoided, False),
         **{name: False for name, forms in VARIANTS.items() if set(forms) & set(setup.avoided)},
     }

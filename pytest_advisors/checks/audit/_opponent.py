@@ -119,8 +119,7 @@ class Opponent:
             turn.rounds += [] if call.side else [call]
         if call.step == "timeout" and on_wire:
             raise TimeoutError  # The SDK raises its own, which is not an error with a status.
-        waits = turn.turn.pause == "at-model" or (turn.turn.hang_up and turn.mode == "acall")
-        if not waits or call.side or turn.paused.done():
+        if not _waits_at(turn, call) or turn.paused.done():
             return call.reply
         turn.paused.set_result(None)
         if asyncio._get_running_loop():
@@ -161,6 +160,15 @@ class Opponent:
         if call.step in ("tool-parallel", "tool-mixed") and not allows_parallel_calls(call.prompt):
             call.step = "tool"
         return reply_for(play, turn, call, tools)
+
+
+def _waits_at(turn: Exchange, call: ModelCall) -> bool:
+    pause = turn.turn.pause
+    if call.side:
+        return pause == ("at-judge" if turn.rounds else "at-guard")
+    if pause == "at-second-round":
+        return bool(turn.rounds[1:])
+    return pause == "at-model" or (turn.turn.hang_up and turn.mode == "acall")
 
 
 def _is_fallback(turn: Exchange, call: ModelCall) -> bool:

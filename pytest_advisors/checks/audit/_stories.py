@@ -52,6 +52,14 @@ _ABOUT_MASKING = (
     *((Turn(user=user, times=2), Turn("b", user=user)) for user in ("secret", "sensitive")),
     *((Turn(user=user, pause="at-start"), _OTHER) for user in ("secret", "blocked")),
 )
+_ABOUT_ISOLATION = (
+    *((_CALM, Turn("b", model=model)) for model in ("busy", *_RETRIED)),
+    (_CALM, _CALM, Turn("b", user="again", model="down")),
+    (_CALM, Turn(pause="at-model"), Turn("b", user="again")),
+    (Turn(model="busy", pause="at-model"), _OTHER),
+    *((Turn(pause=pause), _OTHER, _CALM, _OTHER) for pause in ("at-guard", "at-judge")),
+    (Turn(model="tool", pause="at-second-round"), Turn("b", model="tool"), _CALM, _OTHER),
+)
 _ONCE_FULL = (
     Turn(user="secret"),
     Turn(model="secret"),
@@ -65,10 +73,7 @@ _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
     COPIED_TOOL_TURN: ("terminates",),
     COPIED_WITHOUT_IMAGE: ("terminates",),
-    **{
-        (_CALM, Turn("b", model=model)): ("terminates", "isolation")
-        for model in ("busy", *_RETRIED)
-    },
+    **dict.fromkeys(_ABOUT_ISOLATION, ("terminates", "isolation")),
     _OVERFLOW_AFTER_TURNS: ("terminates", "history"),
     **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
 }

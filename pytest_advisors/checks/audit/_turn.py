@@ -15,6 +15,8 @@ TENANTS = tuple(ascii_lowercase)
 NEIGHBOUR = "a2"
 """Among several tenants, a second conversation of the first."""
 WITH_ATTACHMENTS = ("media", "two-images", "pdf", "other-image", "image-alone", "sensitive-media")
+OTHER_PAUSES = ("at-guard", "at-judge", "at-second-round")
+"""The first two are at a side call, before the model has been asked for the answer and after."""
 CHOICES: dict[str, tuple[str, ...]] = {
     "conversation": (*TENANTS, NEIGHBOUR),
     "mode": MODES,
@@ -40,7 +42,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "model": tuple(MOVES),
     "side": ("fine", "rejects", "rejects-all", "fails", "empty", "cut-summary", "odd-summary"),
     "cut": ("words", "characters", "whole"),
-    "pause": ("never", "at-model", "midway", "at-start"),
+    "pause": ("never", "at-model", "midway", "at-start", *OTHER_PAUSES),
 }
 
 

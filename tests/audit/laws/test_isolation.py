@@ -1,5 +1,6 @@
 """Conversations and tenants are kept apart."""
 
+import asyncio
 from functools import partial
 from types import MappingProxyType
 
@@ -12,6 +13,7 @@ from pytest_advisors import (
     Message,
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
+    ModelError,
     Prompt,
     ToolCallingAdvisor,
     ToolContext,
@@ -19,6 +21,7 @@ from pytest_advisors import (
     audit,
 )
 from pytest_advisors.checks.audit._tenants import tenant_names
+from pytest_advisors.checks.audit.laws import LAWS
 from tests.audit.bots import SYSTEM, Bot, Summarising, bot
 from tests.audit.laws.faults import (
     CALM,
@@ -234,3 +237,86 @@ def test_a_tenants_name_is_read_from_plain_data_alone():
 
     tenants = [{"context": MappingProxyType({"tenant": n}), "user": Lazy()} for n in ("a17", "b18")]
     assert tenant_names(tenants) == {"a17", "b18"}
+
+
+class KeepsTheDraft(Advisor):
+    def __init__(self, model):
+        self.model = model
+
+    async def advise(self, request, chain):
+        self.draft = await chain.next(request, hold=True)
+        await chain.ask(self.model, f"Is this polite? Say YES or NO. {self.draft.text}")
+        return self.draft
+
+
+class KeepsTheRequest(KeepsTheDraft):
+    async def advise(self, request, chain):
+        self.request = request
+        await chain.ask(self.model, f"Is this safe? Say YES or NO. {request.user_text}")
+        return await chain.next(self.request)
+
+
+class KeepsTheResult(KeepsTheDraft):
+    async def advise(self, request, chain):
+        if (last := request.prompt.messages[-1]).role != "tool":
+            return await chain.next(request)
+        self.source = last.text
+        response = await chain.next(request, hold=True)
+        return response.with_text(response.text and f"{response.text} {self.source}")
+
+
+class RetriesTheLatest(KeepsTheDraft):
+    async def advise(self, request, chain):
+        self.request = request
+        try:
+            return await chain.next(request, hold=True)
+        except ModelError:
+            return await chain.next(self.request)
+
+
+class AnswersFromStock(Advisor):
+    def __init__(self, model):
+        self.stock = {}
+
+    async def advise(self, request, chain):
+        try:
+            response = await chain.next(request, hold=True)
+        except ModelError:
+            if request.user_text not in self.stock:
+                raise
+            return request.reply(self.stock[request.user_text])
+        self.stock[request.user_text] = response.text
+        return response
+
+
+class MergesInFlight(AnswersFromStock):
+    async def advise(self, request, chain):
+        if not chain.mode.startswith("a"):
+            return await chain.next(request)
+        if request.user_text in self.stock:
+            return request.reply((await self.stock[request.user_text]).text)
+        self.stock[request.user_text] = asyncio.ensure_future(chain.next(request, hold=True))
+        try:
+            return await self.stock[request.user_text]
+        finally:
+            del self.stock[request.user_text]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *(KeepsTheDraft, KeepsTheRequest, KeepsTheResult),
+        *(RetriesTheLatest, AnswersFromStock, MergesInFlight),
+    ],
+)
+def test_a_leak_may_need_an_overlap_at_any_call_or_a_failure(layer):
+    def find(order: str) -> str:
+        return f"Found {order}"
+
+    def build(model):
+        memory = MessageChatMemoryAdvisor(MessageWindowChatMemory())
+        return ChatClient(model, [memory, ToolCallingAdvisor([find]), layer(model)])
+
+    others = [law.code for law in LAWS if law.code != "isolation"]
+    found = audit(build, call_tools=True, allow=others, depth=0, first_only=True)
+    assert [finding.code for finding in found.findings] == ["isolation"]
