@@ -57,6 +57,11 @@ class Markers:
         return Media(mime_type=mime_type, data=data)
 
     def labelled(self, text: str) -> str:
-        return MARKER.sub(
-            lambda found: self.labels.get(markers_in(found[0])[0], f"Old{found[1]}"), text
-        )
+        return MARKER.sub(self._label, text)
+
+    def _label(self, found: re.Match[str]) -> str:
+        """A change of letter case must still show."""
+        label = self.labels.get(markers_in(found[0])[0], f"Old{found[1]}")
+        if found[0].islower():
+            return label.lower()
+        return label.upper() if found[0].isupper() else label

@@ -21,6 +21,7 @@ from pytest_advisors import (
     audit,
     reply,
 )
+from pytest_advisors.checks.audit._markers import Markers
 from pytest_advisors.checks.audit._record import Exchange, ModelCall
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.checks.audit.laws.tools import runs_once
@@ -278,3 +279,10 @@ def test_a_tools_schema_need_not_say_that_it_is_an_object(schema):
     tool = Tool(name="hours", parameters=schema, function=lambda: "Nine to five.")
     found = audit(lambda model: ChatClient(model, tools=[tool]), replay=[{"model": "tool"}])
     assert found, str(found)
+
+
+def test_the_report_shows_that_an_argument_changed_its_letter_case():
+    markers = Markers()
+    marker = markers.new("Argument")
+    shown = markers.labelled(f"{marker} {marker.lower()} {marker.upper()}")
+    assert shown == "Argument1 argument1 ARGUMENT1"
