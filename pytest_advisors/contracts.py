@@ -27,7 +27,7 @@ __all__ = ["ChatMemoryRepositoryContract", "UsageStoreContract", "VectorStoreCon
 
 _AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 _UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
-_UNTIDY = "\n<b>a & b</b> &lt; C:\\new %41, \xe9 e\u0301 \ufb01 \uff12  "
+_UNTIDY = "\n<b>a & b</b> &lt; C:\\new\t'' %41, \xe9 e\u0301 \ufb01 \uff12  "
 """Escaping, decoding, normalising or stripping changes it."""
 _FALSY: dict[str, object] = {
     "none": None,
@@ -361,14 +361,17 @@ class ChatMemoryRepositoryContract:
 
     def test_every_part_of_a_message_comes_back(self, repository: ChatMemoryRepository) -> None:
         """Text, media, metadata, tool calls and results load as they were stored."""
-        media = [Media(mime_type="image/png", data=bytes(range(256))), Media(url="file:///a.png")]
+        media = [
+            Media(mime_type="image/png", data=bytes(range(256))),
+            Media(url="file:///A.png?v=B#c"),
+        ]
         media.append(Media(url="file-1", mime_type="application/pdf", name="Terms"))
         media.append(Media(mime_type=_DOCX, data=b"PK\x05\x06\x00\x00"))
         calls = [
             ToolCall(id="1", name="find", arguments={"q": _AWKWARD, "n": [1, 2.5, None, _BIG]}),
             ToolCall(id="2", name="find", unparsed="{broken"),
             ToolCall(id="3", name="find"),
-            ToolCall("4", "find" * 16, {"where": {"tags": [{"name": "a"}]}}),
+            ToolCall("call_Ab", "Find" * 16, {"where": {"tags": [{"name": "a"}]}}),
             ToolCall("0" * 40, "find", _FALSY),
         ]
         messages = [
@@ -378,7 +381,7 @@ class ChatMemoryRepositoryContract:
             Message.tool("1", "found"),
             Message.tool("2", "found"),
             Message.tool("3", ""),
-            Message.tool("4", "found"),
+            Message.tool("call_Ab", "found"),
             Message.tool("0" * 40, "found"),
         ]
         repository.append("c", messages)

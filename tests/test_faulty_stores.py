@@ -541,12 +541,25 @@ class KeepsNestedArgumentsAsText(KeepsArgumentsAsFloats):
 
 @found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
 class CutsAMimeType(Repository):
-    def load(self, key):
-        def cut(part):
-            is_long = isinstance(part, pa.Media) and len(part.mime_type or "") > 50
-            return part.model_copy(update={"mime_type": part.mime_type[:50]}) if is_long else part
+    field, change = "mime_type", staticmethod(lambda text: text[:50])
 
-        return [m.model_copy(update={"parts": tuple(map(cut, m.parts))}) for m in super().load(key)]
+    def load(self, key):
+        def changed(part):
+            text = getattr(part, self.field, None)
+            return part.model_copy(update={self.field: self.change(text)}) if text else part
+
+        messages = super().load(key)
+        return [m.model_copy(update={"parts": tuple(map(changed, m.parts))}) for m in messages]
+
+
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class DropsAnAddressesQuery(CutsAMimeType):
+    field, change = "url", staticmethod(lambda text: text.partition("?")[0])
+
+
+@found_by(REPOSITORY.test_every_part_of_a_message_comes_back)
+class LowersACallsId(CutsAMimeType):
+    field, change = "id", staticmethod(str.lower)
 
 
 @found_by(REPOSITORY.test_reasoning_and_the_order_of_parts_come_back)
