@@ -560,3 +560,23 @@ def test_an_id_in_one_embedded_text_hides_no_other(idle_url):
     build = indexing(idle_url, lambda streams: {"input": [f"Id {next(ids)}", f"Is {streams}"]})
     with pytest.warns(WeakTestWarning, match="Only stream sent 'Is True'"):
         assert_stream_parity(build, "Hi")
+
+
+def parsing(output_for):
+    async def Parses(request, chain):
+        response = await chain.next(request)
+        return response.model_copy(update={"output": output_for("stream" in chain.mode)})
+
+    return lambda model: ChatClient(model, [advisor(Parses)])
+
+
+@pytest.mark.parametrize("outputs", [({"n": 1}, {"n": 2}), (object, None)])
+def test_the_output_is_compared(outputs):
+    with pytest.raises(AssertionError, match="The response's output"):
+        assert_stream_parity(parsing(outputs.__getitem__), "Hi")
+
+
+def test_an_output_may_be_new_each_time_but_not_missing():
+    assert_stream_parity(parsing(lambda _: object()), "Hi")
+    with pytest.raises(AssertionError, match="The response's output"):
+        assert_stream_parity(parsing(lambda streams: None if streams else object()), "Hi")

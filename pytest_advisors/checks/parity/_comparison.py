@@ -71,6 +71,8 @@ def _observations(expected: Outcome, actual: Outcome, noise: Noise) -> Observati
     yield from _of_prompts(expected, actual)
     if expected.response and actual.response:
         yield from _of_responses(expected.response, actual.response, noise)
+        if not noise.in_output or (expected.output is None) != (actual.output is None):
+            yield "The response's output", expected.output, actual.output
     for number, calls in enumerate(zip(expected.model_calls, actual.model_calls, strict=False), 1):
         one, other = (set(call.input.context) for call in calls)
         what = f"The context keys that only one mode has at model call {number}"

@@ -22,6 +22,7 @@ class Noise(NamedTuple):
     in_state: set[Steps]
     in_errors: bool
     in_received: bool
+    in_output: bool
 
     def covers(self, layer: str, steps: Steps) -> bool:
         return _is_within((layer, *steps), self.in_hooks)
@@ -47,7 +48,7 @@ class Noise(NamedTuple):
 
 
 def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
-    silence = Noise(set(), set(), set(), set(), in_errors=False, in_received=False)
+    silence = Noise(set(), set(), set(), set(), in_errors=False, in_received=False, in_output=False)
     turns = list(zip(one, other, strict=True))
     values = [
         (x.value, y.value) for a, b in turns for x, y in zip(a.handovers, b.handovers, strict=False)
@@ -67,6 +68,7 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
         in_state={place_of(*each) for a, b in turns for each in differences(a.state, b.state)},
         in_errors=any(error_text(a.error) != error_text(b.error) for a, b in turns),
         in_received=any(a.received != b.received for a, b in turns),
+        in_output=any(not same(a.output, b.output) for a, b in turns),
     )
 
 

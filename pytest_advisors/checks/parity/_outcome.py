@@ -45,6 +45,10 @@ class Outcome(NamedTuple):
         return output if isinstance(output, Response) else None
 
     @property
+    def output(self) -> object:
+        return self.response.output if self.response else None
+
+    @property
     def is_paused(self) -> bool:
         return self.was_interrupted or bool(self.response and self.response.paused)
 
