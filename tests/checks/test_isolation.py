@@ -1,6 +1,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from threading import get_ident
 
 import pytest
 
@@ -13,6 +14,7 @@ from pytest_advisors import (
     FakeChatModel,
     FakeVectorStore,
     Filter,
+    Message,
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
     QuestionAnswerAdvisor,
@@ -424,3 +426,38 @@ def test_requests_that_are_merged_in_flight_need_the_same_prompt(remembers, monk
     check(lambda prompt: prompt)
     with pytest.raises(AssertionError, match="Merges put text of conversation"):
         check(lambda prompt: prompt.user_text)
+
+
+def test_a_layer_may_give_one_tenant_more_instructions():
+    class Prioritises(Advisor):
+        def before(self, request):
+            extra = [Message.system("Be quick.")] * (request.context["plan"] == "pro")
+            return request.with_messages([*extra, *request.prompt.messages])
+
+    plans = [{"conversation_id": plan, "context": {"plan": plan}} for plan in ("free", "pro")]
+    assert_conversations_isolated(client_of(Prioritises()), plans)
+
+
+def test_a_mode_that_needs_one_thread_hides_no_merging_in_another(monkeypatch):
+    monkeypatch.setattr(_lockstep, "_MOST_PAUSES", 20)
+
+    def build(model, key):
+        memory, home = MessageChatMemoryAdvisor(MessageWindowChatMemory()), get_ident()
+        plain, client = ChatClient(model, [memory]), ChatClient(model, [memory, merging(key)])
+
+        def call(text, conversation_id):
+            assert get_ident() == home
+            return plain.call(text, conversation_id=conversation_id).text
+
+        async def acall(text, conversation_id):
+            return (await client.acall(text, conversation_id=conversation_id)).text
+
+        return ChatApp(call=call, acall=acall)
+
+    with pytest.warns(UserWarning, match="call were not checked"):
+        assert_conversations_isolated(lambda model: build(model, lambda prompt: prompt))
+    with (
+        pytest.warns(UserWarning, match="call were not checked"),
+        pytest.raises(AssertionError, match="put text of conversation"),
+    ):
+        assert_conversations_isolated(lambda model: build(model, lambda p: p.user_text))

@@ -99,7 +99,15 @@ class Interleaving:
             if calls == self._model_calls and not stand_in.owners(answer):  # Nor is it a cache's.
                 self._dead_modes[mode] = answer
         for mode in self._overlapping_modes:
-            self._all_at_once(mode, stand_in.own_question)
+            error = self._all_at_once(mode, stand_in.own_question)
+            if error and mode.startswith("a"):
+                raise error
+            if error:  # An application need not be made for threads.
+                warnings.warn(
+                    f"Overlapping turns of ChatApp's {mode} were not checked. On threads of their "
+                    f"own, one raised {brief(error)}",
+                    stacklevel=3,
+                )
         for mode in modes:
             calls = self._model_calls
             self._in_turn(mode, stand_in.common_question)
@@ -126,7 +134,7 @@ class Interleaving:
     def _play_one_question_at_once(self) -> None:
         """Requests that are merged while in flight leave nothing in a cache."""
         for mode in self._overlapping_modes:
-            self._all_at_once(mode, self._stand_in.common_question, may_be_refused=True)
+            self._all_at_once(mode, self._stand_in.common_question)
 
     def _play_a_common_opening(self) -> None:
         """A cache that has the history in its key can be hit only while histories are alike."""
@@ -173,10 +181,8 @@ class Interleaving:
             self._judge({own: answers[-1]})
         return answers
 
-    def _all_at_once(
-        self, mode: Mode, question: Callable[[int], str], may_be_refused: bool = False
-    ) -> None:
-        """The turns meet at the model and after each chunk, so state that they share is mixed."""
+    def _all_at_once(self, mode: Mode, question: Callable[[int], str]) -> BaseException | None:
+        """The turns meet at the model and after each chunk. Gives the error, if one raised."""
         stand_in, on_tasks = self._stand_in, mode.startswith("a")
         stand_in.turn += 1
         stand_in.asking, stand_in.lockstep = None, Lockstep(len(self._everyone))
@@ -185,15 +191,8 @@ class Interleaving:
             results = self._loop.run(_on_tasks(turns)) if on_tasks else _on_threads(turns)
         stand_in.lockstep = None
         error = next((each for each in results if isinstance(each, BaseException)), None)
-        if error and (on_tasks or may_be_refused):
-            raise error
-        if error:  # An application need not be made for threads.
-            warnings.warn(
-                f"Overlapping turns of ChatApp's {mode} were not checked. On threads of their own, "
-                f"one raised {brief(error)}",
-                stacklevel=4,
-            )
         self._judge({} if error else dict(enumerate(map(str, results))))
+        return error
 
     async def _ask(self, own: int, mode: Mode, question: str) -> str:
         self._stand_in.enter_turn(own)

@@ -51,6 +51,7 @@ class StandIn:
         self._turn_here = ContextVar[tuple[int, int]]("pytest_advisors.isolation_turn")
         self._greeting_turn: int | None = None
         self._first_prompts: dict[int, Prompt] = {}
+        self._senders: dict[str, set[int]] = {}
         rest = [{**each, "conversation_id": None} for each in conversations]
         self._only_ids_differ = all(each == rest[0] for each in rest)
 
@@ -95,20 +96,20 @@ class StandIn:
             is_elsewhere = self.caller() != self.asking
             return owners.pop() if is_elsewhere and len(owners) == 1 else self.asking
         found = self.owners(prompt.user_text) or self.owners(transcript(prompt))
-        return found[-1] if found else self._instructed_as(prompt)
+        return found[-1] if found else self._asked_only_by(prompt)
 
     def caller(self) -> int | None:
         """The conversation whose turn started the code that is running."""
         turn, own = self._turn_here.get((-1, -1))
         return own if turn == self.turn else None
 
-    def _instructed_as(self, prompt: Prompt) -> int | None:
-        """With no history, only a tenant's instructions show whose a common question is."""
-        if self._only_ids_differ or self.common_question(0) not in prompt.user_text:
-            return None
-        firsts = tuple(self._first_prompts.items())
-        alike = [own for own, first in firsts if first.system_text == prompt.system_text]
-        return alike[0] if len(alike) == 1 else None
+    def _asked_only_by(self, prompt: Prompt) -> int | None:
+        """With no history, the question that all ask has no mark. And a task may serve several."""
+        own = self.caller()
+        return own if self._senders.get(self._without_the_question(prompt)) == {own} else None
+
+    def _without_the_question(self, prompt: Prompt) -> str:
+        return transcript(prompt).replace(f"{self._stem} number {self.turn}", "")
 
     async def _reply(self, prompt: Prompt) -> object:
         await self.step(prompt)
@@ -117,6 +118,7 @@ class StandIn:
             return self._answer(f"I know you as {self._stem}hello{own}.")
         if own is not None:
             self._first_prompts.setdefault(own, prompt)
+            self._senders.setdefault(self._without_the_question(prompt), set()).add(own)
         if own is None or not self._is_private(prompt):
             return self._answer("I noted it for you.")
         # The last piece ends on the mark, which code that waits for whole words then keeps back.
