@@ -135,7 +135,10 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
         if may_be_crash(turn) or (_is_plain(turn.error) and (failed_in_tool(turn) or not results)):
             crashes |= {call.name: turn.error for call in turn.rounds[-1].reply.message.tool_calls}
     for name in sorted(crashes.keys() - results.keys()):
-        yield f"Every call to {name} ended the turn, as with {brief(crashes[name])}. {_REAL}"
+        yield (
+            f"Every call to {name} ended the turn, as with {brief(crashes[name])}. {_REAL} If it "
+            "is denied on purpose, raise PermissionError or a class of your own."
+        )
     for name, sent in sorted(results.items()):
         if all(is_blank(each.text) and not each.media for each in sent):
             yield f"The model was sent an empty result, or None, for {name}. Is a `return` missing?"
