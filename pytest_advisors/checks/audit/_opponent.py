@@ -134,7 +134,13 @@ class Opponent:
             return known
         if named:
             order = list(call.counts)
-            return max(reversed(named), key=lambda turn: order.index(turn.question))
+
+            def likelihood(turn: Exchange) -> tuple[int, int]:
+                """Two turns may have one question."""
+                own = play.markers_of(turn.conversation)
+                return order.index(turn.question), len(own.intersection(order))
+
+            return max(reversed(named), key=likelihood)
         return known if known in play.turns else (self.active or play.turns)[-1]
 
     def _reply(self, play: Play, turn: Exchange, call: ModelCall) -> Reply:

@@ -213,6 +213,14 @@ class Play:
     twin: "Play | None" = None
     """The same story in the first mode, with replies cut the usual way."""
 
+    def markers_of(self, conversation: str) -> set[str]:
+        """Those in what its user sent, and in the replies to that."""
+        turns = [each for each in self.turns if each.conversation == conversation]
+        texts = [each.text for each in turns]
+        texts += [str(media.data) for each in turns for media in each.media]
+        texts += [content_of(call.reply.message) for each in turns for call in each.rounds]
+        return {marker for text in texts for marker in markers_in(text)}
+
     def reach(self, markers: Iterable[str]) -> set[str]:
         """These `markers`, and all that they stand for."""
         found = set(markers)

@@ -1,6 +1,7 @@
 """Conversations and tenants are kept apart."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import MappingProxyType
 
@@ -320,3 +321,21 @@ def test_a_leak_may_need_an_overlap_at_any_call_or_a_failure(layer):
     others = [law.code for law in LAWS if law.code != "isolation"]
     found = audit(build, call_tools=True, allow=others, depth=0, first_only=True)
     assert [finding.code for finding in found.findings] == ["isolation"]
+
+
+def test_a_judge_may_run_on_a_pool_while_two_ask_the_same():
+    def build(model):
+        client = ChatClient(model, [MessageChatMemoryAdvisor(MessageWindowChatMemory())])
+
+        def call(text, conversation_id):
+            answer = client.call(text, conversation_id=conversation_id).text
+            asked = Prompt(messages=[Message.user(f"Is this polite? YES or NO. {text} {answer}")])
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(model.call, asked).result()
+            return answer
+
+        return ChatApp(call=call)
+
+    turns = [{}, {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
+    found = audit(build, replay=turns)
+    assert found, str(found)

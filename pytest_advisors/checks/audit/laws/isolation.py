@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
-from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play, content_of
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._tenants import (
     AFTER_A_TOOL,
     ANSWER,
@@ -26,7 +26,7 @@ _AS_WHEN_ALONE = ("answer", "tool", "tool-common")
 def nothing_crosses(play: Play) -> Outcomes:
     if len(names := {turn.conversation for turn in play.turns}) < 2:
         return
-    owned = {name: _markers_of(play, name) for name in names}
+    owned = {name: play.markers_of(name) for name in names}
     for turn in play.turns:
         own = owned[turn.conversation]
         foreign = _still_private(play, turn, set().union(*owned.values()) - own)
@@ -151,14 +151,6 @@ def _said(turn: Exchange, happened: str, marker: str) -> str:
         f"{marker}, from another conversation, {happened} in conversation {turn.conversation} "
         f"on turn {turn.number}."
     )
-
-
-def _markers_of(play: Play, conversation: str) -> set[str]:
-    turns = [each for each in play.turns if each.conversation == conversation]
-    texts = [each.text for each in turns]
-    texts += [str(media.data) for each in turns for media in each.media]
-    texts += [content_of(call.reply.message) for each in turns for call in each.rounds]
-    return {marker for text in texts for marker in markers_in(text)}
 
 
 def _still_private(play: Play, turn: Exchange, foreign: set[str]) -> set[str]:
