@@ -154,7 +154,7 @@ def _strictness_faults(owner: str, schema: Any) -> Iterator[str]:
     schema = mapping(schema)
     properties = mapping(schema.get("properties"))
     kind = schema.get("type")
-    if "object" in (kind if isinstance(kind, list) else [kind]):
+    if "object" in (kind if isinstance(kind, list) else [kind]) or (properties and not kind):
         if schema.get("additionalProperties") is not False:
             yield f"{owner} is strict, so each of its objects needs additionalProperties: false"
         required = schema.get("required")
@@ -165,12 +165,12 @@ def _strictness_faults(owner: str, schema: Any) -> Iterator[str]:
         for name in required:
             if name not in list(properties):
                 yield f"{owner} is strict, and requires {name!r}, which is none of its properties"
-    choices = schema.get("anyOf")
+    lists = [schema.get(key) for key in ("anyOf", "oneOf", "allOf", "prefixItems")]
     for inner in (
         *properties.values(),
         *mapping(schema.get("$defs")).values(),
         *mapping(schema.get("definitions")).values(),
-        *(choices if isinstance(choices, list) else ()),
+        *(each for listed in lists if isinstance(listed, list) for each in listed),
         *([schema["items"]] if "items" in schema else ()),
     ):
         yield from _strictness_faults(owner, inner)

@@ -212,6 +212,13 @@ def strict(schema):
         (strict({"parameters": SCHEMA | {"additionalProperties": False}}), "'a' must be required"),
         (strict({"parameters": SCHEMA | {"type": ["object", "null"]}}), "additionalProperties"),
         (strict({"parameters": EMPTY | {"$defs": {"A": SCHEMA}}}), "additionalProperties"),
+        *(
+            (strict({"parameters": EMPTY | {"$defs": {"A": inner}}}), "additionalProperties")
+            for inner in (
+                *({key: [SCHEMA]} for key in ("anyOf", "oneOf", "allOf", "prefixItems")),
+                {"properties": SCHEMA["properties"]},
+            )
+        ),
         (strict({"parameters": EMPTY | {"definitions": {"A": SCHEMA}}}), "additionalProperties"),
         (
             strict(
