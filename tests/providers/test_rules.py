@@ -1,5 +1,7 @@
 """The fake is strict where providers are, and only there."""
 
+from base64 import b64encode
+
 import pytest
 
 from pytest_advisors import InvalidPrompt, ModelError, ToolCall, reply
@@ -266,7 +268,8 @@ def test_anthropics_thinking_must_come_back_as_it_went():
         return caller.ask({"messages": [HI, *claude_round(before=before)], **options}).text
 
     assert send_back(thought) == send_back(options={}) == "OK"
-    for altered in ({"thinking": "[masked]"}, {"signature": thought["signature"][1:]}):
+    spoiled = thought["signature"][1:], b64encode(thought["signature"].encode()).decode()
+    for altered in ({"thinking": "[masked]"}, *({"signature": each} for each in spoiled)):
         with pytest.raises(ModelError, match="Invalid `signature` in `thinking` block"):
             send_back(thought | altered)
     with pytest.raises(ModelError, match="must start with a thinking block.* drops the thinking"):
