@@ -82,7 +82,7 @@ class Interleaving:
             own = None if any(owner == own for owner, _ in self._traces) else own
         self._traces.append((own, trace))
 
-    def saw_call(self, model: FakeChatModel, prompt: Prompt | None) -> None:
+    def saw_call(self, model: FakeChatModel | None, prompt: Prompt | None) -> None:
         if prompt is not None:
             own = self._stand_in.owner(prompt)
             self._prompts.append((own, sighting := in_prompt(prompt)))

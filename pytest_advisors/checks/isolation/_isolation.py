@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from typing import Any
 
 from pytest_advisors.checks._app_caller import (
@@ -64,6 +65,8 @@ def assert_conversations_isolated(
     first, *others = conversations
     if first.get("conversation_id") is not None and all(each == first for each in others):
         raise ValueError(listed_twice(first))
+    from pytest_advisors.wire._overhearing import overhearing  # It loads httpx.
+
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
@@ -77,6 +80,7 @@ def assert_conversations_isolated(
             collecting_evidence() as evidence,
             observing(check.saw_run),
             watching(check.saw_call),
+            overhearing(partial(check.saw_call, None)),
         ):
             check.play()
             raise_if_swallowed(evidence)
