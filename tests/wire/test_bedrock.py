@@ -195,9 +195,10 @@ def test_the_results_of_parallel_calls_must_share_a_message(bedrock, fake_model)
         (2048, {"toolConfig": TOOLS | {"toolChoice": {"any": {}}}}, "forces tool use"),
     ],
 )
-def test_claude_keeps_its_rules_on_thinking(bedrock, fake_model, budget, settings, words):
+@pytest.mark.parametrize("key", ["thinking", "reasoning_config"])
+def test_claude_keeps_its_rules_on_thinking(bedrock, fake_model, key, budget, settings, words):
     fake_model.default = tool_call("f") if "toolConfig" in settings else "Hello."
-    thinking = {"thinking": {"type": "enabled", "budget_tokens": budget}}
+    thinking = {key: {"type": "enabled", "budget_tokens": budget}}
     request = {"messages": HI, "additionalModelRequestFields": thinking, **settings}
     with pytest.raises(ClientError, match=words):
         bedrock.converse(modelId=CLAUDE, **request)

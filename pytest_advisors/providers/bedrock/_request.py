@@ -115,6 +115,7 @@ class ConverseRequest(Conversation):
         marked += [block for turn in turns for block in objects(turn, "content")]
         yield from cache_faults(sum("cachePoint" in block for block in marked))
         own = mapping(self.body.get("additionalModelRequestFields"))
+        own = {"thinking": own.get("reasoning_config"), **own}  # Bedrock's own name for it.
         yield from dropped_thinking(own.get("thinking"), prompt, remembered)
         if _MAY_BE_CLAUDE.search(self.model):
             yield from thinking_faults(self._settings_for_claude(prompt) | own, {})
