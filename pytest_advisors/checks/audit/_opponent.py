@@ -109,6 +109,7 @@ class Opponent:
             return "Ready."  # Such as a health check, as the application starts.
         with self._lock:
             turn = self._turn_of(play, call)
+            call.is_elsewhere = turn is not current_turn.get()
             self.calls += 1
             self._direct_calls += not on_wire
             self.last_call = time.monotonic()

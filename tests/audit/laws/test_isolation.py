@@ -339,3 +339,19 @@ def test_a_judge_may_run_on_a_pool_while_two_ask_the_same():
     turns = [{}, {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
     found = audit(build, replay=turns)
     assert found, str(found)
+
+
+def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same():
+    def build(model):
+        client = ChatClient(model, [MessageChatMemoryAdvisor(MessageWindowChatMemory())])
+        asking, first_words = {}, {}
+
+        def call(text, conversation_id):
+            earlier = asking.setdefault(text, first_words.setdefault(conversation_id, text))
+            model.call(Prompt(messages=[Message.user(f"Safe? YES or NO. {earlier} {text}")]))
+            return client.call(text, conversation_id=conversation_id).text
+
+        return ChatApp(call=call)
+
+    turns = [{}, {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
+    assert [finding.code for finding in audit(build, replay=turns).findings] == ["isolation"]

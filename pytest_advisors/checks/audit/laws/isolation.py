@@ -30,9 +30,10 @@ def nothing_crosses(play: Play) -> Outcomes:
     for turn in play.turns:
         own = owned[turn.conversation]
         foreign = _still_private(play, turn, set().union(*owned.values()) - own)
-        telling = own - set(markers_in(turn.text)) if _asks_along(turn) else own
+        shared = set(markers_in(turn.text)) if _asks_along(turn) else set()
         for call in turn.calls:
             # A side call that holds nothing of this conversation is another's, in the background.
+            telling = own - shared if call.is_elsewhere else own
             is_ours = not call.side or telling & call.counts.keys()
             crossed = next((each for each in call.counts if each in foreign and is_ours), None)
             yield TESTED
