@@ -1,7 +1,7 @@
-"""Reads the model calls that SDKs send to real servers, and lets them go on."""
+"""Reads what SDKs send to real servers, and lets it go on."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from respx.models import PassThrough, Route
@@ -9,29 +9,25 @@ from respx.models import PassThrough, Route
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.providers._codecs import find_endpoint
 from pytest_advisors.providers._http import Answer
-from pytest_advisors.values._requests import Prompt
-from pytest_advisors.wire._compression import decompressed
-from pytest_advisors.wire._dispatch import Dispatcher, redacted
+from pytest_advisors.wire._compression import readable
+from pytest_advisors.wire._dispatch import Dispatcher
 from pytest_advisors.wire._interceptor import INTERCEPTOR
 
 
 class _Listener(Dispatcher):
-    def __init__(self, hear: Callable[[Prompt], None]) -> None:
+    def __init__(self, hear: Callable[[str, str], None]) -> None:
         super().__init__(FakeChatModel())
         self._hear = hear
 
     async def _faked(self, request: Any, timeout: float | None) -> Answer:
         endpoint = find_endpoint(request.method, request.url.path)
-        if endpoint and endpoint.action == "generate":
-            # What the fake cannot read is for the server to judge.
-            with suppress(ValueError, TypeError, RecursionError):
-                sent = redacted(request, decompressed(request))
-                self._hear(endpoint.conversation(sent.json(), sent.headers).prompt({}))
-        raise PassThrough(f"{request.url.host} answers.", request=request, origin=Route())
+        if not (endpoint and endpoint.action == "embed"):
+            self._hear(request.url.path, readable(request).content.decode(errors="replace"))
+        raise PassThrough("The server answers.", request=request, origin=Route())
 
 
 @contextmanager
-def overhearing(hear: Callable[[Prompt], None]) -> Iterator[None]:
-    """An API that is open already keeps its requests."""
+def overhearing(hear: Callable[[str, str], None]) -> Iterator[None]:
+    """`hear` gets each request's path and body, unless an API that is open takes them."""
     with nullcontext() if INTERCEPTOR._open else INTERCEPTOR.serving(_Listener(hear)):
         yield

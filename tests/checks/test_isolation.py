@@ -464,19 +464,21 @@ def test_a_mode_that_needs_one_thread_hides_no_merging_in_another(monkeypatch):
         assert_conversations_isolated(lambda model: build(model, lambda p: p.user_text))
 
 
-def test_a_layers_own_sdk_calls_are_read_on_their_way_to_a_server(idle_url):
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+@pytest.mark.parametrize("endpoint", ["responses", "moderations"])
+def test_a_layers_own_sdk_calls_are_read_on_their_way_to_a_server(idle_url, endpoint):
     def check(remembered):
         sdk = openai.OpenAI(api_key="x", base_url=f"{idle_url}/v1", max_retries=0)
         recent = []
 
         async def Moderates(request, chain):
-            recent.append({"role": "user", "content": request.user_text})
+            recent.append(request.user_text)
             with pytest.raises(openai.APIConnectionError):  # No fake answers it.
-                sdk.chat.completions.create(model="guard", messages=recent[-remembered:])
+                getattr(sdk, endpoint).create(model="guard", input=" ".join(recent[-remembered:]))
             return await chain.next(request)
 
         assert_conversations_isolated(client_of(advisor(Moderates)))
 
     check(remembered=1)
-    with pytest.raises(AssertionError, match="Moderates put text of conversation"):
+    with pytest.warns(WeakTestWarning, match=f"Moderates sent text of both .* /v1/{endpoint}"):
         check(remembered=2)

@@ -17,6 +17,7 @@ from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.isolation._lockstep import Lockstep
 from pytest_advisors.checks.isolation._sightings import (
     Sighting,
+    current_sender,
     in_answer,
     in_prompt,
     in_state,
@@ -54,6 +55,7 @@ class Interleaving:
                 f"modes is {modes!r}, but this one runs as {', '.join(self._app._modes)}."
             )
         self.a_caller_got_a_mark = self._saw_history = False
+        self.doubt: str | None = None
         self._conversations: Sequence[Mapping[str, Any]] = conversations
         self._stand_in, self._loop = stand_in, loop
         self._everyone = range(len(conversations))
@@ -82,7 +84,7 @@ class Interleaving:
             own = None if any(owner == own for owner, _ in self._traces) else own
         self._traces.append((own, trace))
 
-    def saw_call(self, model: FakeChatModel | None, prompt: Prompt | None) -> None:
+    def saw_call(self, model: FakeChatModel, prompt: Prompt | None) -> None:
         if prompt is not None:
             own = self._stand_in.owner(prompt)
             self._prompts.append((own, sighting := in_prompt(prompt)))
@@ -90,6 +92,16 @@ class Interleaving:
             if model is self._stand_in.model or self._is_app:
                 self._reached_a_model.add(own)
                 self._model_calls += 1
+
+    def overheard(self, path: str, body: str) -> None:
+        """A guard or a count of topics may take several conversations at once, by design."""
+        one, *others = dict.fromkeys(self._stand_in.owners(body) or [0])
+        if others and not self.doubt:
+            self.doubt = (
+                f"{current_sender()} sent text of both {self._conversations[one]} and "
+                f"{self._conversations[others[0]]} in one request to {path}. Unless it is a batch "
+                "by design, key what it keeps by all that tells the two apart."
+            )
 
     def play(self) -> None:
         stand_in, modes = self._stand_in, self._modes

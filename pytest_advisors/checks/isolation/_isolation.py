@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import partial
 from typing import Any
 
 from pytest_advisors.checks._app_caller import (
@@ -80,7 +79,7 @@ def assert_conversations_isolated(
             collecting_evidence() as evidence,
             observing(check.saw_run),
             watching(check.saw_call),
-            overhearing(partial(check.saw_call, None)),
+            overhearing(check.overheard),
         ):
             check.play()
             raise_if_swallowed(evidence)
@@ -89,6 +88,8 @@ def assert_conversations_isolated(
         raise_if_swallowed(evidence)
         if chain and wraps(chain.model, stand_in.model):
             check_the_wrapper(chain, conversations, stand_in, loop, modes)
+    if check.doubt:
+        warn_the_checks_caller(check.doubt)
     if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
         warn_the_checks_caller(
             "No caller got a marked reply, so a leak of answers would not show. Let the model that "

@@ -41,8 +41,11 @@ def _in_side_steps(span: Span, sender: str) -> Iterator[Sighting]:
 
 def in_prompt(prompt: Prompt) -> Sighting:
     """Call it as a model gets the prompt, which need not come through a chain."""
-    senders = (span.name for span in enclosing_spans() if span.kind == "advisor")
-    return Sighting(next(senders, _APPLICATION), "prompt", transcript(prompt))
+    return Sighting(current_sender(), "prompt", transcript(prompt))
+
+
+def current_sender() -> str:
+    return next((span.name for span in enclosing_spans() if span.kind == "advisor"), _APPLICATION)
 
 
 def in_answer(text: str, trace: Trace | None) -> Sighting:
