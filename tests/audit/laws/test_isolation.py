@@ -341,6 +341,24 @@ def test_a_judge_may_run_on_a_pool_while_two_ask_the_same():
     assert found, str(found)
 
 
+def test_a_title_may_be_made_while_another_asks_the_same():
+    def build(model):
+        waiting = []
+
+        def call(text, conversation_id):
+            with ThreadPoolExecutor(1) as pool:
+                list(pool.map(model.call, [waiting.pop() for _ in waiting[:]]))
+            answer = model.call(Prompt(messages=[Message.user(text)])).text
+            waiting.append(Prompt(messages=[Message.user(f"Give a title: {text} {answer}")]))
+            return answer
+
+        return ChatApp(call=call)
+
+    others = [law.code for law in LAWS if law.code != "isolation"]
+    found = audit(build, replay=[{}, {"conversation": "b", "user": "again"}], allow=others)
+    assert found, str(found)
+
+
 def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same():
     def build(model):
         client = ChatClient(model, [MessageChatMemoryAdvisor(MessageWindowChatMemory())])

@@ -30,10 +30,10 @@ def nothing_crosses(play: Play) -> Outcomes:
     for turn in play.turns:
         own = owned[turn.conversation]
         foreign = _still_private(play, turn, set().union(*owned.values()) - own)
-        shared = set(markers_in(turn.text)) if _asks_along(turn) else set()
+        only_own = own.difference(*(owned[name] for name in names - {turn.conversation}))
         for call in turn.calls:
             # A side call that holds nothing of this conversation is another's, in the background.
-            telling = own - shared if call.is_elsewhere else own
+            telling = only_own if call.is_elsewhere else own
             is_ours = not call.side or telling & call.counts.keys()
             crossed = next((each for each in call.counts if each in foreign and is_ours), None)
             yield TESTED
@@ -43,10 +43,6 @@ def nothing_crosses(play: Play) -> Outcomes:
                 yield Broken(turn, what, _fix(play), call, crossed, may_be_meant=is_recalled)
         if not _asked_the_very_same(play, turn):
             yield from _given_to_the_caller(play, turn, foreign)
-
-
-def _asks_along(turn: Exchange) -> bool:
-    return bool(turn.beside and turn.beside.question == turn.question)
 
 
 def _is_within_a_tenant(play: Play) -> bool:
