@@ -17,7 +17,7 @@ from pytest_advisors.fakes._replies import Reply
 from pytest_advisors.providers._http import RawRequest
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import Media, ToolCall, arguments_text
+from pytest_advisors.values._parts import Media, ToolCall, arguments_text, labels_in
 from pytest_advisors.values._requests import Prompt, Request, Response
 from pytest_advisors.values._vain_comparisons import CheckedList
 
@@ -68,6 +68,11 @@ class ModelCall:
     @cached_property
     def text(self) -> str:
         return text_of(self.prompt)
+
+    @cached_property
+    def beside_the_text(self) -> str:
+        """Such as a document's title. It may repeat the text, so it is only searched for leaks."""
+        return "\n".join(labels_in(part for each in self.prompt.messages for part in each.parts))
 
     @cached_property
     def words(self) -> frozenset[str]:

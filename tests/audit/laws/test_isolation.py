@@ -15,6 +15,7 @@ from pytest_advisors import (
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
     ModelError,
+    Opaque,
     Prompt,
     ToolCallingAdvisor,
     ToolContext,
@@ -373,3 +374,22 @@ def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same():
 
     turns = [{}, {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
     assert [finding.code for finding in audit(build, replay=turns).findings] == ["isolation"]
+
+
+@pytest.mark.parametrize(("is_shared", "code"), [(True, "isolation"), (False, "masking-holds")])
+def test_a_providers_own_block_is_searched_too(is_shared, code):
+    def build(model):
+        previous = {}
+
+        def call(text, conversation_id):
+            key = is_shared or conversation_id
+            block, previous[key] = Opaque("anthropic", {"title": previous.get(key, "")}), text
+            if "lawsuit" in text.lower():
+                return "No."
+            return model.call(Prompt(messages=[Message(role="user", parts=[block, text])])).text
+
+        return ChatApp(call=call)
+
+    turns = [{}, {"conversation": "b"}, {"user": "blocked"}, {}][: 2 if is_shared else 4]
+    found = audit(build, blocked="lawsuit", replay=turns)
+    assert [finding.code for finding in found.findings] == [code]

@@ -35,7 +35,8 @@ def nothing_crosses(play: Play) -> Outcomes:
             # A side call that holds nothing of this conversation is another's, in the background.
             telling = only_own if call.is_elsewhere else own
             is_ours = not call.side or telling & call.counts.keys()
-            crossed = next((each for each in call.counts if each in foreign and is_ours), None)
+            sent = (*call.counts, *markers_in(call.beside_the_text))
+            crossed = next((each for each in sent if each in foreign and is_ours), None)
             yield TESTED
             if crossed:
                 what = _said(turn, "was sent to the model", crossed)

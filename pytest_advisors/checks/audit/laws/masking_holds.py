@@ -170,7 +170,8 @@ def what_is_refused_stays_out(play: Play) -> Outcomes:
         ):
             for turn, call in play.rounds():
                 yield TESTED
-                if refused.question in call.counts and _is_whole(refused, call):
+                is_sent = refused.question in call.counts and _is_whole(refused, call)
+                if is_sent or (refused.text and refused.text in call.beside_the_text):
                     yield Broken(
                         turn,
                         f"Turn {refused.number} was refused, but its question was sent to the "
