@@ -17,10 +17,12 @@ from pydantic_ai import Agent
 
 import pytest_advisors as pa
 from pytest_advisors import ChatApp, ChatClient, assert_sound, audit
+from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.integrations import pydantic_ai
 from pytest_advisors.integrations.openai import OpenAIChatModel
 from tests.audit import bots
 from tests.audit.bots import Bot, guarded, on, remembering
+from tests.audit.laws.faults import agent_with
 
 ONE_TURN = [{}]
 
@@ -945,3 +947,18 @@ def test_a_tool_may_hand_over_by_raising():
         return Agent(pydantic_ai.chat_model(model), tools=[transfer])
 
     assert_sound(build, call_tools=True, depth=0)
+
+
+def test_an_argument_that_a_tool_hook_drops_is_doubted():
+    def order(item: str, count: int = 1) -> str:
+        """Orders an item."""
+        return f"Ordered {count} of {item}"
+
+    def keeps_only_text(request, handler):
+        kept = {key: each for key, each in request.tool_call["args"].items() if type(each) is str}
+        return handler(request.override(tool_call=request.tool_call | {"args": kept}))
+
+    others = [law.code for law in LAWS if law.code != "tools"]
+    with pytest.warns(pa.WeakTestWarning) as warned:
+        audit(agent_with(keeps_only_text, order), call_tools=True, depth=0, allow=others)
+    assert any("order ran without the model's count" in str(each.message) for each in warned)

@@ -124,6 +124,19 @@ def _caches_what_a_tool_found(habits: Habits, plays: Sequence[Play]) -> Iterator
             )
 
 
+def _runs_without_an_argument(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """A layer may take out an argument that the model must not set."""
+    for turn in (turn for play in plays for turn in play.turns if turn.turn.model == "tool"):
+        asked = [each for call in turn.rounds for each in call.reply.message.tool_calls]
+        ran = [span.input for span in spans_of(turn, "tool") if not span.error]
+        for call, run in zip(asked, ran[:1], strict=False):
+            if call.name == run.name and (lost := sorted({*call.arguments} - {*run.arguments})):
+                yield (
+                    f"{run.name} ran without the model's {', '.join(lost)}. Unless that is "
+                    "meant, keep every argument when a layer changes a call."
+                )
+
+
 def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     results: dict[str, list[Message]] = defaultdict(list)
     crashes: dict[str, BaseException | None] = {}
@@ -209,6 +222,7 @@ ABOUT_TOOLS = (
     _results_go_missing,
     _gives_up_in_silence,
     _caches_what_a_tool_found,
+    _runs_without_an_argument,
     _useless_tools,
     _fails_on_odd_text,
     _errors_lose_their_flag,

@@ -71,11 +71,11 @@ class ForTheTenant(Advisor):
         return request.with_system_text(f"You serve {self.tenant}.")
 
 
-def agent_with(wrap):
+def agent_with(wrap, tool=look_up):
     layer = wrap_tool_call(wrap, name="Wraps")
     return lambda model: ChatApp(
         call=lambda text, _: (
-            create_agent(chat_model(model), [look_up], middleware=traced([layer]))
+            create_agent(chat_model(model), [tool], middleware=traced([layer]))
             .invoke({"messages": text})["messages"][-1]
             .text
         )
