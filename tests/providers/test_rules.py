@@ -72,6 +72,9 @@ FORCES_G = {
 CLAUDE_FORCES_G = {"tools": [claude_tool()], "tool_choice": {"type": "tool", "name": "g"}}
 ASKS_FOR_F = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
 F_GAVE = {"type": "function_call_output", "call_id": "c"}
+SHELL = {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}}
+SHELL_GAVE = {"type": "shell_call_output", "call_id": "c", "output": []}
+LOCAL_SHELL_GAVE = {"type": "local_shell_call_output", "id": "c", "output": "a.py"}
 CLAUDE_THOUGHT = turn("assistant", {"type": "thinking", "thinking": "Hm", "signature": "s"})
 ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 
@@ -111,6 +114,9 @@ REJECTED = {
             "result, has a part of type 'text'",
         ),
         ({"input": [HI, ASKS_FOR_F, F_GAVE | {"content": "2"}]}, "result, has no output"),
+        ({"input": [HI, SHELL, HI]}, "^No tool output found for shell call c"),
+        ({"input": [HI, SHELL | {"type": "apply_patch_call"}]}, "found for apply patch call c"),
+        ({"input": [SHELL_GAVE, HI]}, "has no shell_call before it"),
         ({"input": [{"role": "tool", "content": "2"}]}, "'role' must be one of"),
         ({"tools": [function()]}, "Chat Completions' shape"),
         ({"max_tokens": 99}, "here it is max_output_tokens"),
@@ -203,6 +209,9 @@ ACCEPTED = {
     "responses": [
         {"input": [], "instructions": "Greet them.", "conversation": "conv_1"},
         {"input": [HI, {"type": "tool_search_call", "call_id": None, "arguments": {}}]},
+        {"input": [HI, SHELL, SHELL_GAVE]},
+        {"input": [SHELL_GAVE], "conversation": "conv_1"},
+        {"input": [HI, SHELL | {"type": "local_shell_call"}, LOCAL_SHELL_GAVE]},
         FORCES_G | {"conversation": "conv_1"},
         FORCES_G | {"prompt": {"id": "pmpt_1"}},
         FORCES_G | {"input": [HI, {"type": "additional_tools", "tools": []}]},

@@ -39,6 +39,7 @@ from pytest_advisors.values._requests import Prompt, Response
 # A response repeats these. LangChain parses a streamed reply only if `text` has its format.
 _ECHOED = ("text", "instructions", "metadata", "temperature", "top_p", "max_output_tokens")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
+_CLIENTS_CALLS = ("shell_call", "local_shell_call", "apply_patch_call", "computer_call")
 _FOREIGN_PARTS = ("text", "image_url", "file", *ANTHROPIC_PARTS)
 _CHAT_KEYS = {
     "messages": "input",
@@ -137,6 +138,8 @@ class ResponsesRequest(OpenAIConversation):
                     "invalid_value",
                 )
         items = self._items()
+        if not any(map(_is_a_reference, items)):
+            yield from _unpaired(items, self._follows_what_is_stored())
         sent = {str(item.get("id")) for item in items}
         for index, item in enumerate(items):
             if (item.get("type") or "message") == "message" and "role" in item:
@@ -255,6 +258,32 @@ def _recalled(remembered: Remembered, wanted: str) -> tuple[Message, ...]:
     if wanted not in remembered:
         raise ValueError(f"it refers to {wanted!r}, and no stored response or item has that id")
     return remembered[wanted]
+
+
+def _is_a_reference(item: Json) -> bool:
+    return item.get("type") in (None, "message", "item_reference") and not item.get("role")
+
+
+def _unpaired(items: list[Json], may_be_stored: bool) -> Iterator[Fault]:
+    """Calls to the provider's own tools that the client runs. They are no ToolCalls."""
+    calls = [item for item in items if item.get("type") in _CLIENTS_CALLS]
+    outputs = [item for item in items if str(item.get("type")).endswith("_output")]
+    answered = [_call_id(each) for each in outputs]
+    for call in calls:
+        if (name := _call_id(call)) not in answered and call.get("id") not in answered:
+            words = f"No tool output found for {call['type'].replace('_', ' ')} {name}."
+            yield Fault(f"the {call['type']} {name!r} has no output", words)
+    known = [call.get(key) for call in calls for key in ("call_id", "id")]
+    for output in () if may_be_stored else outputs:
+        kind, name = output["type"].removesuffix("_output"), _call_id(output)
+        if kind in _CLIENTS_CALLS and name not in known:
+            words = f"No tool call found for {kind.replace('_', ' ')} with call_id {name}."
+            yield Fault(f"the output for {name!r} has no {kind} before it", words)
+
+
+def _call_id(item: Json) -> str:
+    """A local shell's output may name its call in `id`."""
+    return str(item.get("call_id") or item.get("id"))
 
 
 def _result_faults(index: int, item: Json) -> Iterator[Fault]:
