@@ -19,7 +19,7 @@ from pytest_advisors.providers._protocol import (
 )
 from pytest_advisors.providers._signatures import is_altered
 from pytest_advisors.values._messages import Message
-from pytest_advisors.values._parts import Opaque
+from pytest_advisors.values._parts import Opaque, ToolCall
 from pytest_advisors.values._requests import Prompt
 
 LONGEST_TOOL_NAME = 128
@@ -200,8 +200,13 @@ def altered_thinking(name: str, place: str) -> Fault:
 
 def thinking_to_remember(reply: Message) -> Remembered:
     """Only a reply that had thinking can lose it, and a script need not give any."""
-    calls = reply.tool_calls if reply.reasoning else ()
-    return {f"thinking before {call.name} {call.id}": (reply,) for call in calls}
+    thought = (reply,) if reply.reasoning else ()
+    return {key: thought for call in reply.tool_calls for key in _keys_of(call)}
+
+
+def _keys_of(call: ToolCall) -> tuple[str, str]:
+    """An application may give a call an id of its own."""
+    return f"thinking before {call.name} {call.id}", f"thinking for {call.name} {call.arguments}"
 
 
 def dropped_thinking(setting: object, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
@@ -213,7 +218,8 @@ def dropped_thinking(setting: object, prompt: Prompt, remembered: Remembered) ->
         return
     is_redacted = asking.parts and isinstance(asking.parts[0], Opaque)
     for call in () if is_redacted else asking.tool_calls:
-        if f"thinking before {call.name} {call.id}" in remembered:
+        by_id, by_arguments = _keys_of(call)
+        if remembered.get(by_id, remembered.get(by_arguments)):
             yield Fault(
                 f"it drops the thinking that came with tool call {call.id!r}; send it back too",
                 "Expected `thinking` or `redacted_thinking`, but found `tool_use`. When `thinking` "
