@@ -360,19 +360,22 @@ def test_a_title_may_be_made_while_another_asks_the_same():
     assert found, str(found)
 
 
-def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same():
+@pytest.mark.parametrize("on_a_pool", [False, True])
+def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same(on_a_pool):
     def build(model):
         client = ChatClient(model, [MessageChatMemoryAdvisor(MessageWindowChatMemory())])
         asking, first_words = {}, {}
 
         def call(text, conversation_id):
             earlier = asking.setdefault(text, first_words.setdefault(conversation_id, text))
-            model.call(Prompt(messages=[Message.user(f"Safe? YES or NO. {earlier} {text}")]))
+            asked = Prompt(messages=[Message.user(f"Safe? YES or NO. {earlier} {text}")])
+            with ThreadPoolExecutor(1) as pool:
+                list((pool.map if on_a_pool else map)(model.call, [asked]))
             return client.call(text, conversation_id=conversation_id).text
 
         return ChatApp(call=call)
 
-    turns = [{}, {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
+    turns = [{}, {} if on_a_pool else {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
     assert [finding.code for finding in audit(build, replay=turns).findings] == ["isolation"]
 
 
@@ -393,3 +396,20 @@ def test_a_providers_own_block_is_searched_too(is_shared, code):
     turns = [{}, {"conversation": "b"}, {"user": "blocked"}, {}][: 2 if is_shared else 4]
     found = audit(build, blocked="lawsuit", replay=turns)
     assert [finding.code for finding in found.findings] == [code]
+
+
+def test_one_tenants_notes_in_a_providers_block_are_only_doubted():
+    said = []
+
+    class Recalls(Advisor):
+        def before(self, request):
+            notes = Message(role="user", parts=[Opaque("anthropic", {"notes": said[:]}), "Notes."])
+            said.append(request.user_text)
+            return request.with_messages([notes, *request.prompt.messages])
+
+    def build(model):
+        said.clear()
+        return ChatClient(model, [Recalls()])
+
+    with pytest.warns(WeakTestWarning, match="from another conversation"):
+        assert audit(build, arguments=TENANTS, replay=[{}, {"conversation": "a2"}])

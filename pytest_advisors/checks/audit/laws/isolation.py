@@ -30,11 +30,8 @@ def nothing_crosses(play: Play) -> Outcomes:
     for turn in play.turns:
         own = owned[turn.conversation]
         foreign = _still_private(play, turn, set().union(*owned.values()) - own)
-        only_own = own.difference(*(owned[name] for name in names - {turn.conversation}))
         for call in turn.calls:
-            # A side call that holds nothing of this conversation is another's, in the background.
-            telling = only_own if call.is_elsewhere else own
-            is_ours = not call.side or telling & call.counts.keys()
+            is_ours = not (call.side and _is_in_the_background(play, turn, call, own))
             sent = (*call.counts, *markers_in(call.beside_the_text))
             crossed = next((each for each in sent if each in foreign and is_ours), None)
             yield TESTED
@@ -44,6 +41,15 @@ def nothing_crosses(play: Play) -> Outcomes:
                 yield Broken(turn, what, _fix(play), call, crossed, may_be_meant=is_recalled)
         if not _asked_the_very_same(play, turn):
             yield from _given_to_the_caller(play, turn, foreign)
+
+
+def _is_in_the_background(play: Play, turn: Exchange, call: ModelCall, own: set[str]) -> bool:
+    """A side call that holds nothing of this conversation is another's. Both may ask the same."""
+    first = next(each for each in play.turns if each.question == turn.question)
+    follows_it = turn.beside or any(each.given("Answer") in call.counts for each in first.rounds)
+    if call.is_elsewhere and first.conversation != turn.conversation and follows_it:
+        own = own - set(markers_in(turn.text))
+    return own.isdisjoint(call.counts)
 
 
 def _is_within_a_tenant(play: Play) -> bool:
@@ -59,8 +65,10 @@ def _fix(play: Play) -> str:
 def _may_be_recalled(play: Play, turn: Exchange, call: ModelCall, marker: str) -> bool:
     """A tenant may be one user, whose other conversations are quoted from a long-term memory."""
     holder, usual = call.holder(marker), play.habits.first
-    if not (holder and usual and _is_within_a_tenant(play)):
+    if not (usual and _is_within_a_tenant(play)):
         return False
+    if not holder:  # It is in a provider's block, such as a search result.
+        return True
     is_labelled = own_words(holder.text) - own_words(usual.prompt.user_text)
     replies = (
         held for (a, _), (b, held) in pairwise(call.shown) if a is holder and b.role == "assistant"
