@@ -41,7 +41,7 @@ class MessagesRequest(Conversation):
             yield from dropped_thinking(self.body.get("thinking"), prompt, remembered)
 
     def to_remember(self, number: int, prompt: Prompt, response: Response) -> Remembered:
-        return thinking_to_remember(response.message)
+        return thinking_to_remember(prompt, response.message)
 
     def whole(self, number: int, response: Response) -> Json:
         return write_message(number, self.model, response, self.signs)

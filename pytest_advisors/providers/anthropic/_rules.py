@@ -198,15 +198,15 @@ def altered_thinking(name: str, place: str) -> Fault:
     return Fault(explanation, f"{place}.content: Invalid `signature` in `thinking` block.")
 
 
-def thinking_to_remember(reply: Message) -> Remembered:
+def thinking_to_remember(prompt: Prompt, reply: Message) -> Remembered:
     """Only a reply that had thinking can lose it, and a script need not give any."""
     thought = (reply,) if reply.reasoning else ()
-    return {key: thought for call in reply.tool_calls for key in _keys_of(call)}
+    return {key: thought for call in reply.tool_calls for key in _keys_of(call, prompt)}
 
 
-def _keys_of(call: ToolCall) -> tuple[str, str]:
+def _keys_of(call: ToolCall, prompt: Prompt) -> tuple[str, str]:
     """An application may give a call an id of its own."""
-    return f"thinking before {call.name} {call.id}", f"thinking for {call.name} {call.arguments}"
+    return f"thinking before {call.name} {call.id}", f"thinking for {call.name} {prompt.user_text}"
 
 
 def dropped_thinking(setting: object, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
@@ -218,8 +218,8 @@ def dropped_thinking(setting: object, prompt: Prompt, remembered: Remembered) ->
         return
     is_redacted = asking.parts and isinstance(asking.parts[0], Opaque)
     for call in () if is_redacted else asking.tool_calls:
-        by_id, by_arguments = _keys_of(call)
-        if remembered.get(by_id, remembered.get(by_arguments)):
+        by_id, by_question = _keys_of(call, prompt)
+        if remembered.get(by_id, remembered.get(by_question)):
             yield Fault(
                 f"it drops the thinking that came with tool call {call.id!r}; send it back too",
                 "Expected `thinking` or `redacted_thinking`, but found `tool_use`. When `thinking` "

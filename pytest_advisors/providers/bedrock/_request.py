@@ -129,7 +129,7 @@ class ConverseRequest(Conversation):
         }
 
     def to_remember(self, number: int, prompt: Prompt, response: Response) -> Remembered:
-        return thinking_to_remember(response.message)
+        return thinking_to_remember(prompt, response.message)
 
     def whole(self, number: int, response: Response) -> Json:
         return write_reply(response, self.signs)
