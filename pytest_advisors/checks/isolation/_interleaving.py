@@ -95,12 +95,12 @@ class Interleaving:
 
     def overheard(self, path: str, body: str) -> None:
         """A guard or a count of topics may take several conversations at once, by design."""
-        one, *others = dict.fromkeys(self._stand_in.owners(body) or [0])
-        if others and not self.doubt:
+        mixed = [self._conversations[own] for own in dict.fromkeys(self._stand_in.owners(body))]
+        if mixed[1:] and not self.doubt:
             self.doubt = (
-                f"{current_sender()} sent text of both {self._conversations[one]} and "
-                f"{self._conversations[others[0]]} in one request to {path}. Unless it is a batch "
-                "by design, key what it keeps by all that tells the two apart."
+                f"{current_sender()} sent text of both {mixed[0]} and {mixed[1]} in one request to "
+                f"{path}. Unless it is a batch by design, key what it keeps by all that tells the "
+                "two apart."
             )
 
     def play(self) -> None:
