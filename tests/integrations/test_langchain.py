@@ -407,6 +407,15 @@ def forgetful_on_a_retry(request, call_next):
 
 
 @wrap_model_call
+def forgetful_after_a_loop(request, handler):
+    for _ in range(2):
+        if (response := handler(request)).result[0].text:
+            return response
+    else:
+        handler(request)
+
+
+@wrap_model_call
 def warms_up(request, handler):
     if request.tools:
         handler(request)
@@ -521,6 +530,7 @@ class HoldsLayers(Guard):
         ([OnInstance(), Proxy()], ["hook-not-on-class"] * 2),
         ([forgetful], ["missing-async-half", "missing-return"]),
         ([forgetful_on_a_retry], ["missing-async-half", "missing-return"]),
+        ([forgetful_after_a_loop], ["missing-async-half", "missing-return"]),
         ([hasty], ["missing-sync-half", "missing-await"]),
         ([Polishes()], ["missing-sync-half"]),
         ([Delegates()], ["missing-sync-half"]),

@@ -151,6 +151,8 @@ def _last_calls(body: list[ast.stmt]) -> Iterator[ast.Call]:
         case [ast.Try(body=inner, orelse=after, handlers=handlers)]:
             for branch in (after or inner, *(each.body for each in handlers)):
                 yield from _last_calls(branch)
+        case [ast.For(orelse=inner) | ast.AsyncFor(orelse=inner) | ast.While(orelse=inner)]:
+            yield from _last_calls(inner)
         case [ast.With(body=inner) | ast.AsyncWith(body=inner)]:
             yield from _last_calls(inner)
         case [ast.Match(cases=cases)]:
