@@ -136,6 +136,7 @@ def test_in_reads_a_text_file_in_a_data_url():
     "kind",
     [
         "application/x-yaml",
+        *(f"application/x-{name}" for name in ("sh", "csh", "ruby", "httpd-php", "powershell")),
         "application/javascript",
         "application/x-applescript",
         "message/rfc822",
