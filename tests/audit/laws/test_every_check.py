@@ -239,6 +239,14 @@ CASES = {
     ),
     "in_their_roles": (storing(lambda turn: [Message.user(m.text) for m in turn]), [THREE]),
     "in_order": (bot(store=lambda self, key, turn: self.turns[key].insert(0, turn)), [THREE]),
+    "tool_rounds_keep_their_place": (
+        storing(lambda turn: [turn[0], turn[-1], *turn[1:-1]]),
+        [TOOL, CALM],
+    ),
+    "stored_calls_keep_their_results": (
+        storing(lambda turn: [m.with_text(turn[-2].text) if m.role == "tool" else m for m in turn]),
+        [{"model": "tool-parallel"}, CALM],
+    ),
     "whole_turns": (prompting(lambda h, t: [SYSTEM, *h[-3:], *t]), [THREE]),
     "summaries_lose_none": (bot(Summarising, earlier=lambda self, key: ""), [{"times": 8}]),
     "a_summary_stays": (bot(Summarising, history=summary_when_new), [{"times": 6}]),

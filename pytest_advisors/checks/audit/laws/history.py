@@ -9,6 +9,10 @@ from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.checks.audit.laws._stored_rounds import (
+    stored_calls_keep_their_results,
+    tool_rounds_keep_their_place,
+)
 from pytest_advisors.checks.audit.laws._trimming import (
     a_summary_stays,
     an_overflow_spares_the_newest,
@@ -232,6 +236,8 @@ LAW = Law(
         as_the_user_asked,
         in_their_roles,
         in_order,
+        tool_rounds_keep_their_place,
+        stored_calls_keep_their_results,
         summaries_lose_none,
         a_summary_stays,
         whole_turns,
