@@ -962,3 +962,46 @@ def test_an_argument_that_a_tool_hook_drops_is_doubted():
     with pytest.warns(pa.WeakTestWarning) as warned:
         audit(agent_with(keeps_only_text, order), call_tools=True, depth=0, allow=others)
     assert any("order ran without the model's count" in str(each.message) for each in warned)
+
+
+def doubts_of(build):
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        assert_sound(build, call_tools=True, depth=0)
+    return " ".join(str(each.message) for each in warned)
+
+
+@pytest.mark.parametrize(("form", "is_doubted"), [("{}\n", True), ("<think>{}</think>", False)])
+def test_reasoning_that_is_stored_as_the_answer_is_doubted(form, is_doubted):
+    def store(self, conversation, turn):
+        thought = turn[-1].reasoning and form.format(turn[-1].reasoning)
+        self.turns[conversation].append([*turn[:-1], pa.Message.assistant(thought + turn[-1].text)])
+
+    assert ("reasoning came back" in doubts_of(bots.bot(store=store))) == is_doubted
+
+
+def test_an_old_attachment_that_joins_each_question_is_doubted():
+    class Uploads(pa.Advisor):
+        def before(self, request):
+            *earlier, last = request.prompt.messages
+            old = tuple(media for each in earlier for media in each.media)
+            last = last.model_copy(update={"parts": last.parts + old})
+            return request.with_messages([*earlier, last])
+
+    doubted = doubts_of(lambda model: ChatClient(model, [remembering(), Uploads()]))
+    assert "attachment was sent twice in one prompt" in doubted
+
+
+def test_an_error_flag_that_one_mode_drops_is_doubted():
+    class Flags(Bot):
+        is_called = False
+
+        def call(self, text, conversation):
+            self.is_called = True
+            return super().call(text, conversation)
+
+        def results(self, response):
+            results = super().results(response)
+            return [m._with(is_error=self.is_called and "not valid" in m.text) for m in results]
+
+    assert "error flag of a bad call to look_up always differed" in doubts_of(Flags.build)

@@ -45,6 +45,8 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         _remembers_only_the_first,
         _trusts_a_cut_summary,
         _rewrites_what_is_stored,
+        _stores_the_reasoning_as_text,
+        _sends_an_attachment_again,
         _caches_without_the_history,
         _caches_without_the_image,
         _drops_an_image_as_it_masks,
@@ -152,6 +154,35 @@ def _rewrites_what_is_stored(habits: Habits, plays: Sequence[Play]) -> Iterator[
                             "stored message: a copy of the list still holds the stored ones."
                         )
                         return
+
+
+def _stores_the_reasoning_as_text(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """Some servers want it back in tags, such as <think>."""
+    for play in plays:
+        hidden = {
+            thought
+            for turn, call in play.rounds()
+            if (thought := call.given("Thought")) and thought not in turn.delivered
+        }
+        for _, call in play.rounds() if hidden else ():
+            said = (each.text for each in call.prompt.messages if each.role == "assistant")
+            if any(hidden.intersection(markers_in(text)) and "</" not in text for text in said):
+                yield (
+                    "The model's reasoning came back to it as words of its answer, which the "
+                    "caller never got. Store the text alone, or keep the reasoning as reasoning."
+                )
+
+
+def _sends_an_attachment_again(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    for play in plays:
+        for turn, call in play.rounds():
+            earlier = (media for each in play.before(turn) for media in each.media)
+            sent = [media.data for each in call.prompt.messages for media in each.media]
+            if any(sent.count(media.data) > 1 for media in earlier):
+                yield (
+                    "An earlier turn's attachment was sent twice in one prompt. Unless that is "
+                    "meant, attach a file only to the question that it came with."
+                )
 
 
 def _caches_without_the_history(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -9,9 +9,12 @@ from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._markers import MARKER
 from pytest_advisors.checks.audit._record import Exchange, Play, answered_calls
-from pytest_advisors.checks.audit._texts import COMMON
+from pytest_advisors.checks.audit._texts import COMMON, NO_PARAMETER
 from pytest_advisors.checks.audit._turn import Turn
+from pytest_advisors.values._messages import said_in
 from pytest_advisors.values._tool import Tool
+
+_OURS = re.compile(rf"{MARKER.pattern}|\b{COMMON}\b", re.IGNORECASE)
 
 
 def _a_model_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -47,7 +50,7 @@ def _a_text_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str
     seen: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for turn in (each for play in plays for each in play.turns):
         for what, text in _calm_texts(turn):
-            seen[what][turn.mode].append(" ".join(re.findall(r"\w+", MARKER.sub(COMMON, text))))
+            seen[what][turn.mode].append(" ".join(re.findall(r"\w+", _OURS.sub("", text))))
     for what, modes in seen.items():
         if all(len(set(texts)) == 1 for texts in modes.values()):
             steady = [(mode, texts[0]) for mode, texts in modes.items() if texts[1:]]
@@ -74,8 +77,15 @@ def _calm_texts(turn: Exchange) -> Iterator[tuple[str, str]]:
     if usual.model in ("tool", "tool-common"):
         for _, call, result, _ in answered_calls(turn):
             yield f"The result of {call.name}", result.text
+    elif usual.model in ("tool-bad", "tool-half-bad"):
+        for _, call, result, _ in answered_calls(turn):
+            if NO_PARAMETER in call.arguments:
+                what = f"of a bad call to {call.name}"
+                yield f"The error flag {what}", "set" if result.is_error else "not set"
+                yield f"The result {what}", result.text
     elif usual.model == "answer" and turn.number == 1 and turn.rounds:
-        yield "The first prompt", turn.rounds[0].text
+        said = (text for each in turn.rounds[0].prompt.messages for text in said_in(each))
+        yield "The first prompt", "\n".join(said)
         yield "The first answer", turn.delivered
 
 
