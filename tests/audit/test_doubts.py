@@ -1001,6 +1001,8 @@ def test_an_error_flag_that_one_mode_drops_is_doubted():
             return super().call(text, conversation)
 
         def results(self, response):
+            if not self.is_called and response.tool_calls[0].unparsed:
+                raise ValueError("As an SDK does for a stream's broken JSON.")
             results = super().results(response)
             return [m._with(is_error=self.is_called and "not valid" in m.text) for m in results]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks._difference import contrast
@@ -44,20 +44,34 @@ def _a_definition_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterat
 
 
 def _a_text_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
-    """The law overlooks numbers, which may be ids or times. Here they have never changed."""
-    if "modes-agree" in habits.setup.waived:
-        return
+    """The law overlooks numbers, which may be ids or times, and failed calls."""
+    if "modes-agree" not in habits.setup.waived:
+        turns = [turn for play in plays for turn in play.turns if _only_the_model_moves(turn.turn)]
+        yield from _steady_differences(turns, _calm_texts, least=2)
+        # An SDK may give up on a stream with broken arguments, which leaves one sample.
+        yield from _steady_differences(turns, _bad_calls_results, least=1)
+
+
+def _only_the_model_moves(turn: Turn) -> bool:
+    return turn == Turn(mode=turn.mode, model=turn.model, pick=turn.pick)
+
+
+def _steady_differences(
+    turns: list[Exchange], texts_of: Callable[[Exchange], Iterator[tuple[str, str]]], least: int
+) -> Iterator[str]:
+    """In texts that never changed within a mode, and that it showed at `least` that often."""
     seen: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for turn in (each for play in plays for each in play.turns):
-        for what, text in _calm_texts(turn):
+    for turn in turns:
+        for what, text in texts_of(turn):
             seen[what][turn.mode].append(" ".join(re.findall(r"\w+", _OURS.sub("", text))))
     for what, modes in seen.items():
-        if all(len(set(texts)) == 1 for texts in modes.values()):
-            steady = [(mode, texts[0]) for mode, texts in modes.items() if texts[1:]]
+        is_repeated = any(texts[1:] for texts in modes.values())
+        if is_repeated and all(len(set(texts)) == 1 for texts in modes.values()):
+            steady = [(mode, texts[0]) for mode, texts in modes.items() if len(texts) >= least]
             for between, _, shown in _first_difference(steady):
                 yield (
                     f"{what} always differed between {between}: {shown}. Unless that is meant, "
-                    "look for a mask or a format that one mode lacks."
+                    "look for a step that one mode lacks, such as a mask."
                 )
 
 
@@ -71,22 +85,21 @@ def _first_difference(forms: Sequence[tuple[str, object]]) -> list[tuple[str, st
 
 
 def _calm_texts(turn: Exchange) -> Iterator[tuple[str, str]]:
-    usual = Turn(mode=turn.turn.mode, model=turn.turn.model, pick=turn.turn.pick)
-    if turn.turn != usual:
-        return
-    if usual.model in ("tool", "tool-common"):
+    if turn.turn.model in ("tool", "tool-common"):
         for _, call, result, _ in answered_calls(turn):
             yield f"The result of {call.name}", result.text
-    elif usual.model in ("tool-bad", "tool-half-bad"):
-        for _, call, result, _ in answered_calls(turn):
-            if NO_PARAMETER in call.arguments:
-                what = f"of a bad call to {call.name}"
-                yield f"The error flag {what}", "set" if result.is_error else "not set"
-                yield f"The result {what}", result.text
-    elif usual.model == "answer" and turn.number == 1 and turn.rounds:
+    elif turn.turn.model == "answer" and turn.number == 1 and turn.rounds:
         said = (text for each in turn.rounds[0].prompt.messages for text in said_in(each))
         yield "The first prompt", "\n".join(said)
         yield "The first answer", turn.delivered
+
+
+def _bad_calls_results(turn: Exchange) -> Iterator[tuple[str, str]]:
+    for _, call, result, _ in answered_calls(turn):
+        if NO_PARAMETER in call.arguments and turn.turn.model in ("tool-bad", "tool-half-bad"):
+            what = f"of a bad call to {call.name}"
+            yield f"The error flag {what}", "set" if result.is_error else "not set"
+            yield f"The result {what}", result.text
 
 
 ABOUT_MODES = (_a_model_for_each_mode, _a_definition_for_each_mode, _a_text_for_each_mode)
