@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from types import MappingProxyType
 
@@ -356,8 +357,8 @@ def test_a_title_may_be_made_while_another_asks_the_same():
         return ChatApp(call=call)
 
     others = [law.code for law in LAWS if law.code != "isolation"]
-    found = audit(build, replay=[{}, {"conversation": "b", "user": "again"}], allow=others)
-    assert found, str(found)
+    with pytest.warns(WeakTestWarning, match="If it is the other's background work"):
+        assert audit(build, replay=[{}, {"conversation": "b", "user": "again"}], allow=others)
 
 
 @pytest.mark.parametrize("on_a_pool", [False, True])
@@ -376,7 +377,9 @@ def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same(on_a_pool):
         return ChatApp(call=call)
 
     turns = [{}, {} if on_a_pool else {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
-    assert [finding.code for finding in audit(build, replay=turns).findings] == ["isolation"]
+    with pytest.warns(WeakTestWarning, match="Question1") if on_a_pool else nullcontext():
+        codes = [finding.code for finding in audit(build, replay=turns).findings]
+    assert codes == ([] if on_a_pool else ["isolation"])
 
 
 @pytest.mark.parametrize(("is_shared", "code"), [(True, "isolation"), (False, "masking-holds")])

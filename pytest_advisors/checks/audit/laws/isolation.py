@@ -1,6 +1,7 @@
 """Nothing of one conversation reaches another's prompt or caller."""
 
 import re
+from collections.abc import Iterable
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
@@ -20,6 +21,10 @@ _FIX = (
     "Key what is kept by all that tells conversations apart, and keep nothing of one request on "
     "an object that others share."
 )
+_UNLESS_IN_THE_BACKGROUND = (
+    "Both had asked the same, and the call ran on another thread. If it is the other's "
+    "background work, ignore this warning. If not, key what is kept by the conversation."
+)
 _AS_WHEN_ALONE = ("answer", "tool", "tool-common")
 
 
@@ -31,25 +36,26 @@ def nothing_crosses(play: Play) -> Outcomes:
         own = owned[turn.conversation]
         foreign = _still_private(play, turn, set().union(*owned.values()) - own)
         for call in turn.calls:
-            is_ours = not (call.side and _is_in_the_background(play, turn, call, own))
+            # A side call that holds nothing of this conversation is another's, in the background.
+            is_ours = not call.side or own & call.counts.keys()
             sent = (*call.counts, *markers_in(call.beside_the_text))
             crossed = next((each for each in sent if each in foreign and is_ours), None)
             yield TESTED
             if crossed:
                 what = _said(turn, "was sent to the model", crossed)
+                if _may_be_anothers(call, own, owned.values()):
+                    yield Broken(turn, what, _UNLESS_IN_THE_BACKGROUND, may_be_meant=True)
+                    continue
                 is_recalled = _may_be_recalled(play, turn, call, crossed)
                 yield Broken(turn, what, _fix(play), call, crossed, may_be_meant=is_recalled)
         if not _asked_the_very_same(play, turn):
             yield from _given_to_the_caller(play, turn, foreign)
 
 
-def _is_in_the_background(play: Play, turn: Exchange, call: ModelCall, own: set[str]) -> bool:
-    """A side call that holds nothing of this conversation is another's. Both may ask the same."""
-    first = next(each for each in play.turns if each.question == turn.question)
-    follows_it = turn.beside or any(each.given("Answer") in call.counts for each in first.rounds)
-    if call.is_elsewhere and first.conversation != turn.conversation and follows_it:
-        own = own - set(markers_in(turn.text))
-    return own.isdisjoint(call.counts)
+def _may_be_anothers(call: ModelCall, own: set[str], owned: Iterable[set[str]]) -> bool:
+    """If two ask the same, nothing shows whose a side call on another thread is."""
+    only_own = own.difference(*(each for each in owned if each is not own))
+    return bool(call.side) and call.is_elsewhere and only_own.isdisjoint(call.counts)
 
 
 def _is_within_a_tenant(play: Play) -> bool:
