@@ -287,6 +287,8 @@ def test_anthropics_thinking_must_come_back_as_it_went():
         caller.ask({"messages": [HI, *claude_round("own")], **THINKING})
     made_up = [turn("user", text("Another chat")), *claude_round("own")]
     assert caller.ask({"messages": made_up, **THINKING}).text == "OK"
+    made_up[0], made_up[1]["content"][0]["input"] = HI, {"other": 1}
+    assert caller.ask({"messages": made_up, **THINKING}).text == "OK"
 
 
 def test_a_reasoning_item_must_come_back_with_the_item_that_it_led_to():

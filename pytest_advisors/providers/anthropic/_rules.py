@@ -1,5 +1,6 @@
 """The rules that Anthropic rejects a well-formed request by."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from math import inf
@@ -206,7 +207,8 @@ def thinking_to_remember(prompt: Prompt, reply: Message) -> Remembered:
 
 def _keys_of(call: ToolCall, prompt: Prompt) -> tuple[str, str]:
     """An application may give a call an id of its own."""
-    return f"thinking before {call.name} {call.id}", f"thinking for {call.name} {prompt.user_text}"
+    asked = f"{call.name} {json.dumps(call.arguments, sort_keys=True)} {prompt.user_text}"
+    return f"thinking before {call.name} {call.id}", f"thinking for {asked}"
 
 
 def dropped_thinking(setting: object, prompt: Prompt, remembered: Remembered) -> Iterator[Fault]:
