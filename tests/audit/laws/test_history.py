@@ -146,3 +146,13 @@ def test_a_mishap_on_the_turn_that_summarises_loses_nothing(mishap, event):
 
     found = audit(bot(Summarising, stream=stream, folds=3), depth=0)
     assert repr(event) in found.findings[0].reproduction, str(found)
+
+
+def test_an_old_result_may_be_cleared_in_favour_of_a_newer_call():
+    def cleared(turn):
+        note = f"Cleared. See the call with {turn[1].tool_calls[-1].arguments}."
+        return [*turn[:2], turn[2].with_text(note), *turn[3:]]
+
+    changed = storing(lambda turn: cleared(turn) if turn[1].tool_calls else turn)
+    found = audit(changed, call_tools=True, replay=[{"model": "tool-parallel"}, {}])
+    assert found, str(found)

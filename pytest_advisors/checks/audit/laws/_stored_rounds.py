@@ -42,7 +42,8 @@ def tool_rounds_keep_their_place(play: Play) -> Outcomes:
             [at for at, (m, held) in shown if each in held and m.role == role]
             for each, role in zip(recall.markers_of(turn), ("user", "assistant"), strict=True)
         )
-        if asked and answered:
+        is_repeated = sum(each.question == turn.question for each in play.turns) > 1
+        if asked and answered and not is_repeated:
             yield TESTED
             if not asked[0] < place <= answered[-1]:
                 where = "before its question" if place < asked[0] else "after its answer"
@@ -56,19 +57,14 @@ def tool_rounds_keep_their_place(play: Play) -> Outcomes:
 
 
 def stored_calls_keep_their_results(play: Play) -> Outcomes:
-    """A layer may cut or clear an old result, so only another call's argument shows a mix-up."""
-    for recall, turn, place, call, marker, first_result in _stored_calls(play):
+    """A layer may cut or clear an old result, so only another call's whole one shows a mix-up."""
+    results = {result.text for turn in play.turns for _, _, result, _ in answered_calls(turn)}
+    for recall, _, place, call, marker, first_result in _stored_calls(play):
         later = recall.call.prompt.messages[place:]
         result = next((each for each in later if each.tool_call_id == call.id), None)
         if result and marker in first_result.text:
             yield TESTED
-            others = {
-                other
-                for _, each, *_ in answered_calls(turn)
-                for other in markers_in(arguments_text(each))
-                if other in result.text and other not in first_result.text
-            }
-            if others and marker not in result.text:
+            if result.text in results and markers_in(result.text) and marker not in result.text:
                 yield Broken(
                     recall.turn,
                     f"In the history, the call with {marker} had the result of another call.",
