@@ -16,7 +16,7 @@ from pytest_advisors.values._value import EMPTY, Copied, Record, Value, if_set
 DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _TEXT_TYPE = re.compile(
     "(text|message)/.*|.*(jsonl?|xml|yaml|toml|csv|mbox|sql|(?<!post)script)"
-    "|.*x-([cz]?sh|python|ruby|perl|(httpd-)?php|powershell|tcl|lua|awk|bat)"
+    "|.*x-(([ckz]|ba)?sh|python|ruby|perl|(httpd-)?php|powershell|tcl|lua|awk|bat)"
 )
 
 

@@ -971,7 +971,10 @@ def doubts_of(build):
     return " ".join(str(each.message) for each in warned)
 
 
-@pytest.mark.parametrize(("form", "is_doubted"), [("{}\n", True), ("<think>{}</think>", False)])
+@pytest.mark.parametrize(
+    ("form", "is_doubted"),
+    [("{}\n", True), ("<think>{}</think>", False), ("[THINK]{}[/THINK]", False)],
+)
 def test_reasoning_that_is_stored_as_the_answer_is_doubted(form, is_doubted):
     def store(self, conversation, turn):
         thought = turn[-1].reasoning and form.format(turn[-1].reasoning)

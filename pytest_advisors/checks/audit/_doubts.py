@@ -32,6 +32,7 @@ _MAY_COST_THE_ANSWER = {
 }
 _GROWING = 4
 """How many prompts in a row must show a message growing."""
+_TAG = re.compile(r"</|\[/|<\|")
 
 
 def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
@@ -166,7 +167,7 @@ def _stores_the_reasoning_as_text(habits: Habits, plays: Sequence[Play]) -> Iter
         }
         for _, call in play.rounds() if hidden else ():
             said = (each.text for each in call.prompt.messages if each.role == "assistant")
-            if any(hidden.intersection(markers_in(text)) and "</" not in text for text in said):
+            if any(hidden.intersection(markers_in(t)) and not _TAG.search(t) for t in said):
                 yield (
                     "The model's reasoning came back to it as words of its answer, which the "
                     "caller never got. Store the text alone, or keep the reasoning as reasoning."

@@ -15,6 +15,8 @@ from pytest_advisors.values._messages import said_in
 from pytest_advisors.values._tool import Tool
 
 _OURS = re.compile(rf"{MARKER.pattern}|\b{COMMON}\b", re.IGNORECASE)
+_FUNCTION = re.compile(r"\S+\(\)")
+"""Python's TypeError names it, and an async twin has a name of its own."""
 
 
 def _a_model_for_each_mode(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -63,7 +65,7 @@ def _steady_differences(
     seen: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for turn in turns:
         for what, text in texts_of(turn):
-            seen[what][turn.mode].append(" ".join(re.findall(r"\w+", _OURS.sub("", text))))
+            seen[what][turn.mode].append(" ".join(re.findall(r"\w+|…", _OURS.sub("…", text))))
     for what, modes in seen.items():
         is_repeated = any(texts[1:] for texts in modes.values())
         if is_repeated and all(len(set(texts)) == 1 for texts in modes.values()):
@@ -99,7 +101,7 @@ def _bad_calls_results(turn: Exchange) -> Iterator[tuple[str, str]]:
         if NO_PARAMETER in call.arguments and turn.turn.model in ("tool-bad", "tool-half-bad"):
             what = f"of a bad call to {call.name}"
             yield f"The error flag {what}", "set" if result.is_error else "not set"
-            yield f"The result {what}", result.text
+            yield f"The result {what}", _FUNCTION.sub("", result.text)
 
 
 ABOUT_MODES = (_a_model_for_each_mode, _a_definition_for_each_mode, _a_text_for_each_mode)
