@@ -304,3 +304,11 @@ def test_a_reasoning_item_must_come_back_with_the_item_that_it_led_to():
         send_back(call)
     with pytest.raises(ModelError, match="could not be verified"):
         send_back(thought | {"encrypted_content": thought["encrypted_content"][:-1]}, call)
+
+
+def test_an_items_id_is_no_previous_response():
+    caller = Caller("responses", "First.")
+    first = caller.json()
+    assert caller.ask({"previous_response_id": first["id"]}).text == "OK"
+    with pytest.raises(ModelError, match="'msg_1', which is an item and not a response"):
+        caller.ask({"previous_response_id": first["output"][0]["id"]})

@@ -70,6 +70,8 @@ class ResponsesRequest(OpenAIConversation):
     def history(self, remembered: Remembered) -> tuple[Message, ...]:
         instructions = maybe(self.body, "instructions", str)
         earlier = maybe(self.body, "previous_response_id", str)
+        if earlier and earlier in remembered and not earlier.startswith("resp_"):
+            raise ValueError(f"it follows {earlier!r}, which is an item and not a response")
         stored = _recalled(remembered, earlier) if earlier else remembered.get(self._thread(), ())
         messages = list(stored)
         for message in read_each("input", self._items(), lambda item: _read(item, remembered)):
