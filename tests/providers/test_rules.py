@@ -75,6 +75,8 @@ F_GAVE = {"type": "function_call_output", "call_id": "c"}
 SHELL = {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}}
 SHELL_GAVE = {"type": "shell_call_output", "call_id": "c", "output": []}
 LOCAL_SHELL_GAVE = {"type": "local_shell_call_output", "id": "c", "output": "a.py"}
+SEARCHES = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+FOUND = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
 CLAUDE_THOUGHT = turn("assistant", {"type": "thinking", "thinking": "Hm", "signature": "s"})
 ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 
@@ -157,6 +159,8 @@ REJECTED = {
         ({"response_format": {}}, "Extra inputs"),
         (THINKING | {"max_tokens": 1024}, "must be greater than"),
         (THINKING | {"temperature": 0}, "only be set to 1"),
+        ({"messages": [HI, turn("assistant", SEARCHES), HI]}, "hosted call 's' has no result"),
+        ({"messages": [HI, turn("assistant", FOUND), HI]}, "has no call before it"),
         (THINKING | {"tool_choice": {"type": "any"}}, "forces tool use"),
         ({"thinking": {"type": "enabled", "budget_tokens": 9}}, "1024 or more"),
         ({"system": [MARKED], **says(*[MARKED] * 4)}, "Found 5"),
@@ -227,6 +231,9 @@ ACCEPTED = {
         {"messages": [HI, turn("system", text("Be brief."))]},
         {"messages": [turn("system") | {"output_config": {"effort": "low"}}, HI]},
         {"messages": [HI, *claude_round()], **THINKING},
+        {"messages": [HI, turn("assistant", SEARCHES, FOUND), HI]},
+        {"messages": [HI, turn("assistant", SEARCHES)]},
+        {"messages": [HI, *claude_round(before=[SEARCHES]), turn("assistant", FOUND), HI]},
         THINKING | {"max_tokens": 9, "anthropic_beta": ["interleaved-thinking-2025-05-14"]},
         says(*[MARKED] * 4),
     ],

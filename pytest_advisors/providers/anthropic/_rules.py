@@ -60,6 +60,7 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
     turns = body["messages"]
     for index, turn in enumerate(turns):
         yield from _turn_faults(index, turn, index == len(turns) - 1)
+    yield from _unpaired_hosted_calls(turns)
     if "anthropic-beta" not in headers and "anthropic_beta" not in body:  # One may add a field.
         yield from _stray_keys(turns)
     blocks = [block for turn in turns for block in blocks_in(turn)]
@@ -70,6 +71,27 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
     if not (blocks and blocks[-1].get("cache_control")):
         marked.append(body)
     yield from cache_faults(sum(bool(each.get("cache_control")) for each in marked))
+
+
+def _unpaired_hosted_calls(turns: list[Json]) -> Iterator[Fault]:
+    """A call may stay open while its turn goes on: after a pause, or for the client's results."""
+    made, still_open = set[str](), dict[str, str]()
+    for index, turn in enumerate(turns):
+        blocks = blocks_in(turn)
+        for block in blocks:
+            kind = block["type"]
+            if kind.endswith("_tool_use"):
+                made.add(call := str(block.get("id")))
+                still_open[call] = str(block.get("name"))
+            elif kind.endswith("_tool_result"):
+                still_open.pop(call := str(block.get("tool_use_id")), None)
+                if call not in made:
+                    words = f"messages.{index}: unexpected `tool_use_id` found in `{kind}` blocks."
+                    yield Fault(f"the {kind} for {call!r} has no call before it", words)
+        if turn["role"] == "user" and all(block["type"] != "tool_result" for block in blocks):
+            for call, name in still_open.items():
+                words = f"`{name}` tool use with id `{call}` was found without a result block."
+                yield Fault(f"the hosted call {call!r} has no result before the next turn", words)
 
 
 def _stray_keys(turns: list[Json]) -> Iterator[Fault]:
