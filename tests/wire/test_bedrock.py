@@ -102,6 +102,9 @@ def test_thinking_must_come_back_as_it_went(bedrock, fake_model):
     asked["content"][0]["reasoningContent"]["reasoningText"]["text"] = "[masked]"
     with pytest.raises(ClientError, match="Invalid `signature`"):
         ask(asked, result)
+    del asked["content"][0]["reasoningContent"]["reasoningText"]["signature"]
+    with pytest.raises(ClientError, match="lost its signature"):
+        ask(asked, result)
     with pytest.raises(ClientError, match="must start with a thinking block"):
         ask(asked | {"content": asked["content"][1:]}, result)
 

@@ -109,7 +109,7 @@ class ConverseRequest(Conversation):
                 "blocks.",
             )
         for index, turn in enumerate(turns):
-            yield from _turn_faults(index, objects(turn, "content"))
+            yield from _turn_faults(index, objects(turn, "content"), "claude" in self.model)
         yield from split_results(map(_has_results, turns), "Expected toolResult blocks.")
         marked = [*objects(self.body, "system"), *objects(self._tool_config, "tools")]
         marked += [block for turn in turns for block in objects(turn, "content")]
@@ -166,7 +166,7 @@ def _result(result: Json) -> Message:
     )
 
 
-def _turn_faults(index: int, blocks: list[Json]) -> Iterator[Fault]:
+def _turn_faults(index: int, blocks: list[Json], is_claude: bool) -> Iterator[Fault]:
     name, place = f"message {index + 1}", f"messages.{index}"
     if not blocks:
         words = f"The content field in the Message object at {place} is empty."
@@ -178,7 +178,8 @@ def _turn_faults(index: int, blocks: list[Json]) -> Iterator[Fault]:
             )
             yield Fault(f"{name} has an empty text block", words)
         thought = thought_in(block)
-        if thought and is_altered(thought["text"], thought.get("signature")):
+        is_unsigned = thought and is_claude and not thought.get("signature")
+        if is_unsigned or (thought and is_altered(thought["text"], thought.get("signature"))):
             yield altered_thinking(name, place)
         for each in (block, *objects(mapping(block.get("toolResult")), "content")):
             title = mapping(each.get("document")).get("name")
