@@ -398,6 +398,7 @@ class ChatMemoryRepositoryContract:
             Message.assistant("", [ToolCall(id="1", name="draw")]),
             Message(role="tool", text="Drawn", tool_call_id="1", media=media, metadata=metadata),
             Message(role="assistant", text="Here", media=media, metadata=metadata),
+            Message(role="user", parts=[Opaque("provider", {"type": "search_result"}), "And?"]),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages

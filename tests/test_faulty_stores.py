@@ -104,6 +104,16 @@ class KeepsEqualPartsOnce(Repository):
         return [each.model_copy(update={"parts": once(each.parts)}) for each in super().load(key)]
 
 
+@found_by(REPOSITORY.test_every_role_keeps_metadata_and_media)
+class KeepsOnlyTheAssistantsBlocks(Repository):
+    def load(self, key):
+        def kept(message):
+            parts = [part for part in message.parts if not isinstance(part, pa.Opaque)]
+            return message.model_copy(update={"parts": parts})
+
+        return [m if m.role == "assistant" else kept(m) for m in super().load(key)]
+
+
 @found_by(REPOSITORY.test_delete_takes_just_that_conversation)
 class OnlyUnlists(Repository):
     def delete(self, key):
