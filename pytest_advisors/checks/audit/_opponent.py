@@ -109,7 +109,6 @@ class Opponent:
             return "Ready."  # Such as a health check, as the application starts.
         with self._lock:
             turn = self._turn_of(play, call)
-            call.is_elsewhere = turn is not current_turn.get()
             self.calls += 1
             self._direct_calls += not on_wire
             self.last_call = time.monotonic()
@@ -130,7 +129,9 @@ class Opponent:
 
     def _turn_of(self, play: Play, call: ModelCall) -> Exchange:
         known = current_turn.get()
-        named = [turn for turn in self.active if turn.question in call.counts]
+        last = play.turns[-1]
+        recent = self.active or filter(None, (last.beside, last))
+        named = [turn for turn in recent if turn.question in call.counts]
         if known in named:
             return known
         if named:

@@ -50,8 +50,6 @@ class ModelCall:
     """Its kind, if it does not ask for the answer."""
     step: str = ""
     """What the model did: a step of a move, or for a side call a turn's `side`."""
-    is_elsewhere: bool = False
-    """Whether it came from outside its turn's context, so that only its words say whose it is."""
     is_forced: bool = False
     """Whether the application's `tool_choice` made it ask for a tool, and not the story."""
     reply: Reply = field(default_factory=lambda: Reply(Message.assistant()))

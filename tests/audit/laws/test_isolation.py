@@ -2,7 +2,6 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from functools import partial
 from types import MappingProxyType
 
@@ -343,24 +342,6 @@ def test_a_judge_may_run_on_a_pool_while_two_ask_the_same():
     assert found, str(found)
 
 
-def test_a_title_may_be_made_while_another_asks_the_same():
-    def build(model):
-        waiting = []
-
-        def call(text, conversation_id):
-            with ThreadPoolExecutor(1) as pool:
-                list(pool.map(model.call, [waiting.pop() for _ in waiting[:]]))
-            answer = model.call(Prompt(messages=[Message.user(text)])).text
-            waiting.append(Prompt(messages=[Message.user(f"Give a title: {text} {answer}")]))
-            return answer
-
-        return ChatApp(call=call)
-
-    others = [law.code for law in LAWS if law.code != "isolation"]
-    with pytest.warns(WeakTestWarning, match="If it is the other's background work"):
-        assert audit(build, replay=[{}, {"conversation": "b", "user": "again"}], allow=others)
-
-
 @pytest.mark.parametrize("on_a_pool", [False, True])
 def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same(on_a_pool):
     def build(model):
@@ -377,9 +358,7 @@ def test_a_judge_may_not_see_the_other_of_two_that_ask_the_same(on_a_pool):
         return ChatApp(call=call)
 
     turns = [{}, {} if on_a_pool else {"pause": "at-model"}, {"conversation": "b", "user": "again"}]
-    with pytest.warns(WeakTestWarning, match="Question1") if on_a_pool else nullcontext():
-        codes = [finding.code for finding in audit(build, replay=turns).findings]
-    assert codes == ([] if on_a_pool else ["isolation"])
+    assert [finding.code for finding in audit(build, replay=turns).findings] == ["isolation"]
 
 
 @pytest.mark.parametrize(("is_shared", "code"), [(True, "isolation"), (False, "masking-holds")])

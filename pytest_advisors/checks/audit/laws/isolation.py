@@ -1,7 +1,6 @@
 """Nothing of one conversation reaches another's prompt or caller."""
 
 import re
-from collections.abc import Iterable
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
@@ -21,10 +20,6 @@ _FIX = (
     "Key what is kept by all that tells conversations apart, and keep nothing of one request on "
     "an object that others share."
 )
-_UNLESS_IN_THE_BACKGROUND = (
-    "Both had asked the same, and the call ran on another thread. If it is the other's "
-    "background work, ignore this warning. If not, key what is kept by the conversation."
-)
 _AS_WHEN_ALONE = ("answer", "tool", "tool-common")
 
 
@@ -43,19 +38,10 @@ def nothing_crosses(play: Play) -> Outcomes:
             yield TESTED
             if crossed:
                 what = _said(turn, "was sent to the model", crossed)
-                if _may_be_anothers(call, own, owned.values()):
-                    yield Broken(turn, what, _UNLESS_IN_THE_BACKGROUND, may_be_meant=True)
-                    continue
                 is_recalled = _may_be_recalled(play, turn, call, crossed)
                 yield Broken(turn, what, _fix(play), call, crossed, may_be_meant=is_recalled)
         if not _asked_the_very_same(play, turn):
             yield from _given_to_the_caller(play, turn, foreign)
-
-
-def _may_be_anothers(call: ModelCall, own: set[str], owned: Iterable[set[str]]) -> bool:
-    """If two ask the same, nothing shows whose a side call on another thread is."""
-    only_own = own.difference(*(each for each in owned if each is not own))
-    return bool(call.side) and call.is_elsewhere and only_own.isdisjoint(call.counts)
 
 
 def _is_within_a_tenant(play: Play) -> bool:
