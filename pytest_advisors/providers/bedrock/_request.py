@@ -108,8 +108,9 @@ class ConverseRequest(Conversation):
                 "The toolConfig field must be defined when using toolUse and toolResult content "
                 "blocks.",
             )
+        is_claude = "claude" in self.model  # A bare ARN may be a model that signs nothing.
         for index, turn in enumerate(turns):
-            yield from _turn_faults(index, objects(turn, "content"), "claude" in self.model)
+            yield from _turn_faults(index, objects(turn, "content"), is_claude)
         yield from split_results(map(_has_results, turns), "Expected toolResult blocks.")
         marked = [*objects(self.body, "system"), *objects(self._tool_config, "tools")]
         marked += [block for turn in turns for block in objects(turn, "content")]

@@ -7,6 +7,7 @@ from pytest_advisors.checks.audit._history import Recall, remembered_in
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, answered_calls
+from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall, arguments_text
 
@@ -58,13 +59,14 @@ def tool_rounds_keep_their_place(play: Play) -> Outcomes:
 
 def stored_calls_keep_their_results(play: Play) -> Outcomes:
     """A layer may cut or clear an old result, so only another call's whole one shows a mix-up."""
-    results = {result.text for turn in play.turns for _, _, result, _ in answered_calls(turn)}
+    results = (result.text for turn in play.turns for _, _, result, _ in answered_calls(turn))
+    telling = {text for text in results if markers_in(text) and own_words(text)}
     for recall, _, place, call, marker, first_result in _stored_calls(play):
         later = recall.call.prompt.messages[place:]
         result = next((each for each in later if each.tool_call_id == call.id), None)
         if result and marker in first_result.text:
             yield TESTED
-            if result.text in results and markers_in(result.text) and marker not in result.text:
+            if marker not in result.text and any(each in result.text for each in telling):
                 yield Broken(
                     recall.turn,
                     f"In the history, the call with {marker} had the result of another call.",
