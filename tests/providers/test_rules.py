@@ -4,7 +4,8 @@ from base64 import b64encode
 
 import pytest
 
-from pytest_advisors import InvalidPrompt, ModelError, ToolCall, reply
+from pytest_advisors import InvalidPrompt, Message, ModelError, Opaque, ToolCall, reply
+from pytest_advisors.providers.anthropic._blocks import write_turns
 from tests.providers.support import HI, Caller
 
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
@@ -319,3 +320,10 @@ def test_an_items_id_is_no_previous_response():
     assert caller.ask({"previous_response_id": first["id"]}).text == "OK"
     with pytest.raises(ModelError, match="'msg_1', which is an item and not a response"):
         caller.ask({"previous_response_id": first["output"][0]["id"]})
+
+
+@pytest.mark.parametrize("kept", [[SEARCHES], [FOUND], [SEARCHES, FOUND]])
+def test_our_own_requests_leave_out_half_a_hosted_call(kept):
+    said = Message(role="assistant", parts=[*(Opaque("anthropic", each) for each in kept), "Rain."])
+    turns = write_turns([Message.user("Weather?"), said, Message.user("Thanks")])
+    assert turns[1]["content"] == [*(kept if kept[1:] else ()), text("Rain.")]

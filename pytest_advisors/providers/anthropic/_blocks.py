@@ -18,6 +18,7 @@ from pytest_advisors.providers._content import (
 )
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import maybe, need, picked, without
+from pytest_advisors.providers.anthropic._hosted import without_unpaired
 from pytest_advisors.values._data_urls import base64_of, media_at
 from pytest_advisors.values._errors import ModelError
 from pytest_advisors.values._messages import Message
@@ -144,7 +145,7 @@ def write_turns(messages: Iterable[Message]) -> list[Json]:
             "carry on its last answer. Check the user's input before the call.",
             400,
         )
-    return turns
+    return without_unpaired(turns)
 
 
 def sendable(message: Message) -> list[Json]:

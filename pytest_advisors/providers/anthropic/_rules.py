@@ -19,6 +19,7 @@ from pytest_advisors.providers._protocol import (
     unknown_choice,
 )
 from pytest_advisors.providers._signatures import is_altered
+from pytest_advisors.providers.anthropic._hosted import unpaired
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Opaque, ToolCall
 from pytest_advisors.values._requests import Prompt
@@ -74,24 +75,15 @@ def own_faults(body: Json, headers: Mapping[str, str], prompt: Prompt) -> Iterat
 
 
 def _unpaired_hosted_calls(turns: list[Json]) -> Iterator[Fault]:
-    """A call may stay open while its turn goes on: after a pause, or for the client's results."""
-    made, still_open = set[str](), dict[str, str]()
-    for index, turn in enumerate(turns):
-        blocks = blocks_in(turn)
-        for block in blocks:
-            kind = block["type"]
-            if kind.endswith("_tool_use"):
-                made.add(call := str(block.get("id")))
-                still_open[call] = str(block.get("name"))
-            elif kind.endswith("_tool_result"):
-                still_open.pop(call := str(block.get("tool_use_id")), None)
-                if call not in made:
-                    words = f"messages.{index}: unexpected `tool_use_id` found in `{kind}` blocks."
-                    yield Fault(f"the {kind} for {call!r} has no call before it", words)
-        if turn["role"] == "user" and all(block["type"] != "tool_result" for block in blocks):
-            for call, name in still_open.items():
-                words = f"`{name}` tool use with id `{call}` was found without a result block."
-                yield Fault(f"the hosted call {call!r} has no result before the next turn", words)
+    advice = "keep both or neither, in a scripted reply too"
+    for block in unpaired(turns):
+        if call := block.get("tool_use_id"):
+            words = f"unexpected `tool_use_id` found in `{block['type']}` blocks: {call}."
+            yield Fault(f"the hosted result for {call!r} has no call before it; {advice}", words)
+        else:
+            name, call = block.get("name"), block.get("id")
+            words = f"`{name}` tool use with id `{call}` was found without a result block."
+            yield Fault(f"the hosted call {call!r} has no result in its turn; {advice}", words)
 
 
 def _stray_keys(turns: list[Json]) -> Iterator[Fault]:
