@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 from itertools import count
 
 import openai
@@ -24,6 +25,7 @@ from pytest_advisors import (
     ScriptExhausted,
     StreamAdvisor,
     Tool,
+    ToolCallingAdvisor,
     Usage,
     WeakTestWarning,
     When,
@@ -580,3 +582,20 @@ def test_an_output_may_be_new_each_time_but_not_missing():
     assert_stream_parity(parsing(lambda _: object()), "Hi")
     with pytest.raises(AssertionError, match="The response's output"):
         assert_stream_parity(parsing(lambda streams: None if streams else object()), "Hi")
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_an_earlier_rounds_reasoning_excuses_no_more_of_the_last(holds):
+    async def Hides(request, chain):
+        response = await chain.next(request, hold=holds)
+        message = response.message.model_copy(update={"reasoning": ""})
+        return response.model_copy(update={"message": message})
+
+    def build():
+        asks = reply(tool_calls=tool_call("look"), reasoning="Look it up.")
+        model = FakeChatModel(asks, reply("Shipped.", reasoning="The code is 42."))
+        tools = ToolCallingAdvisor([Tool(name="look", function=lambda: "Found.")])
+        return ChatClient(model, [advisor(Hides), tools])
+
+    with nullcontext() if holds else pytest.raises(AssertionError, match="The reasoning that"):
+        assert_stream_parity(build, "Hi")

@@ -142,5 +142,7 @@ def _reasoning_agrees(expected: Outcome, actual: Outcome) -> bool:
     if expected.streamed or not actual.streamed:
         return False
     replies = [call.output.message for call in actual.model_calls if call.output]
-    earlier = any(reply.tool_calls and reply.reasoning for reply in replies)
-    return not other or (earlier and other.endswith(one))
+    earlier = "".join(reply.reasoning for reply in replies if reply.tool_calls)
+    last = replies[-1].reasoning if replies and not replies[-1].tool_calls else ""
+    shows_more = last not in one and other.count(last) > earlier.count(last)
+    return not other or (bool(earlier) and other.endswith(one) and not shows_more)
