@@ -1010,3 +1010,24 @@ def test_an_error_flag_that_one_mode_drops_is_doubted():
             return [m._with(is_error=self.is_called and "not valid" in m.text) for m in results]
 
     assert "error flag of a bad call to look_up always differed" in doubts_of(Flags.build)
+
+
+@pytest.mark.parametrize(
+    ("forgets", "when"),
+    [
+        (lambda turn: turn[0].media, "For a question with an image"),
+        (lambda turn: sum(bool(m.tool_calls) for m in turn) > 1, "In a turn with two tool rounds"),
+    ],
+)
+def test_a_prompt_that_goes_without_the_history_is_doubted(forgets, when):
+    class Rebuilds(pa.Advisor):
+        def before(self, request):
+            messages = request.prompt.messages
+            turn = messages[max(at for at, m in enumerate(messages) if m.role == "user") :]
+            return request.with_messages(turn) if forgets(turn) else request
+
+    def build(model):
+        memory = pa.MessageChatMemoryAdvisor(pa.MessageWindowChatMemory())
+        return ChatClient(model, [memory, pa.ToolCallingAdvisor([refund]), Rebuilds()])
+
+    assert f"{when}, a prompt lacked the turn before" in doubts_of(build)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pytest_advisors.checks.audit._errors import is_crash, may_be_crash
 from pytest_advisors.checks.audit._failure_doubts import ABOUT_FAILURES
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._history import remembered_in
+from pytest_advisors.checks.audit._history import Recall, messages_in, remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._lost_instructions import lost_instructions
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
@@ -32,6 +32,12 @@ _MAY_COST_THE_ANSWER = {
 }
 _GROWING = 4
 """How many prompts in a row must show a message growing."""
+_MAY_COST_THE_HISTORY = {
+    ("media", "answer"): "For a question with an image",
+    ("plain", "tool-rounds"): "In a turn with two tool rounds",
+    ("plain", "tool-parallel"): "In a turn with parallel tool calls",
+    ("plain", "tool-unknown"): "In a turn with a failed tool call",
+}
 _TAG = re.compile(r"</|\[/|<\|")
 
 
@@ -44,6 +50,7 @@ def doubts(habits: Habits, plays: Sequence[Play]) -> list[str]:
         lost_instructions,
         _forgets_all_at_once,
         _remembers_only_the_first,
+        _forgets_for_one_prompt,
         _trusts_a_cut_summary,
         _rewrites_what_is_stored,
         _stores_the_reasoning_as_text,
@@ -124,6 +131,22 @@ def _remembers_only_the_first(habits: Habits, plays: Sequence[Play]) -> Iterator
             "Every prompt held the first turn, and none held a later one. Store each turn, and "
             "drop the oldest first."
         )
+
+
+def _forgets_for_one_prompt(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """Only where a window of messages had room to spare. A branch may need no history."""
+    for play in () if habits.by_relevance or habits.token_budget else plays:
+        for first in (each for each in remembered_in(play) if each.earlier):
+            turn, newest = first.turn, first.earlier[-1]
+            when = _MAY_COST_THE_HISTORY.get((turn.turn.user, turn.turn.model))
+            has_room = messages_in([newest, turn]) + 2 <= habits.room[0]
+            if when and has_room and not (turn.beside or any(e.turn.is_long for e in first.before)):
+                asking = (call for call in turn.rounds if call.results or call is first.call)
+                if not all(Recall(play, turn, call).holds(newest) for call in asking):
+                    yield (
+                        f"{when}, a prompt lacked the turn before, though there was room for it. "
+                        "Unless that is meant, build every prompt with the history."
+                    )
 
 
 def _trusts_a_cut_summary(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
