@@ -10,6 +10,7 @@ from pytest_advisors import (
     Advisor,
     ChatApp,
     ChatClient,
+    Chunk,
     Message,
     ModelError,
     Prompt,
@@ -456,3 +457,30 @@ def test_a_mask_that_rebuilds_the_response_must_keep_its_context():
 
     with pytest.warns(WeakTestWarning, match="Layer dropped the context keys"):
         assert audit(chain(after=after), replay=[{"model": "sensitive"}])
+
+
+@pytest.mark.parametrize("by_chunk", [True, False])
+def test_a_secret_in_the_reasoning_is_cut_between_chunks(by_chunk):
+    class Redactor(Advisor):
+        async def advise(self, request, chain):
+            held = []
+
+            async def relay(chunk):
+                held.append(chunk.reasoning)
+                if held[-1] and not by_chunk:
+                    return
+                thought = "".join(held).replace("otter-92", "***")
+                held.clear()
+                await chain.emit(Chunk(reasoning=thought, text=chunk.text))
+
+            return await chain.next(request, on_chunk=relay)
+
+    turns = [{"model": "secret-reasoning", "mode": "stream"}]
+    others = [law.code for law in LAWS if law.code != "masking-holds"]
+    found = audit(
+        lambda model: ChatClient(model, [Redactor()]),
+        secrets="otter-92",
+        replay=turns,
+        allow=others,
+    )
+    assert ["reasoning" in each.consequence for each in found.findings] == [True] * by_chunk
