@@ -327,3 +327,19 @@ def test_our_own_requests_leave_out_half_a_hosted_call(kept):
     said = Message(role="assistant", parts=[*(Opaque("anthropic", each) for each in kept), "Rain."])
     turns = write_turns([Message.user("Weather?"), said, Message.user("Thanks")])
     assert turns[1]["content"] == [*(kept if kept[1:] else ()), text("Rain.")]
+
+
+@pytest.mark.parametrize(
+    ("replies", "sent"),
+    [
+        ([[SEARCHES, FOUND], [SEARCHES]], [SEARCHES, FOUND]),
+        ([[SEARCHES], [FOUND]], []),
+    ],
+)
+def test_leaving_one_half_out_orphans_no_other(replies, sent):
+    messages = [Message.user("Hi")]
+    for blocks in replies:
+        parts = [Opaque("anthropic", each) for each in blocks]
+        messages += [Message(role="assistant", parts=parts), Message.user("Go on")]
+    said = (turn["content"] for turn in write_turns(messages) if turn["role"] == "assistant")
+    assert [block for blocks in said for block in blocks] == sent

@@ -21,11 +21,12 @@ def unpaired(turns: list[Json]) -> Iterator[Json]:
                     yield block
         if turn["role"] == "user" and all(block["type"] != "tool_result" for block in blocks):
             yield from still_open.values()
+            made -= still_open.keys()
             still_open.clear()
 
 
 def without_unpaired(turns: list[Json]) -> list[Json]:
     """A reply may be cut after a call, and a memory may keep only a turn's last reply."""
-    dropped = list(unpaired(turns))
-    kept = ((turn, [each for each in turn["content"] if each not in dropped]) for turn in turns)
+    dropped = set(map(id, unpaired(turns)))
+    kept = ((turn, [each for each in turn["content"] if id(each) not in dropped]) for turn in turns)
     return [turn | {"content": blocks} for turn, blocks in kept if blocks]
