@@ -23,8 +23,7 @@ Cutter: TypeAlias = Callable[[str], Iterable[str]]
 
 _cutters: list[Cutter | None] = [None]
 
-LONGEST_PIECE = 16
-_PIECE = re.compile(rf"\S{{1,{LONGEST_PIECE}}}\s*|\s+")
+_PIECE = re.compile(r"\S{1,16}\s*|\s+")
 
 
 @contextmanager

@@ -144,8 +144,8 @@ def _forgets_for_one_prompt(habits: Habits, plays: Sequence[Play]) -> Iterator[s
                 asking = (call for call in turn.rounds if call.results or call is first.call)
                 if not all(Recall(play, turn, call).holds(newest) for call in asking):
                     yield (
-                        f"{when}, a prompt lacked the turn before, though there was room for it. "
-                        "Unless that is meant, build every prompt with the history."
+                        f"{when}, a prompt lacked the turn before. Unless that is meant, or a "
+                        "limit on tokens left no room, build every prompt with the history."
                     )
 
 

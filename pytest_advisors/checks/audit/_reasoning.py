@@ -3,7 +3,6 @@
 import re
 
 from pytest_advisors.checks.audit._record import ModelCall, Play
-from pytest_advisors.fakes._prepared_reply import LONGEST_PIECE
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping
 from pytest_advisors.providers.responses._items import PROVIDER
@@ -38,9 +37,7 @@ def with_reasoning(play: Play, call: ModelCall, message: Message) -> Message:
     is_asked = not call.on_wire or _asks_for_it(call.prompt.options)
     if is_asked or _SHOWS_IT_UNASKED.search(call.model):
         secrets = play.habits.setup.secrets if call.step == "secret-reasoning" else ()
-        # After so long a word, a chunk ends inside the secret.
-        split = ["(".rjust(LONGEST_PIECE - 1, ".") + each for each in secrets]
-        thought = f"{' and '.join([play.markers.new('Thought'), *secrets, *split])}."
+        thought = f"{' and '.join([play.markers.new('Thought'), *secrets])}."
         target = play.habits.target
         is_signed = message.tool_calls and target and target.is_client and not call.on_wire
         parts = (Reasoning(thought), *([SIGNATURE] if is_signed else []), *message.parts)

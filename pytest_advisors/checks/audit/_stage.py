@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import nullcontext
 from typing import Any, Self
 
 from pytest_advisors.checks._app_caller import Misuse
@@ -16,6 +17,7 @@ from pytest_advisors.checks.audit._target import Target, target_of
 from pytest_advisors.checks.audit._turn import NEIGHBOUR, TENANTS, Story, Turn, spelled_out
 from pytest_advisors.checks.audit._user import User
 from pytest_advisors.checks.audit._worker import Worker
+from pytest_advisors.fakes._prepared_reply import recutting
 from pytest_advisors.wire._guard import NetworkGuard
 from pytest_advisors.wire._provider import FakeProvider
 
@@ -66,7 +68,10 @@ class Stage:
         self._prefix = f"audit-{new_code()}"
         waiting = spelled_out(story)
         while waiting and not self.is_stuck:
-            self._take(play, target, waiting)
+            # A reply can list the chunks of its text, but not of its reasoning.
+            is_spelled = (waiting[0].model, waiting[0].cut) == ("secret-reasoning", "characters")
+            with recutting(list) if is_spelled else nullcontext():
+                self._take(play, target, waiting)
             if self._guard.attempts:
                 raise self._guard.attempts[0]
         return play

@@ -44,6 +44,7 @@ _ABOUT_MASKING = (
     *((Turn(model=model), _CALM) for model in _LATE_SECRETS),
     (_CALM, Turn(user="secret"), _CALM),
     (_CALM, Turn(model="secret"), _CALM),
+    (Turn(model="secret-reasoning", cut="characters"),),
     (Turn(user="secret-media"),),
     (Turn(user="blocked-media"),),
     *((Turn(user="blocked-last", pick=pick),) for pick in range(len(LAST_MARKS))),

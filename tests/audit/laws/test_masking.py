@@ -475,7 +475,7 @@ def test_a_secret_in_the_reasoning_is_cut_between_chunks(by_chunk):
 
             return await chain.next(request, on_chunk=relay)
 
-    turns = [{"model": "secret-reasoning", "mode": "stream"}]
+    turns = [{"model": "secret-reasoning", "mode": "stream", "cut": "characters"}]
     others = [law.code for law in LAWS if law.code != "masking-holds"]
     found = audit(
         lambda model: ChatClient(model, [Redactor()]),
