@@ -39,6 +39,12 @@ def may_be_crash(turn: Exchange) -> bool:
     return is_accident(turn.error) or "DatabaseError" in names
 
 
+def is_plain_error(turn: Exchange) -> bool:
+    """A pause for approval or a denial ends a turn too, but with a class that says so."""
+    kind = type(turn.error)
+    return bool(turn.error) and kind.__module__ == "builtins" and kind is not PermissionError
+
+
 def failed_in_tool(turn: Exchange) -> bool:
     """The audit makes up a tool's arguments, and the tool may well refuse them."""
     tools = {each.name for call in turn.rounds for each in call.reply.message.tool_calls}

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pytest_advisors.checks.audit._errors import failed_in_tool, may_be_crash
+from pytest_advisors.checks.audit._errors import failed_in_tool, is_plain_error, may_be_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._record import Play, answered_calls, first_turns, shared_answers
@@ -145,7 +145,7 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
         results[call.name].append(result)
     for turn in (each for each in calm if each.rounds):
         # A policy may deny one tool with a plain error, but then the others work.
-        if may_be_crash(turn) or (_is_plain(turn.error) and (failed_in_tool(turn) or not results)):
+        if may_be_crash(turn) or (is_plain_error(turn) and (failed_in_tool(turn) or not results)):
             crashes |= {call.name: turn.error for call in turn.rounds[-1].reply.message.tool_calls}
     for name in sorted(crashes.keys() - results.keys()):
         yield (
@@ -159,13 +159,6 @@ def _useless_tools(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
             yield f"The model was sent a coroutine for {name}. Is an `await` missing?"
         elif all(each.is_error for each in sent):
             yield f"Every call to {name} failed, as with {brief(sent[0].text)}. {_REAL}"
-
-
-def _is_plain(error: BaseException | None) -> bool:
-    """A pause for approval or a denial ends every such turn too, with a class that says so."""
-    return (
-        bool(error) and type(error).__module__ == "builtins" and type(error) is not PermissionError
-    )
 
 
 def _fails_on_odd_text(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
