@@ -113,7 +113,7 @@ def sdks_are_looked_after() -> bool:
     """Whether the test has a fake API or a guard of its own."""
     from pytest_advisors.wire._interceptor import INTERCEPTOR
 
-    return is_guarded() or bool(INTERCEPTOR._open)
+    return is_guarded() or INTERCEPTOR.is_serving
 
 
 def client_as_chat_app(client: ChatClient) -> ChatApp:

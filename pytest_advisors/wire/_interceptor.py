@@ -49,6 +49,10 @@ class Interceptor:
         self._patches = ExitStack()
         self._lock = threading.Lock()
 
+    @property
+    def is_serving(self) -> bool:
+        return bool(self._open)
+
     @contextmanager
     def serving(self, api: Dispatcher) -> Iterator[None]:
         with self._lock:

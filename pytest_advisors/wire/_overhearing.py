@@ -29,5 +29,5 @@ class _Listener(Dispatcher):
 @contextmanager
 def overhearing(hear: Callable[[str, str], None]) -> Iterator[None]:
     """`hear` gets each request's path and body, unless an API that is open takes them."""
-    with nullcontext() if INTERCEPTOR._open else INTERCEPTOR.serving(_Listener(hear)):
+    with nullcontext() if INTERCEPTOR.is_serving else INTERCEPTOR.serving(_Listener(hear)):
         yield
