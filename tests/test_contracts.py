@@ -10,6 +10,7 @@ import pytest
 
 import pytest_advisors as pa
 from pytest_advisors import contracts
+from pytest_advisors.contracts._vector_store import DOCUMENTS
 
 
 class TestFakeVectorStore(contracts.VectorStoreContract):
@@ -117,7 +118,7 @@ class OneConditionForAKey(pa.FakeVectorStore):
 
 def test_a_store_that_keeps_one_condition_for_a_key_fails_its_contract():
     test = contracts.VectorStoreContract().test_filter
-    store = OneConditionForAKey(contracts._DOCUMENTS)
+    store = OneConditionForAKey(DOCUMENTS)
     with pytest.raises(AssertionError):  # noqa: PT012
         for case in test.pytestmark[0].args[1]:
             test(store, *case)
@@ -169,7 +170,7 @@ class IgnoresNoIds(pa.FakeVectorStore):
 def test_a_store_that_cuts_ids_or_takes_none_for_all_fails_its_contract():
     with pytest.raises(AssertionError):
         contracts.UsageStoreContract().test_a_long_id_is_kept_whole_or_refused(CutsIds())
-    store = IgnoresNoIds(contracts._DOCUMENTS)
+    store = IgnoresNoIds(DOCUMENTS)
     with pytest.raises(AssertionError):
         contracts.VectorStoreContract().test_delete_takes_what_meets_all_that_is_given(store)
 
@@ -201,7 +202,7 @@ def test_a_store_may_refuse_a_long_id_but_not_cut_it(refuses):
 class Edits(pa.FakeVectorStore):
     def __init__(self, edit):
         self.edit = edit
-        super().__init__(contracts._DOCUMENTS)
+        super().__init__(DOCUMENTS)
 
     def add(self, documents):
         super().add([each.model_copy(update=self.edit(each)) for each in documents])
@@ -213,7 +214,7 @@ class FiltersOrCuts(pa.FakeVectorStore):
 
 
 def test_a_store_that_drops_the_filter_for_a_threshold_fails_its_contract():
-    store = FiltersOrCuts(contracts._DOCUMENTS)
+    store = FiltersOrCuts(DOCUMENTS)
     with pytest.raises(AssertionError):
         contracts.VectorStoreContract().test_top_k_is_filled_unless_a_threshold_stops_it(store)
 
@@ -276,7 +277,7 @@ class SharedCounts(pa.InMemoryUsageStore):
         ),
         (
             contracts.VectorStoreContract().test_forked_workers_get_their_own_hits,
-            lambda: SharedHits(contracts._DOCUMENTS),
+            lambda: SharedHits(DOCUMENTS),
         ),
         (contracts.UsageStoreContract().test_forked_workers_get_their_own_counts, SharedCounts),
     ],
@@ -319,7 +320,7 @@ def test_writers_at_once_start_no_tracer(monkeypatch):
 
 class Translates(pa.FakeVectorStore):
     def __init__(self, translate):
-        super().__init__(contracts._DOCUMENTS)
+        super().__init__(DOCUMENTS)
         self.translate = translate
 
     def search(self, query, top_k=4, threshold=0.0, filter=None):
@@ -336,7 +337,7 @@ class DeletesAll(pa.FakeVectorStore):
     "store",
     [
         Translates(lambda each: each if each and each.value else None),
-        DeletesAll(contracts._DOCUMENTS),
+        DeletesAll(DOCUMENTS),
     ],
 )
 def test_a_store_that_takes_an_empty_list_for_no_condition_fails_its_contract(store):
@@ -386,7 +387,7 @@ def test_a_store_that_slights_filtered_searches_fails_its_contract(finish):
 
     test = contracts.VectorStoreContract().test_every_search_is_ranked_and_cut
     with pytest.raises(AssertionError):
-        test(Store(contracts._DOCUMENTS), "kind IS NOT NULL")
+        test(Store(DOCUMENTS), "kind IS NOT NULL")
 
 
 def test_a_repository_that_decodes_text_fails_its_contract():

@@ -15,6 +15,7 @@ import pytest
 
 import pytest_advisors as pa
 from pytest_advisors import contracts
+from pytest_advisors.contracts._vector_store import DOCUMENTS
 
 Repository, Usage, Vectors = (
     pa.InMemoryChatMemoryRepository,
@@ -310,7 +311,7 @@ class CountsWhatItWasAsked(Vectors):
 @found_by(VECTORS.test_top_k_is_filled_unless_a_threshold_stops_it)
 class FiltersWithNoThreshold(Vectors):
     def __init__(self):
-        super().__init__(contracts._DOCUMENTS)
+        super().__init__(DOCUMENTS)
 
     def search(self, query, top_k=4, threshold=0.0, filter=None):
         return super().search(query, top_k, 0.0 if filter else threshold, filter)
@@ -407,7 +408,7 @@ class KeepsOneResultForAnId(Repository):
 @found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
 class CutsMetadata(Vectors):
     def __init__(self):
-        super().__init__(contracts._DOCUMENTS)
+        super().__init__(DOCUMENTS)
 
     def stored(self, value):
         return value[:255] if isinstance(value, str) else value
@@ -615,7 +616,7 @@ class DropsSigns(CutsMetadata):
 @found_by(VECTORS.test_the_best_hit_comes_first_and_whole)
 class LowersKeys(Vectors):
     def __init__(self):
-        super().__init__(contracts._DOCUMENTS)
+        super().__init__(DOCUMENTS)
 
     def add(self, documents):
         super().add(
