@@ -8,7 +8,6 @@ from typing import Unpack
 
 from pytest_advisors.checks._dropped_result import warn_if_dropped
 from pytest_advisors.checks.audit._blame import blamed
-from pytest_advisors.checks.audit._doubts import doubts
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._learning import learn
 from pytest_advisors.checks.audit._opponent import Opponent
@@ -20,6 +19,7 @@ from pytest_advisors.checks.audit._surroundings import surroundings
 from pytest_advisors.checks.audit._telling import finding_of, in_brief, pasted_test
 from pytest_advisors.checks.audit._trial import Case, Trial
 from pytest_advisors.checks.audit._turn import read_story
+from pytest_advisors.checks.audit.doubts import doubts
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.tracing._listeners import audit_readers, note_own_model
 from pytest_advisors.values._errors import did_you_mean

@@ -6,13 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pytest_advisors.checks.audit._errors import is_crash, may_be_crash
-from pytest_advisors.checks.audit._failure_doubts import ABOUT_FAILURES
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._history import Recall, messages_in, remembered_in
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._lost_instructions import lost_instructions
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
-from pytest_advisors.checks.audit._mode_doubts import ABOUT_MODES
 from pytest_advisors.checks.audit._record import (
     Exchange,
     ModelCall,
@@ -20,8 +17,11 @@ from pytest_advisors.checks.audit._record import (
     first_turns,
     shared_answers,
 )
-from pytest_advisors.checks.audit._tool_doubts import ABOUT_TOOLS
 from pytest_advisors.checks.audit._turn import COPIED_WITHOUT_IMAGE, TENANTS, WITH_ANOTHER_IMAGE
+from pytest_advisors.checks.audit.doubts._failures import ABOUT_FAILURES
+from pytest_advisors.checks.audit.doubts._instructions import lost_instructions
+from pytest_advisors.checks.audit.doubts._modes import ABOUT_MODES
+from pytest_advisors.checks.audit.doubts._tools import ABOUT_TOOLS
 from pytest_advisors.values._transcript import brief
 
 _MAKES_TEXT = re.compile("title|headline|standalone|translat")
