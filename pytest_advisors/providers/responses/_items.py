@@ -23,6 +23,7 @@ from pytest_advisors.values._requests import Response
 
 PROVIDER = "openai-responses"
 BETWEEN_SUMMARIES = "\n\n"
+RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
 def content_in(item: Json, key: str = "content") -> Iterator[Part]:

@@ -5,7 +5,6 @@ from itertools import chain
 from math import inf
 
 from pytest_advisors.providers._content import (
-    blocks_in,
     message_of,
     own_block,
     with_calls_gathered,
@@ -13,7 +12,6 @@ from pytest_advisors.providers._content import (
 from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._json import mapping, maybe, need, objects, one_of, read_each
 from pytest_advisors.providers._openai import (
-    ANTHROPIC_PARTS,
     OpenAIConversation,
     custom_names,
     usage_fields,
@@ -28,9 +26,15 @@ from pytest_advisors.providers._protocol import (
     out_of_range,
     unknown_choice,
 )
-from pytest_advisors.providers._signatures import is_altered
-from pytest_advisors.providers.responses._items import PROVIDER, content_in, parts_in, write_items
+from pytest_advisors.providers.responses._items import (
+    PROVIDER,
+    RESULTS,
+    content_in,
+    parts_in,
+    write_items,
+)
 from pytest_advisors.providers.responses._reply import COUNTS, INCOMPLETE, item_events
+from pytest_advisors.providers.responses._rules import item_faults
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import Opaque
@@ -38,9 +42,6 @@ from pytest_advisors.values._requests import Prompt, Response
 
 # A response repeats these. LangChain parses a streamed reply only if `text` has its format.
 _ECHOED = ("text", "instructions", "metadata", "temperature", "top_p", "max_output_tokens")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
-_CLIENTS_CALLS = ("shell_call", "local_shell_call", "apply_patch_call", "computer_call")
-_FOREIGN_PARTS = ("text", "image_url", "file", *ANTHROPIC_PARTS)
 _CHAT_KEYS = {
     "messages": "input",
     "max_tokens": "max_output_tokens",
@@ -139,32 +140,7 @@ class ResponsesRequest(OpenAIConversation):
                     f"Invalid file data: unsupported MIME type '{media.mime_type}'.",
                     "invalid_value",
                 )
-        items = self._items()
-        if not any(map(_is_a_reference, items)):
-            yield from _unpaired(items, self._follows_what_is_stored())
-        sent = {str(item.get("id")) for item in items}
-        for index, item in enumerate(items):
-            if (item.get("type") or "message") == "message" and "role" in item:
-                yield from _message_faults(index, item)
-            if item.get("type") in _RESULTS:
-                yield from _result_faults(index, item)
-            yield from self._reasoning_faults(item, sent, remembered)
-
-    def _reasoning_faults(self, item: Json, sent: set[str], known: Remembered) -> Iterator[Fault]:
-        name, kind = str(item.get("id")), item.get("type")
-        if kind == "reasoning" and is_altered(name, item.get("encrypted_content")):
-            yield Fault(
-                f"the reasoning item {name!r} was altered; send it back as it came",
-                f"The encrypted content for item {name} could not be verified.",
-                "invalid_encrypted_content",
-            )
-        for thought in known.get(f"reasoning before {name}", ()):
-            if (needed := own_block(PROVIDER, thought.parts[-1])["id"]) not in sent:
-                yield Fault(
-                    f"it sends back {name!r}, and drops the reasoning item that led to it",
-                    f"Item '{name}' of type '{kind}' was provided without its required "
-                    f"'reasoning' item: '{needed}'.",
-                )
+        yield from item_faults(self._items(), remembered, self._follows_what_is_stored())
 
     def to_remember(self, number: int, prompt: Prompt, response: Response) -> Remembered:
         if self.body.get("store") is False:
@@ -221,7 +197,7 @@ class ResponsesRequest(OpenAIConversation):
 
 def _read(item: Json, remembered: Remembered) -> tuple[Message, ...]:
     kind = maybe(item, "type", str) or "message"
-    if kind in _RESULTS:
+    if kind in RESULTS:
         call_id = need(item, "call_id", str)
         return (message_of("tool", content_in(item, "output"), tool_call_id=call_id),)
     if kind == "message" and item.get("role"):
@@ -260,71 +236,3 @@ def _recalled(remembered: Remembered, wanted: str) -> tuple[Message, ...]:
     if wanted not in remembered:
         raise ValueError(f"it refers to {wanted!r}, and no stored response or item has that id")
     return remembered[wanted]
-
-
-def _is_a_reference(item: Json) -> bool:
-    return item.get("type") in (None, "message", "item_reference") and not item.get("role")
-
-
-def _unpaired(items: list[Json], may_be_stored: bool) -> Iterator[Fault]:
-    """Calls to the provider's own tools that the client runs. They are no ToolCalls."""
-    calls = [item for item in items if item.get("type") in _CLIENTS_CALLS]
-    outputs = [item for item in items if str(item.get("type")).endswith("_output")]
-    answered = [_call_id(each) for each in outputs]
-    for call in calls:
-        if (name := _call_id(call)) not in answered and call.get("id") not in answered:
-            words = f"No tool output found for {call['type'].replace('_', ' ')} {name}."
-            yield Fault(f"the {call['type']} {name!r} has no output", words)
-    known = [call.get(key) for call in calls for key in ("call_id", "id")]
-    for output in () if may_be_stored else outputs:
-        kind, name = output["type"].removesuffix("_output"), _call_id(output)
-        if kind in _CLIENTS_CALLS and name not in known:
-            words = f"No tool call found for {kind.replace('_', ' ')} with call_id {name}."
-            yield Fault(f"the output for {name!r} has no {kind} before it", words)
-
-
-def _call_id(item: Json) -> str:
-    """A local shell's output may name its call in `id`."""
-    return str(item.get("call_id") or item.get("id"))
-
-
-def _result_faults(index: int, item: Json) -> Iterator[Fault]:
-    name = f"item {index + 1}, a tool's result,"
-    if item.get("output") is None:
-        yield Fault(
-            f"{name} has no output; send text, even if empty",
-            f"Missing required parameter: 'input[{index}].output'.",
-            "missing_required_parameter",
-        )
-    for block in blocks_in(item, "output", "input_text"):
-        if block["type"] in _FOREIGN_PARTS:
-            yield Fault(
-                f"{name} has a part of type {block['type']!r}; send a string, or parts of type "
-                "input_text, input_image or input_file",
-                f"Invalid value: '{block['type']}'.",
-                "invalid_value",
-            )
-
-
-def _message_faults(index: int, item: Json) -> Iterator[Fault]:
-    name, place = f"item {index + 1}", f"input[{index}]"
-    if "tool_calls" in item:
-        yield Fault(
-            f"{name} has Chat Completions' tool_calls; here each is an item of type function_call",
-            f"Unknown parameter: '{place}.tool_calls'.",
-            "unknown_parameter",
-        )
-    if item.get("content") is None:
-        yield Fault(
-            f"{name} has no content", f"Invalid type for '{place}.content'.", "invalid_type"
-        )
-    by_model = item["role"] == "assistant"
-    right, wrong = ("output_text", "input_text") if by_model else ("input_text", "output_text")
-    for block in blocks_in(item, text_type=right):
-        if block["type"] in (wrong, *_FOREIGN_PARTS):
-            yield Fault(
-                f"{name} has a part of type {block['type']!r}; its text must be {right}, "
-                "and attachments input_image or input_file",
-                f"Invalid value: '{block['type']}'.",
-                "invalid_value",
-            )
