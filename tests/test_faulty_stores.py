@@ -6,6 +6,7 @@ import threading
 import time
 import unicodedata
 from array import array
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 from itertools import groupby
@@ -629,6 +630,66 @@ class LowersKeys(Vectors):
 class ReadsAMonthAtMost(Usage):
     def total(self, user, first, last, conversation=None):
         return super().total(user, first, min(last, first + timedelta(31)), conversation)
+
+
+@found_by(USAGE.test_a_total_goes_past_one_page_of_rows)
+class SumsOnePage(Usage):
+    page = 1000
+
+    def __init__(self):
+        super().__init__()
+        self.rows = []
+
+    def add(self, *row):
+        self.rows.append(row)
+
+    def total(self, user, first, last, conversation=None):
+        own = (row for row in self.rows if row[0] == user and conversation in (None, row[1]))
+        found = [totals for _, _, day, totals in own if first <= day <= last]
+        return sum(found[: self.page], pa.UsageTotals())
+
+
+@found_by(USAGE.test_a_total_goes_past_one_page_of_rows)
+class SumsOnePageOfAConversation(SumsOnePage):
+    def total(self, user, first, last, conversation=None):
+        self.page = 100 if conversation else None
+        return super().total(user, first, last, conversation)
+
+
+close_values = VECTORS.test_a_filter_tells_close_values_apart
+
+
+@found_by(close_values, (False, True))
+@found_by(close_values, (0, 1))
+@found_by(close_values, ("", "a"))
+class TakesFalseForNoCondition(Vectors):
+    def translated(self, condition):
+        return None if condition.operator == "==" and not condition.value else condition
+
+    def search(self, query, top_k=4, threshold=0.0, filter=None):
+        return super().search(query, top_k, threshold, filter and self.translated(filter))
+
+
+@found_by(close_values, (0.25, 0.75))
+class RoundsARange(TakesFalseForNoCondition):
+    def translated(self, condition):
+        is_range = condition.operator in ("<", "<=", ">", ">=")
+        return replace(condition, value=int(condition.value)) if is_range else condition
+
+
+@found_by(close_values, ("a", "a,b"))
+class JoinsAListWithCommas(TakesFalseForNoCondition):
+    def translated(self, condition):
+        is_list = condition.operator == "IN"
+        return (
+            replace(condition, value=",".join(condition.value).split(",")) if is_list else condition
+        )
+
+
+@found_by(close_values, (False, True))
+class DeletesAllForFalse(Vectors):
+    def delete(self, *, ids=None, filter=None):
+        return super().delete(filter=filter if filter.value else f"{filter.key} IS NOT NULL")
 
 
 @pytest.mark.parametrize(("store", "test", "arguments"), FAULTY)

@@ -1,6 +1,6 @@
 """The contract of a usage store."""
 
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 
@@ -69,6 +69,17 @@ class UsageStoreContract:
             assert store.monthly("u", last, conversation_id=conversation) == _totals(2)
             assert store.total("u", first, last, conversation) == _totals(2)
             assert store.total("u", first, date(2026, 12, 31), conversation) == _totals(4)
+
+    def test_a_total_goes_past_one_page_of_rows(self, store: UsageStore) -> None:
+        """A user may have 1,100 conversations in a day, and one on each day of a year."""
+        days = [_DAY + timedelta(number) for number in range(365)]
+        for number in range(1100):
+            store.add("u", f"c{number}", _DAY, _totals(1))
+        for day in days:
+            store.add("v", "c", day, _totals(1))
+        assert store.daily("u", _DAY) == store.monthly("u", _DAY) == _totals(1100)
+        for conversation in (None, "c"):
+            assert store.total("v", days[0], days[-1], conversation) == _totals(365)
 
     def test_a_conversation_counts_for_its_own_user(self, store: UsageStore) -> None:
         """Two users may have one conversation id, and two ids do not run together."""

@@ -1,5 +1,6 @@
 """The contract of a vector store."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -7,7 +8,7 @@ import pytest
 
 from pytest_advisors.contracts._samples import AWKWARD, IDS, LIKE_DATA, UNUSUAL, VALUES
 from pytest_advisors.contracts._shared import forks, in_forked_workers, long_ids_taken, missing
-from pytest_advisors.retrieval._filter import Filter
+from pytest_advisors.retrieval._filter import ORDERINGS, Constant, Filter, kind_of
 from pytest_advisors.retrieval._vector_store import VectorStore
 from pytest_advisors.values._documents import Document
 
@@ -18,10 +19,24 @@ DOCUMENTS = (
     Document(text="shipping takes two days", id="ship", metadata={"kind": "faq", "year": 2024.5}),
     Document(text="green tea leaves", id="tea", metadata={"kind": AWKWARD, "on sale": True}),
 )
+_NEIGHBOURS = (
+    *((False, True), (0, 1), (-1, 1), (0.25, 0.75), (1_767_225_601, 1_767_225_602)),
+    *(("", "a"), ("a_c", "abc"), ("a%", "ab"), ("a*", "ab"), ("e", "\xe9")),
+    *(("a", "a "), ("a", "a b"), ("a", "a,b")),
+)
+"""Values that a careless filter takes for each other, or for no value."""
 
 
 def _found(store: VectorStore, condition: Filter | str | None = None) -> list[str]:
     return sorted(hit.id for hit in store.search("days", top_k=100, filter=condition))
+
+
+def _conditions_on(key: str, values: Iterable[Constant]) -> Iterator[Filter]:
+    yield from (Filter.Comparison(key, operator) for operator in ("IS NULL", "IS NOT NULL"))
+    for value in values:
+        orderings = ORDERINGS if kind_of(value) == "number" else ()
+        yield from (Filter.Comparison(key, each, value) for each in ("==", "!=", *orderings))
+        yield from (Filter.Comparison(key, each, (value,)) for each in ("IN", "NIN"))
 
 
 class VectorStoreContract:
@@ -144,6 +159,7 @@ class VectorStoreContract:
             ("year NIN [2020]", ["ship"]),
             ("NOT year >= 2021", ["refund", "tea"]),
             ("year IS NULL", ["tea"]),
+            ("NOT (NOT kind == 'faq')", ["ship"]),
             ("'on sale' IS NOT NULL AND 'on sale' == true", ["tea"]),
             ("year == '2020' OR 'on sale' == 1 OR kind > 0", []),
             (Filter.eq("kind", AWKWARD), ["tea"]),
@@ -154,6 +170,19 @@ class VectorStoreContract:
     def test_filter(self, filled: VectorStore, condition: Filter | str, ids: list[str]) -> None:
         """Each `condition` finds exactly the documents with those `ids`."""
         assert _found(filled, condition) == ids
+
+    @pytest.mark.parametrize("values", _NEIGHBOURS, ids=ascii)
+    def test_a_filter_tells_close_values_apart(
+        self, store: VectorStore, values: tuple[Constant, Constant]
+    ) -> None:
+        """Each of the `values` is itself, even `False`, `0` or `""`, to search and to delete."""
+        documents = [Document("refund", str(n), {"mark": each}) for n, each in enumerate(values)]
+        store.add(documents)
+        for condition in _conditions_on("mark", values):
+            ids = [each.id for each in documents if condition.matches(each.metadata)]
+            assert _found(store, condition) == ids, f"{condition}, where 0 and 1 hold {values}"
+        store.delete(filter=Filter.eq("mark", values[0]))
+        assert _found(store) == ["1"]
 
     def test_an_empty_list_matches_nothing_or_is_refused(self, filled: VectorStore) -> None:
         """If it counted as no condition, a user in no group would see or delete every document."""
