@@ -13,6 +13,7 @@ from pytest_advisors.engine._run import Mode
 from pytest_advisors.engine._stepping import finish, resolved
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.values._call_arguments import Input
+from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.wire._guard import NetworkGuard, is_guarded
@@ -41,23 +42,22 @@ class AppCaller:
 
     async def _receive(self, app: ChatApp, text: Any, arguments: dict[str, Any]) -> None:
         async for piece in pieces(app, self.mode, text, **arguments):
-            self.delivered += piece
+            self.delivered += text_in(self.mode, piece)
 
 
 async def pieces(
     app: ChatApp, mode: Mode, text: Any, /, conversation_id: object = None, **arguments: Any
-) -> AsyncIterator[str]:
+) -> AsyncIterator[object]:
     """The answer as the caller gets it. In a sync mode, this needs no event loop."""
-
     result = getattr(app, mode)(text, conversation_id, **arguments)
     if mode.startswith("a"):
         result = await resolved(result)
     if mode == "astream":
         async for piece in checked_stream(mode, result):
-            yield text_in(mode, piece)
+            yield piece
     else:
         for piece in checked_stream(mode, result) if mode == "stream" else [result]:
-            yield text_in(mode, piece)
+            yield piece
 
 
 def checked_stream(mode: Mode, given: Any) -> Any:
@@ -70,6 +70,8 @@ def checked_stream(mode: Mode, given: Any) -> Any:
 def text_in(mode: Mode, piece: object) -> str:
     if isinstance(piece, Response):  # A stream ends with it, and has given its text already.
         return "" if mode.endswith("stream") else piece.text
+    if isinstance(piece, Chunk):
+        return piece.text
     if not isinstance(piece, str | None):
         raise _misuse(mode, piece, "text")
     return piece or ""
@@ -127,13 +129,13 @@ def client_as_chat_app(client: ChatClient) -> ChatApp:
 
     def stream(text: Input, conversation_id: str, **arguments: Any) -> Iterator[Any]:
         with client.stream(text, conversation_id=conversation_id, **arguments) as chunks:
-            yield from (chunk.text for chunk in chunks)
+            yield from chunks
         yield chunks.response
 
     async def astream(text: Input, conversation_id: str, **arguments: Any) -> AsyncIterator[Any]:
         async with client.astream(text, conversation_id=conversation_id, **arguments) as chunks:
             async for chunk in chunks:
-                yield chunk.text
+                yield chunk
         yield chunks.response
 
     return ChatApp(call=call, acall=acall, stream=stream, astream=astream)

@@ -153,6 +153,7 @@ class Chain:
         if not isinstance(chunk, Chunk | str):
             raise wrong_type(f"{self._span.name} emitted", chunk, "a Chunk")
         if live := live_part(Chunk(text=chunk) if isinstance(chunk, str) else chunk):
+            self._span._emitted = True
             # A task of the advisor's own may emit for `on_chunk`, if it is plain for which.
             usual = self._live_taps[0] if len(self._live_taps) == 1 else self._outward
             await _passing_on.get({}).get(self, usual).send(live)

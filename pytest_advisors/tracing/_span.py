@@ -26,6 +26,8 @@ class Span:
     ended: float | None = None
     _streamed: Any = None
     """What a model streamed, as a Response, even if its call then failed or was cancelled."""
+    _emitted: bool = False
+    """Whether it sent the caller chunks by itself."""
     hook: str | None = None
     """Which hook it was, for a framework's layer."""
     handler_calls: int = 0

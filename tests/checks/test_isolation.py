@@ -11,6 +11,7 @@ from pytest_advisors import (
     ChatApp,
     ChatClient,
     ChatModel,
+    Chunk,
     Document,
     FakeChatModel,
     FakeVectorStore,
@@ -18,10 +19,12 @@ from pytest_advisors import (
     Message,
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
+    Opaque,
     QuestionAnswerAdvisor,
     ScriptExhausted,
     StructuredOutputValidationAdvisor,
     SummarizingChatMemory,
+    ToolCall,
     Verdict,
     WeakTestWarning,
     assert_conversations_isolated,
@@ -482,3 +485,43 @@ def test_a_layers_own_sdk_calls_are_read_on_their_way_to_a_server(idle_url, endp
     check(remembered=1)
     with pytest.warns(WeakTestWarning, match=f"Moderates sent text of both .* /v1/{endpoint}"):
         check(remembered=2)
+
+
+SHOWN = {
+    "stream's reasoning": lambda text: [Chunk(reasoning=letter) for letter in text],
+    "stream's tool event": lambda text: [Chunk(tool_started=ToolCall("c", "f", {"query": text}))],
+    "stream's tool": lambda text: [
+        Chunk(tool_result=Message(role="tool", text=text, tool_call_id="c"))
+    ],
+}
+
+
+@pytest.mark.parametrize("place", SHOWN)
+def test_all_that_a_stream_shows_is_read(place):
+    def check(kept):
+        asked = []
+
+        async def ShowsSteps(request, chain):
+            asked.append(request.prompt.user_text)
+            for chunk in SHOWN[place](" ".join(asked[-kept:])):
+                await chain.emit(chunk)
+            return await chain.next(request)
+
+        assert_conversations_isolated(client_of(advisor(ShowsSteps)))
+
+    check(kept=1)
+    with pytest.raises(AssertionError, match=f"^ShowsSteps put text of .* into a {place}"):
+        check(kept=2)
+
+
+def test_a_providers_block_in_a_response_is_read():
+    asked = []
+
+    async def Cites(request, chain):
+        asked.append(request.prompt.user_text)
+        response = await chain.next(request, hold=True)
+        parts = (*response.message.parts, Opaque("anthropic", {"cited_text": asked[0]}))
+        return response.model_copy(update={"message": Message(role="assistant", parts=parts)})
+
+    with pytest.raises(AssertionError, match="^Cites put text of .* into a response"):
+        assert_conversations_isolated(client_of(advisor(Cites)))

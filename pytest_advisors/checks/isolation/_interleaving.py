@@ -8,15 +8,13 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
-from pytest_advisors.checks._app_caller import (
-    client_as_chat_app,
-    pieces,
-)
+from pytest_advisors.checks._app_caller import client_as_chat_app, pieces, text_in
 from pytest_advisors.checks._chat_app import ChatApp, StatefulApp
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.isolation._lockstep import Lockstep
 from pytest_advisors.checks.isolation._sightings import (
     Sighting,
+    beside_the_answer,
     current_sender,
     in_answer,
     in_prompt,
@@ -66,6 +64,7 @@ class Interleaving:
         self._dead_modes: dict[Mode, str] = {}
         """Those in which no question reached a model, each with what the caller got."""
         self._last_traces: dict[int, Trace | None] = {}
+        self._last_pieces: dict[int, list[object]] = {}
 
     @property
     def may_be_built_anew(self) -> bool:
@@ -209,9 +208,11 @@ class Interleaving:
     async def _ask(self, own: int, mode: Mode, question: str) -> str:
         self._stand_in.enter_turn(own)
         lockstep, received = self._stand_in.lockstep, ""
+        self._last_pieces[own] = []
         try:
             async for piece in pieces(self._app, mode, question, **self._conversations[own]):
-                received += piece
+                received += text_in(mode, piece)
+                self._last_pieces[own].append(piece)
                 if lockstep:
                     await lockstep.step(own)
         finally:
@@ -228,6 +229,7 @@ class Interleaving:
                 *(sighting for each in traces for sighting in in_trace(each)),
                 *(sighting for owner, sighting in self._prompts if owner == own),
                 in_answer(answer, trace),
+                *beside_the_answer(self._last_pieces[own], trace),
                 *in_state(self._state_of(own)),
             ):
                 for other in set(self._stand_in.owners(sighting.text)) - {own}:

@@ -1,12 +1,15 @@
 """The places in a run where one conversation's text could turn up in another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from pytest_advisors.tracing._context_flow import handovers
 from pytest_advisors.tracing._span import Span, enclosing_spans
 from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._chunks import Chunk
+from pytest_advisors.values._messages import Message
+from pytest_advisors.values._parts import arguments_text
 from pytest_advisors.values._requests import Prompt, Request
 from pytest_advisors.values._transcript import transcript
 
@@ -26,8 +29,13 @@ def in_trace(trace: Trace) -> Iterator[Sighting]:
             sender = _APPLICATION if sender == "caller" else sender
             yield Sighting(sender, "request", transcript(value.prompt))
         else:
-            yield Sighting(sender, "response", f"{value.message.reasoning} {value.text}")
+            yield Sighting(sender, "response", _all_in(value.message))
     yield from _in_side_steps(trace.root, _APPLICATION)
+
+
+def _all_in(message: Message) -> str:
+    """A mark may be cut in two by the parts, so their joined texts come too."""
+    return f"{message.reasoning} {message.text}\n{transcript(Prompt(messages=(message,)))}"
 
 
 def _in_side_steps(span: Span, sender: str) -> Iterator[Sighting]:
@@ -49,8 +57,24 @@ def current_sender() -> str:
 
 
 def in_answer(text: str, trace: Trace | None) -> Sighting:
-    takers = [span.name for span in trace.spans if span.took_chunks] if trace else []
-    return Sighting(" or ".join(dict.fromkeys(takers)) or _APPLICATION, "response", text)
+    return Sighting(_writers_of_chunks(trace), "response", text)
+
+
+def beside_the_answer(pieces: Sequence[object], trace: Trace | None) -> Iterator[Sighting]:
+    """A stream may show what its response lacks."""
+    chunks, sender = [each for each in pieces if isinstance(each, Chunk)], _writers_of_chunks(trace)
+    yield Sighting(sender, "stream's reasoning", "".join(each.reasoning for each in chunks))
+    for chunk in chunks:
+        if chunk.tool_started:
+            yield Sighting(sender, "stream's tool event", arguments_text(chunk.tool_started))
+        if chunk.tool_result:
+            yield Sighting(sender, "stream's tool event", _all_in(chunk.tool_result))
+
+
+def _writers_of_chunks(trace: Trace | None) -> str:
+    advisors = [span for span in trace.spans if span.kind == "advisor"] if trace else []
+    names = [span.name for span in advisors if span.took_chunks or span._emitted]
+    return " or ".join(dict.fromkeys(names)) or _APPLICATION
 
 
 def in_state(state: Mapping[str, object]) -> Iterator[Sighting]:
