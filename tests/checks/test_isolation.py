@@ -490,9 +490,7 @@ def test_a_layers_own_sdk_calls_are_read_on_their_way_to_a_server(idle_url, endp
 SHOWN = {
     "stream's reasoning": lambda text: [Chunk(reasoning=letter) for letter in text],
     "stream's tool event": lambda text: [Chunk(tool_started=ToolCall("c", "f", {"query": text}))],
-    "stream's tool": lambda text: [
-        Chunk(tool_result=Message(role="tool", text=text, tool_call_id="c"))
-    ],
+    "stream's tool": lambda text: [Chunk(tool_result=Message.tool("c", text))],
 }
 
 

@@ -11,6 +11,7 @@ from pytest_advisors import (
     ChatApp,
     ChatClient,
     ChatModel,
+    Chunk,
     FakeChatModel,
     FakeTools,
     FakeVectorStore,
@@ -599,3 +600,12 @@ def test_an_earlier_rounds_reasoning_excuses_no_more_of_the_last(holds):
 
     with nullcontext() if holds else pytest.raises(AssertionError, match="The reasoning that"):
         assert_stream_parity(build, "Hi")
+
+
+def test_an_advisor_that_emits_what_its_response_lacks_is_blamed():
+    async def ShowsSteps(request, chain):
+        await chain.emit(Chunk(reasoning="Searching"))
+        return await chain.next(request)
+
+    with pytest.raises(AssertionError, match="What ShowsSteps emits reaches only a stream"):
+        assert_stream_parity(building(advisor(ShowsSteps)), "Hi")

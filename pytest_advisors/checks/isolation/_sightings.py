@@ -72,8 +72,8 @@ def beside_the_answer(pieces: Sequence[object], trace: Trace | None) -> Iterator
 
 
 def _writers_of_chunks(trace: Trace | None) -> str:
-    advisors = [span for span in trace.spans if span.kind == "advisor"] if trace else []
-    names = [span.name for span in advisors if span.took_chunks or span._emitted]
+    spans = trace.spans if trace else []
+    names = [span.name for span in spans if span.took_chunks or span._emitted]
     return " or ".join(dict.fromkeys(names)) or _APPLICATION
 
 

@@ -60,10 +60,9 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     received = {(each.delivered, each.delivered_reasoning) for each in (expected, actual)}
     if takers and len(received) > 1:
         return takers, f"What {takers} passes on depends on the cuts. Allow for a word cut in two."
-    emitters = [span.name for span in actual.spans if span.kind == "advisor" and span._emitted]
-    if emitters and len(received) > 1:
-        names = " or ".join(dict.fromkeys(emitters))
-        return names, f"{names} emits what its response lacks, so only a stream's caller gets it."
+    emitters = " or ".join(dict.fromkeys(span.name for span in actual.spans if span._emitted))
+    if emitters and len(received) > 1 and not actual.is_app:
+        return emitters, f"What {emitters} emits reaches only a stream. Put it in the response too."
     for a, b in zip(expected.handovers, actual.handovers, strict=False):
         if isinstance(a.value, Response) and a.value.usage != getattr(b.value, "usage", None):
             return b.sender, f"{b.sender} is the first to report different usage."
