@@ -523,3 +523,30 @@ def test_a_providers_block_in_a_response_is_read():
 
     with pytest.raises(AssertionError, match="^Cites put text of .* into a response"):
         assert_conversations_isolated(client_of(advisor(Cites)))
+
+
+def test_an_error_that_needs_one_question_at_once_is_told(monkeypatch):
+    monkeypatch.setattr(_lockstep, "_MOST_PAUSES", 20)
+    flights = {}
+
+    async def Tracks(request, chain):
+        flights[request.prompt.user_text] = request
+        response = await chain.next(request)
+        del flights[request.prompt.user_text]
+        return response
+
+    with pytest.warns(WeakTestWarning, match="same question at once, a.* raised KeyError"):
+        assert_conversations_isolated(client_of(advisor(Tracks)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("quota", [22, 30, 31, 32, 33])
+def test_a_quota_that_runs_out_is_not_told(quota):
+    turns = iter(range(quota))
+
+    async def Quota(request, chain):
+        if next(turns, None) is None:
+            raise PermissionError("Over the quota.")
+        return await chain.next(request)
+
+    assert_conversations_isolated(client_of(advisor(Quota)))

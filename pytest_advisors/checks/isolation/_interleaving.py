@@ -63,6 +63,7 @@ class Interleaving:
         self._model_calls = 0
         self._dead_modes: dict[Mode, str] = {}
         """Those in which no question reached a model, each with what the caller got."""
+        self._on_one_thread: set[Mode] = set()
         self._last_traces: dict[int, Trace | None] = {}
         self._last_pieces: dict[int, list[object]] = {}
 
@@ -114,6 +115,7 @@ class Interleaving:
             if error and mode.startswith("a"):
                 raise error
             if error:  # An application need not be made for threads.
+                self._on_one_thread.add(mode)
                 warnings.warn(
                     f"Overlapping turns of ChatApp's {mode} were not checked. On threads of their "
                     f"own, one raised {brief(error)}",
@@ -145,7 +147,23 @@ class Interleaving:
     def _play_one_question_at_once(self) -> None:
         """Requests that are merged while in flight leave nothing in a cache."""
         for mode in self._overlapping_modes:
-            self._all_at_once(mode, self._stand_in.common_question)
+            error = self._all_at_once(mode, self._stand_in.common_question)
+            if error and mode not in self._on_one_thread and self._still_answers(mode):
+                self.doubt = self.doubt or (
+                    f"When all conversations asked the same question at once, {mode} raised "
+                    f"{brief(error)}. It answers them one by one. Unless it refuses a duplicate by "
+                    "design, look at how it merges or locks requests in flight."
+                )
+
+    def _still_answers(self, mode: Mode) -> bool:
+        """It does not if a quota has run out."""
+        try:
+            self._in_turn(mode, self._stand_in.common_question)
+        except AssertionError:
+            raise
+        except Exception:
+            return False
+        return True
 
     def _play_a_common_opening(self) -> None:
         """A cache that has the history in its key can be hit only while histories are alike."""
