@@ -14,6 +14,8 @@ DOTTED = {
     "role": "assistant",
     "tool_calls": [CALL | {"function": {"name": "a.b", "arguments": "{}"}}],
 }
+RESULT = {"role": "tool", "tool_call_id": "c", "content": ""}
+UNTYPED = {"role": "assistant", "tool_calls": [CALL | {"type": None}]}
 IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
 MARKED = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
 
@@ -84,8 +86,9 @@ ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 # What the request changes, and how the error starts or what it then explains.
 REJECTED = {
     "chat": [
+        ({"messages": [HI, UNTYPED, RESULT]}, "no type"),
         ({"messages": [{"role": "user", "content": None}]}, "got null.* has no content"),
-        ({"messages": [HI, DOTTED, {"role": "tool", "tool_call_id": "c", "content": ""}]}, "'a.b'"),
+        ({"messages": [HI, DOTTED, RESULT]}, "'a.b'"),
         ({"messages": [HI, {"role": "assistant", "tool_calls": [CALL]}]}, "^An assistant .*: c"),
         ({"messages": [{"role": "tool", "tool_call_id": "c", "content": ""}]}, "^Invalid param"),
         (says({"type": "text", "content": "Hi"}), r"messages.0: 'text' is required"),
@@ -312,6 +315,24 @@ def test_a_reasoning_item_must_come_back_with_the_item_that_it_led_to():
         send_back(call)
     with pytest.raises(ModelError, match="could not be verified"):
         send_back(thought | {"encrypted_content": thought["encrypted_content"][:-1]}, call)
+
+
+def test_reasoning_that_was_not_stored_must_come_back_with_its_encrypted_content():
+    caller = Caller("responses", *[reply("Hello", reasoning="Hm")] * 2)
+    unstored, stored = (caller.json({"store": each})["output"] for each in (False, True))
+
+    def send_back(thought, answer, **changes):
+        return caller.ask({"input": [HI, thought | changes, answer, HI], "store": False}).text
+
+    assert send_back(*unstored) == send_back(*stored, encrypted_content=None) == "OK"
+    with pytest.raises(ModelError, match="not persisted.* lost its encrypted_content"):
+        send_back(*unstored, encrypted_content=None)
+
+
+def test_a_call_in_the_users_message_is_rejected_by_anthropic():
+    asks, gives = claude_round()
+    with pytest.raises(ModelError, match="only be in `assistant` messages"):
+        Caller("anthropic").ask({"messages": [HI, asks | {"role": "user"}, gives]})
 
 
 def test_an_items_id_is_no_previous_response():

@@ -169,6 +169,9 @@ def _turn_faults(index: int, turn: Json, is_last: bool) -> Iterator[Fault]:
     if turn["role"] == "assistant" and any(block["type"] == "tool_result" for block in blocks):
         words = f"{place}: `tool_result` blocks can only be in `user` messages."
         yield Fault(f"{name} is the assistant's, and has a tool result", words)
+    if turn["role"] == "user" and any(block["type"] == "tool_use" for block in blocks):
+        words = f"{place}: `tool_use` blocks can only be in `assistant` messages."
+        yield Fault(f"{name} is the user's, and has a tool call", words)
     if is_last and turn["role"] == "assistant":
         if texts and blocks[-1]["type"] == "text" and texts[-1] != texts[-1].rstrip():
             words = "messages: final assistant content cannot end with trailing whitespace."

@@ -141,7 +141,11 @@ def _message_faults(index: int, message: Json) -> Iterator[Fault]:
     if message.get("tool_calls") == []:
         explanation = f"{name} has an empty tool_calls array; leave the key out"
         yield Fault(explanation, f"Invalid '{place}.tool_calls': empty array.", "empty_array")
-    for call in objects(message, "tool_calls"):
+    for number, call in enumerate(objects(message, "tool_calls")):
+        if not call.get("type"):
+            words = f"Missing required parameter: '{place}.tool_calls[{number}].type'."
+            explanation = f"{name} has a call with no type; give it 'type': 'function'"
+            yield Fault(explanation, words, "missing_required_parameter")
         called = mapping(call.get("function")).get("name")
         if isinstance(called, str) and not _CALLED.fullmatch(called):
             yield Fault(

@@ -23,6 +23,7 @@ from pytest_advisors.values._requests import Response
 
 PROVIDER = "openai-responses"
 BETWEEN_SUMMARIES = "\n\n"
+SEALED = "encrypted_content"
 RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
@@ -90,7 +91,7 @@ def write_items(
     for index, item in enumerate(items):
         if item["type"] == "reasoning" and "id" not in item:
             item["id"] = f"rs_{number}_{index}"
-            item["encrypted_content"] = signature_of(item["id"]) if signs else None
+            item[SEALED] = signature_of(item["id"]) if signs else None
     return items or [_message(f"msg_{number}", "", response)]
 
 

@@ -29,6 +29,7 @@ from pytest_advisors.providers._protocol import (
 from pytest_advisors.providers.responses._items import (
     PROVIDER,
     RESULTS,
+    SEALED,
     content_in,
     parts_in,
     write_items,
@@ -144,7 +145,8 @@ class ResponsesRequest(OpenAIConversation):
 
     def to_remember(self, number: int, prompt: Prompt, response: Response) -> Remembered:
         if self.body.get("store") is False:
-            return {}
+            sealed = (each for each in self._output(number, response) if each.get(SEALED))
+            return {f"unstored {item.get('id')}": () for item in sealed}
         # Instructions hold for their own request only.
         history = prompt.messages[1:] if self.body.get("instructions") else prompt.messages
         known: Remembered = {}

@@ -7,7 +7,7 @@ from pytest_advisors.providers._http import Json
 from pytest_advisors.providers._openai import ANTHROPIC_PARTS
 from pytest_advisors.providers._protocol import Fault, Remembered
 from pytest_advisors.providers._signatures import is_altered
-from pytest_advisors.providers.responses._items import PROVIDER, RESULTS
+from pytest_advisors.providers.responses._items import PROVIDER, RESULTS, SEALED
 
 _CLIENTS_CALLS = ("shell_call", "local_shell_call", "apply_patch_call", "computer_call")
 _FOREIGN_PARTS = ("text", "image_url", "file", *ANTHROPIC_PARTS)
@@ -95,11 +95,17 @@ def _message_faults(index: int, item: Json) -> Iterator[Fault]:
 
 def _reasoning_faults(item: Json, sent: set[str], known: Remembered) -> Iterator[Fault]:
     name, kind = str(item.get("id")), item.get("type")
-    if kind == "reasoning" and is_altered(name, item.get("encrypted_content")):
+    if kind == "reasoning" and is_altered(name, item.get(SEALED)):
         yield Fault(
             f"the reasoning item {name!r} was altered; send it back as it came",
             f"The encrypted content for item {name} could not be verified.",
             "invalid_encrypted_content",
+        )
+    if f"unstored {name}" in known and not item.get(SEALED):
+        yield Fault(
+            f"the item {name!r} has lost its {SEALED}; send it back as it came",
+            f"Item with id '{name}' not found. Items are not persisted when `store` is set to "
+            "false.",
         )
     for thought in known.get(f"reasoning before {name}", ()):
         if (needed := own_block(PROVIDER, thought.parts[-1])["id"]) not in sent:
