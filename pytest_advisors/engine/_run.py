@@ -42,6 +42,10 @@ def transforming(transform: Transform) -> AbstractContextManager[None]:
     return registered(_transforms, transform)
 
 
+def is_transforming() -> bool:
+    return bool(_transforms)
+
+
 def transformed_names(names: tuple[str, ...]) -> tuple[str, ...]:
     """For layers that another engine runs: those that the transforms keep, in their new order."""
     if not _transforms:

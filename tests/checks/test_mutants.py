@@ -14,6 +14,7 @@ from pytest_advisors import (
     LlmJudgeAdvisor,
     StreamAdvisor,
     ToolCallingAdvisor,
+    explore_orders,
     reply,
     tool_call,
 )
@@ -176,3 +177,18 @@ def test_a_change_shows_beside_text_that_varies(before, mutated, after, is_chang
         return observed(lambda: ChatClient(FakeChatModel(reply("ok", usage=None))).call(question))
 
     assert bool(change(asking(before), asking(mutated), asking(after))) == is_change
+
+
+@pytest.mark.parametrize("others", [[], [Relay]])
+def test_too_few_layers_to_order_do_not_catch_a_drop(others):
+    def explored(wanted):
+        def scenario(advisors):
+            return wanted in ChatClient(FakeChatModel("ok"), advisors).call("Hi").text
+
+        return bool(explore_orders(lambda: [kind() for kind in (Hooks, *others)], scenario))
+
+    assert explored("OK")
+    with transforming(Mutant("Hooks", "drop").transform):
+        assert explored("")
+        with pytest.raises(AssertionError, match="No order passes"):
+            explored("OK")

@@ -25,6 +25,7 @@ from pytest_advisors.checks.orders._precedence import (
     one_move_from,
 )
 from pytest_advisors.checks.orders._space import Layer, OrderSpace
+from pytest_advisors.engine._run import is_transforming
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.tracing._evidence import collecting_evidence, swallowed, was_caught_by_name
@@ -125,7 +126,8 @@ def explore_orders(
                 trials.run_all(space.before.orders())
             else:
                 _sample_and_narrow(trials, space.before)
-    if not trials.nearest:
+    # A mutant that leaves too few layers to order is not thereby caught.
+    if not (trials.nearest or is_transforming()):
         trials.require_substance()
     for weakness in trials.weaknesses[:1]:
         warn_the_checks_caller(weakness)
