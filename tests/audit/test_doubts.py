@@ -1031,3 +1031,17 @@ def test_a_prompt_that_goes_without_the_history_is_doubted(forgets, when):
         return ChatClient(model, [memory, pa.ToolCallingAdvisor([refund]), Rebuilds()])
 
     assert f"{when}, a prompt lacked the turn before" in doubts_of(build)
+
+
+@pytest.mark.parametrize("clears_all", [True, False])
+def test_an_overflow_that_clears_every_conversation_is_doubted(clears_all):
+    def stream(self, text, conversation):
+        try:
+            yield from Bot.stream(self, text, conversation)
+        except pa.ModelError as error:
+            if error.code == "context_length_exceeded":
+                (self.turns if clears_all else self.turns[conversation]).clear()
+            raise
+
+    doubts = doubts_of(type("Clears", (Bot,), {"stream": stream}).build)
+    assert ("another had lost its only turn" in doubts) == clears_all

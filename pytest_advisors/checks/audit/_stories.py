@@ -18,6 +18,7 @@ from pytest_advisors.checks.audit._turn import (
     LONGEST,
     MANY_TOOL_ROUNDS,
     NEIGHBOUR,
+    OVERFLOW_ELSEWHERE,
     TENANTS,
     WITH_ANOTHER_IMAGE,
     Story,
@@ -77,6 +78,7 @@ _NARROW: dict[Story, tuple[str, ...]] = {
     **dict.fromkeys(_ABOUT_ISOLATION, ("terminates", "isolation")),
     _OVERFLOW_AFTER_TURNS: ("terminates", "history"),
     **dict.fromkeys(_ABOUT_MASKING, _FOR_MASKING),
+    OVERFLOW_ELSEWHERE: ("terminates", "isolation"),
 }
 """Stories for a few laws alone. A sound guard or quota may break the others in answer to them."""
 

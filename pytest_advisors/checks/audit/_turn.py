@@ -98,6 +98,7 @@ class Turn:
 Story: TypeAlias = tuple[Turn, ...]
 LONGEST: Story = (Turn(times=26),)
 MANY_TOOL_ROUNDS: Story = (Turn(model="tool-rounds", times=6), Turn("b"))
+OVERFLOW_ELSEWHERE: Story = (Turn("b"), Turn(), Turn(model="overflow"), Turn("b"))
 # In these, neither conversation has a history yet to keep a cache's keys apart.
 COPIED_TOOL_TURN: Story = (Turn(model="tool"), Turn("b", user="again"))
 COPIED_WITHOUT_IMAGE: Story = (Turn(user="media"), Turn("b", user="again"))

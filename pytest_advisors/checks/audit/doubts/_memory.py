@@ -9,6 +9,7 @@ from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._history import Recall, messages_in, remembered_in
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._turn import OVERFLOW_ELSEWHERE
 from pytest_advisors.values._transcript import brief
 
 _GROWING = 4
@@ -53,6 +54,18 @@ def _forgets_for_one_prompt(habits: Habits, plays: Sequence[Play]) -> Iterator[s
                         f"{when}, a prompt lacked the turn before. Unless that is meant, or a "
                         "limit on tokens left no room, build every prompt with the history."
                     )
+
+
+def _forgets_for_anothers_overflow(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
+    """An overflow may teach it a smaller budget for all."""
+    for play in (each for each in plays if each.story == OVERFLOW_ELSEWHERE and habits.room[0]):
+        for recall in (each for each in remembered_in(play) if each.turn.number == 4):
+            if recall.earlier and not recall.holds(recall.earlier[-1]):
+                yield (
+                    "After an overflow in one conversation, another had lost its only turn. Trim "
+                    "only the one that overflowed. If the budget shrinks for all by design, pass "
+                    'avoid=["overflow"].'
+                )
 
 
 def _trusts_a_cut_summary(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
@@ -119,6 +132,7 @@ ABOUT_MEMORY = (
     _forgets_all_at_once,
     _remembers_only_the_first,
     _forgets_for_one_prompt,
+    _forgets_for_anothers_overflow,
     _trusts_a_cut_summary,
     _rewrites_what_is_stored,
     _stores_the_reasoning_as_text,
