@@ -9,7 +9,7 @@ from array import array
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import PurePosixPath
 
 import pytest
@@ -654,6 +654,16 @@ class SumsOnePageOfAConversation(SumsOnePage):
     def total(self, user, first, last, conversation=None):
         self.page = 100 if conversation else None
         return super().total(user, first, last, conversation)
+
+
+@found_by(VECTORS.test_delete_takes_what_meets_all_that_is_given)
+class StopsAtAnUnknownId(Vectors):
+    def __init__(self):
+        super().__init__(DOCUMENTS)
+
+    def delete(self, *, ids=None, filter=None):
+        known = [each.id for each in DOCUMENTS].__contains__
+        return super().delete(ids=ids and list(takewhile(known, ids)), filter=filter)
 
 
 close_values = VECTORS.test_a_filter_tells_close_values_apart

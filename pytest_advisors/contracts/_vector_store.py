@@ -245,7 +245,7 @@ class VectorStoreContract:
         """With ids and a filter, a document must meet both. Unknown ids are ignored."""
         filled.delete(ids=[])
         filled.delete(ids=[], filter="kind == 'policy'")
-        filled.delete(ids=["tea", "unknown"])
+        filled.delete(ids=["unknown", "tea", "gone"])
         filled.delete(ids=["refund"], filter="kind == 'faq'")
         assert _found(filled) == ["refund", "ship"]
         filled.delete(filter="kind == 'faq'")
