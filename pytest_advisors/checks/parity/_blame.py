@@ -110,15 +110,17 @@ def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[s
     last = actual.model_calls[-1].output if actual.model_calls else None
     if last and last.text and last.tool_calls:
         return "the framework", "It took the text that came with a tool request for the answer."
-    repliers = [
-        span.name for span in actual.spans if span.hook and isinstance(span.output, Response)
-    ]
+    replying = (span for span in actual.spans if span.hook and isinstance(span.output, Response))
+    repliers = " or ".join(dict.fromkeys(span.name for span in replying))
+    thought = actual.delivered_reasoning if actual.streamed else None
     is_only_state = expected.delivered == actual.delivered and expected.prompts == actual.prompts
     if repliers and is_only_state and in_state:
-        return " or ".join(dict.fromkeys(repliers)), (
-            "Compare each hook that returns the reply with its twin. A trace does not show what "
-            "else such a hook sets, or what a tool puts in the state."
+        return repliers, (
+            "Compare what each hook that returns the reply does in the two modes. A trace does not "
+            "show what else such a hook sets, or what a tool puts in the state."
         )
+    if repliers and is_only_state and thought and thought != expected.delivered_reasoning:
+        return repliers, "It changed the reasoning after that had reached the caller."
     return "no traced hook", (
         "Look at output validators, tools that call a model, hooks that edit a message in place, "
         "and layers that are not traced."

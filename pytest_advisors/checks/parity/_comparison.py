@@ -137,7 +137,7 @@ def _only_preamble_added(answer: str, actual: Outcome) -> bool:
 def _reasoning_agrees(expected: Outcome, actual: Outcome) -> bool:
     """A stream may leave reasoning to its response, or show that of its earlier rounds too."""
     one, other = expected.delivered_reasoning, actual.delivered_reasoning
-    if expected.error or one == other:
+    if expected.error or one is None or other is None or one == other:
         return True
     if expected.streamed or not actual.streamed:
         return False

@@ -14,7 +14,8 @@ from pytest_advisors.values._transcript import brief, transcript
 class Outcome(NamedTuple):
     mode: Mode
     delivered: str
-    delivered_reasoning: str
+    delivered_reasoning: str | None
+    """None if this way of calling shows none. Of an agent, it is only the last reply's."""
     error: Exception | None
     trace: Trace | None
     prompts: list[Prompt]

@@ -139,12 +139,13 @@ class Player(NamedTuple):
             delivered = delivered.replace(caller.conversation_id, "parity")
         elif trace:
             prompts = [span.input.prompt for span in trace.spans if span.kind == "model"]
-        reasoning = caller._reasoning if isinstance(caller, ModeCaller) else ""
         is_app = isinstance(caller, AppCaller)
+        # A framework's own test model fills a stream's response in another way.
+        fields = getattr(caller, "response_fields", {}) if seen.prompts else {}
         return Outcome(
             caller.mode,
             delivered,
-            reasoning,
+            getattr(caller, "_reasoning", None),
             error,
             trace,
             prompts,
@@ -153,7 +154,7 @@ class Player(NamedTuple):
             is_app,
             seen.preamble,
             getattr(caller, "is_paused", False),
-            {} if error else getattr(caller, "state", {}),
+            {} if error else getattr(caller, "state", {}) | fields,
         )
 
 

@@ -28,6 +28,15 @@ class AgentCaller:
     def state(self) -> dict[str, Any]:
         return getattr(self._chat, "state", {})
 
+    @property
+    def response_fields(self) -> dict[str, Any]:
+        return getattr(self._chat, "response_fields", {})
+
+    @property
+    def _reasoning(self) -> str | None:
+        """Of the last reply, as the caller got it. None if this way shows none."""
+        return getattr(self._chat, "reasoning", None)
+
     def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
         self.delivered, self._chat = "", self._chat or self._new_chat(agent)
         answer = self._way(self._chat, turn, "parity", **arguments)

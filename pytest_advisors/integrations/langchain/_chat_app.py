@@ -64,14 +64,17 @@ class Chat:
         self.state: dict[str, Any] = {}
         """What else `invoke` would have returned, with the last message's details."""
         self.states: dict[str, dict[str, Any]] = {}
+        self.reasoning = ""
+        """Of the last assistant's message, as the caller got it."""
+        self._speaking: str | None = None
 
     def call(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
-        return self._finished(conversation_id, state)
+        return self._returned(conversation_id, state)
 
     async def acall(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = await self._agent.ainvoke(**self._arguments(turn, conversation_id, arguments))
-        return self._finished(conversation_id, state)
+        return self._returned(conversation_id, state)
 
     def stream(self, turn: Any, conversation_id: str, /, **arguments: Any) -> Iterator[str]:
         given = self._arguments(turn, conversation_id, arguments)
@@ -79,7 +82,7 @@ class Chat:
         with closing(self._agent.stream(**given, stream_mode=STREAM_MODES)) as events:
             for kind, content in events:
                 state = _after(state, content) if kind == "values" else state
-                yield _text(content[0]) if kind == "messages" else ""
+                yield self._shown(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
         yield self._unspoken(state)
 
@@ -91,7 +94,7 @@ class Chat:
         async with aclosing(self._agent.astream(**given, stream_mode=STREAM_MODES)) as events:
             async for kind, content in events:
                 state = _after(state, content) if kind == "values" else state
-                yield _text(content[0]) if kind == "messages" else ""
+                yield self._shown(content[0]) if kind == "messages" else ""
         self._finished(conversation_id, state)
         yield self._unspoken(state)
 
@@ -102,13 +105,25 @@ class Chat:
                 f"The agent would ignore {name}=.{hint or ' Take it out.'} Its own arguments, "
                 "such as context= and config=, are passed on."
             )
-        history = self._histories.get(conversation_id, [])
+        history, self.reasoning = self._histories.get(conversation_id, []), ""
         state = {"messages": [*history, HumanMessage(turn)]} if isinstance(turn, str) else turn
         config = given.get("config", {})
         if self._agent.checkpointer:
             configurable = {"thread_id": conversation_id, **config.get("configurable", {})}
             config = {**config, "configurable": configurable}
         return {**given, "input": state, "config": config}
+
+    def _shown(self, message: Any) -> str:
+        """The text of a streamed message. One with nothing in it may have an id of its own."""
+        if isinstance(message, AIMessage) and message.content_blocks:
+            before = self.reasoning if message.id == self._speaking else ""
+            self.reasoning, self._speaking = before + _reasoning(message), message.id
+        return _text(message)
+
+    def _returned(self, conversation_id: str, state: dict[str, Any]) -> str:
+        replies = [each for each in state.get("messages", []) if isinstance(each, AIMessage)]
+        self.reasoning = "".join(map(_reasoning, replies[-1:]))
+        return self._finished(conversation_id, state)
 
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
         messages, self.is_paused = state.get("messages", []), bool(state.get(_INTERRUPTS))
@@ -158,3 +173,7 @@ def _details(message: Any) -> dict[str, Any]:
 
 def _text(message: Any) -> str:
     return str(message.text) if isinstance(message, AIMessage) else ""
+
+
+def _reasoning(message: AIMessage) -> str:
+    return "".join(str(block.get("reasoning") or "") for block in message.content_blocks)

@@ -3,9 +3,19 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from pydantic_ai import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai import (
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+)
 
 from pytest_advisors.checks._chat_app import ChatApp
+from pytest_advisors.integrations.pydantic_ai._messages import reply_of
+from pytest_advisors.values._parts import Opaque, ToolCall, merged
 
 __tracebackhide__ = True
 
@@ -23,10 +33,14 @@ class Chat:
     def __init__(self, agent: Any) -> None:
         self._agent = agent
         self._histories: dict[str, list[Any]] = {}
+        self.reasoning: str | None = None
+        """Of the last response, as the caller got it. `run_stream` shows none."""
+        self._response = ModelResponse(parts=[])
 
     async def run(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         result = await self._agent.run(turn, **self._arguments(conversation_id, arguments))
-        self._histories[conversation_id] = result.all_messages()
+        self._finished(conversation_id, result)
+        self.reasoning = reply_of(self._response).reasoning
         return str(result.output)
 
     async def run_stream(
@@ -39,18 +53,41 @@ class Chat:
                     yield text
             else:
                 yield str(await result.get_output())
-        self._histories[conversation_id] = result.all_messages()
+        self._finished(conversation_id, result)
 
     async def run_stream_events(
         self, turn: Any, conversation_id: str, /, **arguments: Any
     ) -> AsyncIterator[str]:
         arguments = self._arguments(conversation_id, arguments)
+        thought, place = "", -1
         async with self._agent.run_stream_events(turn, **arguments) as events:
             async for event in events:
+                if isinstance(event, PartStartEvent):  # Each response counts its parts anew.
+                    thought, place = thought if event.index > place else "", event.index
+                self.reasoning = thought = thought + _thinking(event)
                 yield _text(event) if self._gives_text(arguments) else ""
         if not self._gives_text(arguments):
             yield str(events.result.output)
-        self._histories[conversation_id] = events.result.all_messages()
+        self._finished(conversation_id, events.result)
+
+    @property
+    def response_fields(self) -> dict[str, Any]:
+        """They are flat, since parity does not look inside a stream's values."""
+        response = self._response
+        # A call's id may be random, and a provider's own block is filled differently in a stream.
+        said = (p for p in reply_of(response).parts if not isinstance(p, ToolCall | Opaque))
+        return {
+            "response.parts": repr(merged(said)),
+            "response.finish_reason": response.finish_reason,
+            "response.usage.input_tokens": response.usage.input_tokens,
+            "response.usage.output_tokens": response.usage.output_tokens,
+            **{f"response.metadata.{key}": each for key, each in (response.metadata or {}).items()},
+        }
+
+    def _finished(self, conversation_id: str, result: Any) -> None:
+        self._histories[conversation_id] = messages = result.all_messages()
+        responses = (each for each in reversed(messages) if isinstance(each, ModelResponse))
+        self._response = next(responses, ModelResponse(parts=[]))
 
     def _arguments(self, conversation_id: str, given: dict[str, Any]) -> dict[str, Any]:
         history = self._histories.get(conversation_id)
@@ -65,4 +102,12 @@ def _text(event: object) -> str:
         return event.part.content
     if isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
         return event.delta.content_delta
+    return ""
+
+
+def _thinking(event: object) -> str:
+    if isinstance(event, PartStartEvent) and isinstance(event.part, ThinkingPart):
+        return event.part.content
+    if isinstance(event, PartDeltaEvent) and isinstance(event.delta, ThinkingPartDelta):
+        return event.delta.content_delta or ""
     return ""
