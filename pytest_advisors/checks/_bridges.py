@@ -1,6 +1,6 @@
 """Lets the checks work on a framework's layers as they are, importing it only when they meet it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -12,6 +12,7 @@ from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.values._transcript import brief
+from pytest_advisors.values._value import EMPTY
 
 __tracebackhide__ = True
 
@@ -23,6 +24,17 @@ class Assembly(NamedTuple):
 
     layers: list[Any]
     keys: set[str]
+
+
+class AgentTurn(NamedTuple):
+    """What the caller of a framework's agent got beside the text."""
+
+    reasoning: str | None = None
+    """Of the last reply. None if this way of calling shows none."""
+    is_paused: bool = False
+    state: Mapping[str, Any] = EMPTY
+    response_fields: Mapping[str, Any] = EMPTY
+    has_untraced_model: bool = False
 
 
 class Caller(Protocol):

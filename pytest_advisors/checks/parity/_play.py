@@ -11,7 +11,7 @@ from pytest_advisors.checks._app_caller import (
     sdks_are_looked_after,
     takes_a_model,
 )
-from pytest_advisors.checks._bridges import Caller, bridge_of, described, is_agent
+from pytest_advisors.checks._bridges import AgentTurn, Caller, bridge_of, described, is_agent
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._mode_caller import ModeCaller
 from pytest_advisors.checks._own_loop import OwnLoop
@@ -132,20 +132,20 @@ class Player(NamedTuple):
             except Exception as caught:
                 error = caught
         trace, prompts = traces[0] if traces else None, seen.prompts
-        delivered = caller.delivered
+        delivered, beside = caller.delivered, getattr(caller, "last_turn", AgentTurn())
         untraced: list[Prompt] = seen.untraced if isinstance(caller, ModeCaller) else []
         if isinstance(caller, AppCaller):
             prompts = [_without(caller.conversation_id, prompt) for prompt in prompts]
             delivered = delivered.replace(caller.conversation_id, "parity")
-        elif trace:
+        elif trace and not beside.has_untraced_model:
             prompts = [span.input.prompt for span in trace.spans if span.kind == "model"]
         is_app = isinstance(caller, AppCaller)
         # A framework's own test model fills a stream's response in another way.
-        fields = getattr(caller, "response_fields", {}) if seen.prompts else {}
+        fields = beside.response_fields if seen.prompts else {}
         return Outcome(
             caller.mode,
             delivered,
-            getattr(caller, "_reasoning", None),
+            caller._reasoning if isinstance(caller, ModeCaller) else beside.reasoning,
             error,
             trace,
             prompts,
@@ -153,8 +153,8 @@ class Player(NamedTuple):
             [] if is_app else sorted(map(transcript, seen.prompts)),
             is_app,
             seen.preamble,
-            getattr(caller, "is_paused", False),
-            {} if error else getattr(caller, "state", {}) | fields,
+            beside.is_paused,
+            {} if error else {**beside.state, **fields},
         )
 
 

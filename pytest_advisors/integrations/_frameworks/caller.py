@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+from pytest_advisors.checks._bridges import AgentTurn
 from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._run import Mode
 
@@ -18,24 +19,11 @@ class AgentCaller:
         self.mode = mode
         self.delivered = ""
         self._new_chat, self._way, self._loop = chat, way, loop
-        self._chat: object = None
+        self._chat: Any = None
 
     @property
-    def is_paused(self) -> bool:
-        return getattr(self._chat, "is_paused", False)
-
-    @property
-    def state(self) -> dict[str, Any]:
-        return getattr(self._chat, "state", {})
-
-    @property
-    def response_fields(self) -> dict[str, Any]:
-        return getattr(self._chat, "response_fields", {})
-
-    @property
-    def _reasoning(self) -> str | None:
-        """Of the last reply, as the caller got it. None if this way shows none."""
-        return getattr(self._chat, "reasoning", None)
+    def last_turn(self) -> AgentTurn:
+        return self._chat.last_turn if self._chat else AgentTurn()
 
     def __call__(self, agent: Any, turn: Any, /, **arguments: Any) -> None:
         self.delivered, self._chat = "", self._chat or self._new_chat(agent)

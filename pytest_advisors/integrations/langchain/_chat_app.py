@@ -11,6 +11,7 @@ from langgraph.channels import EphemeralValue
 from langgraph.pregel import Pregel
 
 from pytest_advisors.checks._app_caller import Misuse
+from pytest_advisors.checks._bridges import AgentTurn
 from pytest_advisors.checks._chat_app import ChatApp, StatefulApp
 from pytest_advisors.values._errors import did_you_mean
 
@@ -64,9 +65,12 @@ class Chat:
         self.state: dict[str, Any] = {}
         """What else `invoke` would have returned, with the last message's details."""
         self.states: dict[str, dict[str, Any]] = {}
-        self.reasoning = ""
-        """Of the last assistant's message, as the caller got it."""
+        self._reasoning = ""
         self._speaking: str | None = None
+
+    @property
+    def last_turn(self) -> AgentTurn:
+        return AgentTurn(self._reasoning, self.is_paused, self.state)
 
     def call(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
@@ -105,7 +109,7 @@ class Chat:
                 f"The agent would ignore {name}=.{hint or ' Take it out.'} Its own arguments, "
                 "such as context= and config=, are passed on."
             )
-        history, self.reasoning = self._histories.get(conversation_id, []), ""
+        history, self._reasoning = self._histories.get(conversation_id, []), ""
         state = {"messages": [*history, HumanMessage(turn)]} if isinstance(turn, str) else turn
         config = given.get("config", {})
         if self._agent.checkpointer:
@@ -116,13 +120,13 @@ class Chat:
     def _shown(self, message: Any) -> str:
         """The text of a streamed message. One with nothing in it may have an id of its own."""
         if isinstance(message, AIMessage) and message.content_blocks:
-            before = self.reasoning if message.id == self._speaking else ""
-            self.reasoning, self._speaking = before + _reasoning(message), message.id
+            before = self._reasoning if message.id == self._speaking else ""
+            self._reasoning, self._speaking = before + _reasoning_in(message), message.id
         return _text(message)
 
     def _returned(self, conversation_id: str, state: dict[str, Any]) -> str:
         replies = [each for each in state.get("messages", []) if isinstance(each, AIMessage)]
-        self.reasoning = "".join(map(_reasoning, replies[-1:]))
+        self._reasoning = "".join(map(_reasoning_in, replies[-1:]))
         return self._finished(conversation_id, state)
 
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
@@ -175,5 +179,5 @@ def _text(message: Any) -> str:
     return str(message.text) if isinstance(message, AIMessage) else ""
 
 
-def _reasoning(message: AIMessage) -> str:
+def _reasoning_in(message: AIMessage) -> str:
     return "".join(str(block.get("reasoning") or "") for block in message.content_blocks)

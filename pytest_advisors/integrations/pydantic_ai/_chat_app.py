@@ -13,6 +13,7 @@ from pydantic_ai import (
     ThinkingPartDelta,
 )
 
+from pytest_advisors.checks._bridges import AgentTurn
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.integrations.pydantic_ai._messages import reply_of
 from pytest_advisors.values._parts import Opaque, ToolCall, merged
@@ -33,14 +34,13 @@ class Chat:
     def __init__(self, agent: Any) -> None:
         self._agent = agent
         self._histories: dict[str, list[Any]] = {}
-        self.reasoning: str | None = None
-        """Of the last response, as the caller got it. `run_stream` shows none."""
+        self._reasoning: str | None = None
         self._response = ModelResponse(parts=[])
 
     async def run(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         result = await self._agent.run(turn, **self._arguments(conversation_id, arguments))
         self._finished(conversation_id, result)
-        self.reasoning = reply_of(self._response).reasoning
+        self._reasoning = reply_of(self._response).reasoning
         return str(result.output)
 
     async def run_stream(
@@ -64,25 +64,20 @@ class Chat:
             async for event in events:
                 if isinstance(event, PartStartEvent):  # Each response counts its parts anew.
                     thought, place = thought if event.index > place else "", event.index
-                self.reasoning = thought = thought + _thinking(event)
+                self._reasoning = thought = thought + _thinking(event)
                 yield _text(event) if self._gives_text(arguments) else ""
         if not self._gives_text(arguments):
             yield str(events.result.output)
         self._finished(conversation_id, events.result)
 
     @property
-    def response_fields(self) -> dict[str, Any]:
-        """They are flat, since parity does not look inside a stream's values."""
-        response = self._response
-        # A call's id may be random, and a provider's own block is filled differently in a stream.
-        said = (p for p in reply_of(response).parts if not isinstance(p, ToolCall | Opaque))
-        return {
-            "response.parts": repr(merged(said)),
-            "response.finish_reason": response.finish_reason,
-            "response.usage.input_tokens": response.usage.input_tokens,
-            "response.usage.output_tokens": response.usage.output_tokens,
-            **{f"response.metadata.{key}": each for key, each in (response.metadata or {}).items()},
-        }
+    def last_turn(self) -> AgentTurn:
+        return AgentTurn(
+            self._reasoning,
+            response_fields=_fields_of(self._response),
+            # A trace shows only the calls of `chat_model`, which names no provider.
+            has_untraced_model=bool(self._response.provider_name),
+        )
 
     def _finished(self, conversation_id: str, result: Any) -> None:
         self._histories[conversation_id] = messages = result.all_messages()
@@ -95,6 +90,19 @@ class Chat:
 
     def _gives_text(self, arguments: dict[str, Any]) -> bool:
         return arguments.get("output_type", self._agent.output_type) is str
+
+
+def _fields_of(response: ModelResponse) -> dict[str, Any]:
+    """They are flat, since parity does not look inside a stream's values."""
+    # A call's id may be random, and a provider's own block is filled differently in a stream.
+    said = (each for each in reply_of(response).parts if not isinstance(each, ToolCall | Opaque))
+    return {
+        "response.parts": repr(merged(said)),
+        "response.finish_reason": response.finish_reason,
+        "response.usage.input_tokens": response.usage.input_tokens,
+        "response.usage.output_tokens": response.usage.output_tokens,
+        **{f"response.metadata.{key}": each for key, each in (response.metadata or {}).items()},
+    }
 
 
 def _text(event: object) -> str:
