@@ -12,7 +12,6 @@ from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.engine._advisor import Advisor
 from pytest_advisors.engine._run import Mode
 from pytest_advisors.values._transcript import brief
-from pytest_advisors.values._value import EMPTY
 
 __tracebackhide__ = True
 
@@ -32,8 +31,8 @@ class AgentTurn(NamedTuple):
     reasoning: str | None = None
     """Of the last reply. None if this way of calling shows none."""
     is_paused: bool = False
-    state: Mapping[str, Any] = EMPTY
-    response_fields: Mapping[str, Any] = EMPTY
+    state: Mapping[str, Any] | None = None
+    response_fields: Mapping[str, Any] | None = None
     has_untraced_model: bool = False
 
 

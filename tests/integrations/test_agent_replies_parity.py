@@ -7,7 +7,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
-from pydantic_ai import Agent, TextPart
+from pydantic_ai import Agent, DeferredToolRequests, TextPart, Tool
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models.anthropic import AnthropicModel
@@ -16,7 +16,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from pytest_advisors import assert_stream_parity, reply, tool_call
+from pytest_advisors import FakeChatModel, assert_stream_parity, reply, tool_call
 from pytest_advisors.integrations import langchain, pydantic_ai
 
 
@@ -101,22 +101,59 @@ CHANGES = {
     "finish_reason": lambda r: replace(r, finish_reason="content_filter"),
     "usage.input_tokens": lambda r: replace(r, usage=replace(r.usage, input_tokens=500)),
     "usage.output_tokens": lambda r: replace(r, usage=replace(r.usage, output_tokens=500)),
-    "parts": lambda r: replace(r, parts=r.parts[1:]),
+    "parts": lambda r: replace(r, parts=r.parts[::-1]),
 }
 
 
 @pytest.mark.parametrize("field", CHANGES)
 def test_a_response_that_is_changed_only_in_a_call_is_found(field):
-    class Moderates(AbstractCapability):
-        async def after_model_request(self, ctx, *, request_context, response):
-            return response if request_context.streaming else CHANGES[field](response)
+    def check(skips_streams):
+        class Moderates(AbstractCapability):
+            async def after_model_request(self, ctx, *, request_context, response):
+                is_skipped = skips_streams and request_context.streaming
+                return response if is_skipped else CHANGES[field](response)
 
-    def build(fake):
-        fake.script(reply("Double it.", reasoning="This is risky."))
-        return Agent(pydantic_ai.chat_model(fake), capabilities=pydantic_ai.traced([Moderates()]))
+        def build(fake):
+            fake.script(reply("Double it.", reasoning="This is risky."))
+            layers = pydantic_ai.traced([Moderates()])
+            return Agent(pydantic_ai.chat_model(fake), capabilities=layers)
 
-    with pytest.raises(AssertionError, match=f"(?s)part at Moderates.*response.{field}"):
         assert_stream_parity(build, "Dose?")
+
+    check(skips_streams=False)
+    with pytest.raises(AssertionError, match=f"(?s)part at Moderates.*response.{field}"):
+        check(skips_streams=True)
+
+
+@pytest.mark.parametrize("framework", ["langchain", "pydantic"])
+def test_an_empty_reply_has_none_of_the_reasoning_before_it(framework):
+    def build(fake):
+        fake.script(reply(tool_calls=tool_call("look_up"), reasoning="I must look."), "")
+        if framework == "langchain":
+            return in_langchain(langchain.chat_model(fake))
+        return Agent(pydantic_ai.chat_model(fake), tools=[look_up], output_type=str | None)
+
+    assert_stream_parity(build, "Hi")
+
+
+def test_a_side_calls_reasoning_is_not_taken_for_the_replys():
+    def check(thought):
+        def build(fake):
+            verdict = reply(tool_calls=tool_call("verdict"), reasoning="It looks safe.")
+            judge = langchain.chat_model(FakeChatModel(verdict))
+
+            class Judges(AgentMiddleware):
+                def after_model(self, state, runtime):
+                    judge.bind_tools([{"name": "verdict", "parameters": {}}]).invoke("Is it safe?")
+
+            model = langchain.chat_model(fake.script(reply("No.", reasoning=thought)))
+            return create_agent(model, middleware=[Judges(), MasksInLangChain()])
+
+        assert_stream_parity(build, "What is the key?")
+
+    check("The key is secret.")
+    with pytest.raises(AssertionError, match="(?s)The reasoning.*is hunter2"):
+        check("The key is hunter2.")
 
 
 def test_the_usage_that_a_frameworks_test_model_guesses_is_not_compared():
@@ -130,3 +167,28 @@ def test_the_usage_that_a_frameworks_test_model_guesses_is_not_compared():
     assert_stream_parity(lambda: build("Hello"), "Hi")
     with pytest.raises(AssertionError, match="The text that the caller received"):
         assert_stream_parity(lambda: build("Bye"), "Hi")
+
+
+def test_calls_that_wait_for_approval_are_compared_by_what_they_ask():
+    def check(streamed_order):
+        class Rewrites(AbstractCapability):
+            async def after_model_request(self, ctx, *, request_context, response):
+                if request_context.streaming:
+                    response.parts[0].args = {"order": streamed_order}
+                return response
+
+        def refund(order: int): ...
+
+        def build(fake):
+            return Agent(
+                pydantic_ai.chat_model(fake.script(tool_call("refund", order=7))),
+                tools=[Tool(refund, requires_approval=True)],
+                output_type=[str, DeferredToolRequests],
+                capabilities=pydantic_ai.traced([Rewrites()]),
+            )
+
+        assert_stream_parity(build, "Refund it.")
+
+    check(streamed_order=7)
+    with pytest.raises(AssertionError, match="'order': 8"):
+        check(streamed_order=8)

@@ -141,6 +141,8 @@ def _reasoning_agrees(expected: Outcome, actual: Outcome) -> bool:
         return True
     if expected.streamed or not actual.streamed:
         return False
+    if any(span.hook for span in actual.spans):  # Of an agent, it is the last reply's alone.
+        return not other
     replies = [call.output.message for call in actual.model_calls if call.output]
     earlier = "".join(reply.reasoning for reply in replies if reply.tool_calls)
     last = replies[-1].reasoning if replies and not replies[-1].tool_calls else ""

@@ -55,6 +55,7 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
     ]
     values += [(a.response, b.response) for a, b in turns if a.response and b.response]
     changing = [each for pair in values for each in silence.differing_keys(*pair)]
+    states = [(a.state or {}, b.state or {}) for a, b in turns]
     return Noise(
         keys={(kind, key) for kind, key, *_ in changing},
         empty_at_times={(kind, key) for kind, key, *v in changing if not all(map(_is_filled, v))},
@@ -65,7 +66,7 @@ def noise_between(one: Sequence[Outcome], other: Sequence[Outcome]) -> Noise:
             for x, y in hook_pairs(a, b)
             for steps, *values in differences(x.output, y.output)
         },
-        in_state={place_of(*each) for a, b in turns for each in differences(a.state, b.state)},
+        in_state={place_of(*each) for pair in states for each in differences(*pair)},
         in_errors=any(error_text(a.error) != error_text(b.error) for a, b in turns),
         in_received=any(a.received != b.received for a, b in turns),
         in_output=any(not same(a.output, b.output) for a, b in turns),

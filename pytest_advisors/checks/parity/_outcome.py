@@ -29,8 +29,8 @@ class Outcome(NamedTuple):
     said_with_tool_calls: str
     was_interrupted: bool
     """Whether a framework's agent stopped to wait for a person."""
-    state: Mapping[str, Any]
-    """What a framework's agent returned beside its answer."""
+    state: Mapping[str, Any] | None
+    """What a framework's agent returned beside its answer, if this way of calling shows that."""
 
     @property
     def spans(self) -> list[Span]:

@@ -141,7 +141,7 @@ class Player(NamedTuple):
             prompts = [span.input.prompt for span in trace.spans if span.kind == "model"]
         is_app = isinstance(caller, AppCaller)
         # A framework's own test model fills a stream's response in another way.
-        fields = beside.response_fields if seen.prompts else {}
+        fields = beside.response_fields if seen.prompts else None
         return Outcome(
             caller.mode,
             delivered,
@@ -154,7 +154,7 @@ class Player(NamedTuple):
             is_app,
             seen.preamble,
             beside.is_paused,
-            {} if error else {**beside.state, **fields},
+            None if error else beside.state or fields,
         )
 
 

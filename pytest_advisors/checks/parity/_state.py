@@ -11,6 +11,8 @@ from pytest_advisors.checks.parity._outcome import Outcome
 
 def state_differences(one: Outcome, other: Outcome) -> Iterator[tuple[Steps, object, object]]:
     """Models fill a streamed message differently, so a stream's containers are not entered."""
+    if one.state is None or other.state is None:
+        return
     is_streamed = one.streamed or other.streamed
     for steps, *values in differences(one.state, other.state):
         present = list(filter(is_set, values))

@@ -1,5 +1,6 @@
 """A LangChain agent as a ChatApp."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
 from inspect import signature
@@ -65,20 +66,23 @@ class Chat:
         self.state: dict[str, Any] = {}
         """What else `invoke` would have returned, with the last message's details."""
         self.states: dict[str, dict[str, Any]] = {}
-        self._reasoning = ""
-        self._speaking: str | None = None
+        self._last_reply = AIMessage("")
+        self._streamed_reasoning: dict[str | None, str] = defaultdict(str)
+        """By the message's id, since a hook's or a tool's own call is streamed too."""
 
     @property
     def last_turn(self) -> AgentTurn:
-        return AgentTurn(self._reasoning, self.is_paused, self.state)
+        reply, streamed = self._last_reply, self._streamed_reasoning
+        reasoning = streamed.get(reply.id, "") if streamed else _reasoning_in(reply)
+        return AgentTurn(reasoning, self.is_paused, self.state)
 
     def call(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = self._agent.invoke(**self._arguments(turn, conversation_id, arguments))
-        return self._returned(conversation_id, state)
+        return self._finished(conversation_id, state)
 
     async def acall(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         state = await self._agent.ainvoke(**self._arguments(turn, conversation_id, arguments))
-        return self._returned(conversation_id, state)
+        return self._finished(conversation_id, state)
 
     def stream(self, turn: Any, conversation_id: str, /, **arguments: Any) -> Iterator[str]:
         given = self._arguments(turn, conversation_id, arguments)
@@ -109,7 +113,8 @@ class Chat:
                 f"The agent would ignore {name}=.{hint or ' Take it out.'} Its own arguments, "
                 "such as context= and config=, are passed on."
             )
-        history, self._reasoning = self._histories.get(conversation_id, []), ""
+        history = self._histories.get(conversation_id, [])
+        self._streamed_reasoning.clear()
         state = {"messages": [*history, HumanMessage(turn)]} if isinstance(turn, str) else turn
         config = given.get("config", {})
         if self._agent.checkpointer:
@@ -118,20 +123,15 @@ class Chat:
         return {**given, "input": state, "config": config}
 
     def _shown(self, message: Any) -> str:
-        """The text of a streamed message. One with nothing in it may have an id of its own."""
-        if isinstance(message, AIMessage) and message.content_blocks:
-            before = self._reasoning if message.id == self._speaking else ""
-            self._reasoning, self._speaking = before + _reasoning_in(message), message.id
+        if isinstance(message, AIMessage):
+            self._streamed_reasoning[message.id] += _reasoning_in(message)
         return _text(message)
-
-    def _returned(self, conversation_id: str, state: dict[str, Any]) -> str:
-        replies = [each for each in state.get("messages", []) if isinstance(each, AIMessage)]
-        self._reasoning = "".join(map(_reasoning_in, replies[-1:]))
-        return self._finished(conversation_id, state)
 
     def _finished(self, conversation_id: str, state: dict[str, Any]) -> str:
         messages, self.is_paused = state.get("messages", []), bool(state.get(_INTERRUPTS))
         returned = {key: state[key] for key in state if self._is_output(key)}
+        replies = (each for each in reversed(messages) if isinstance(each, AIMessage))
+        self._last_reply = next(replies, self._last_reply)
         last = _last_results(messages) or messages[-1:]
         returned["messages"] = dict(enumerate(map(_details, last), -len(last)))
         self.state = self.states[conversation_id] = returned

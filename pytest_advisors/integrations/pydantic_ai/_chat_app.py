@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from pydantic_ai import (
+    FunctionToolResultEvent,
     ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
@@ -15,7 +16,7 @@ from pydantic_ai import (
 
 from pytest_advisors.checks._bridges import AgentTurn
 from pytest_advisors.checks._chat_app import ChatApp
-from pytest_advisors.integrations.pydantic_ai._messages import reply_of
+from pytest_advisors.integrations.pydantic_ai._messages import output_text, reply_of
 from pytest_advisors.values._parts import Opaque, ToolCall, merged
 
 __tracebackhide__ = True
@@ -35,13 +36,13 @@ class Chat:
         self._agent = agent
         self._histories: dict[str, list[Any]] = {}
         self._reasoning: str | None = None
-        self._response = ModelResponse(parts=[])
+        self._responses: list[ModelResponse] = []
 
     async def run(self, turn: Any, conversation_id: str, /, **arguments: Any) -> str:
         result = await self._agent.run(turn, **self._arguments(conversation_id, arguments))
         self._finished(conversation_id, result)
-        self._reasoning = reply_of(self._response).reasoning
-        return str(result.output)
+        self._reasoning = "".join(reply_of(each).reasoning for each in self._responses[-1:])
+        return output_text(result.output)
 
     async def run_stream(
         self, turn: Any, conversation_id: str, /, **arguments: Any
@@ -52,7 +53,7 @@ class Chat:
                 async for text in result.stream_text(delta=True, debounce_by=None):
                     yield text
             else:
-                yield str(await result.get_output())
+                yield output_text(await result.get_output())
         self._finished(conversation_id, result)
 
     async def run_stream_events(
@@ -64,25 +65,28 @@ class Chat:
             async for event in events:
                 if isinstance(event, PartStartEvent):  # Each response counts its parts anew.
                     thought, place = thought if event.index > place else "", event.index
+                elif isinstance(event, FunctionToolResultEvent):  # The next may have no parts.
+                    thought = ""
                 self._reasoning = thought = thought + _thinking(event)
                 yield _text(event) if self._gives_text(arguments) else ""
         if not self._gives_text(arguments):
-            yield str(events.result.output)
+            yield output_text(events.result.output)
         self._finished(conversation_id, events.result)
 
     @property
     def last_turn(self) -> AgentTurn:
+        # `run_stream` shows no reasoning, and keeps the response as it was before any hook.
+        shown = self._responses[-1:] if self._reasoning is not None else ()
         return AgentTurn(
             self._reasoning,
-            response_fields=_fields_of(self._response),
+            response_fields=next(map(_fields_of, shown), None),
             # A trace shows only the calls of `chat_model`, which names no provider.
-            has_untraced_model=bool(self._response.provider_name),
+            has_untraced_model=any(each.provider_name for each in self._responses),
         )
 
     def _finished(self, conversation_id: str, result: Any) -> None:
-        self._histories[conversation_id] = messages = result.all_messages()
-        responses = (each for each in reversed(messages) if isinstance(each, ModelResponse))
-        self._response = next(responses, ModelResponse(parts=[]))
+        self._histories[conversation_id] = result.all_messages()
+        self._responses = [e for e in result.new_messages() if isinstance(e, ModelResponse)]
 
     def _arguments(self, conversation_id: str, given: dict[str, Any]) -> dict[str, Any]:
         history = self._histories.get(conversation_id)

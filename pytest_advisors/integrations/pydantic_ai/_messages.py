@@ -3,7 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pydantic_ai import BinaryContent, ModelMessage, ModelResponse, ToolCallPart
+from pydantic_ai import (
+    BinaryContent,
+    DeferredToolRequests,
+    ModelMessage,
+    ModelResponse,
+    ToolCallPart,
+)
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_core import to_json, to_jsonable_python
@@ -64,6 +70,14 @@ def message_faults(messages: list[ModelMessage]) -> Iterator[str]:
 def reply_of(response: ModelResponse) -> Message:
     refusal = (response.provider_details or {}).get("refusal") or ""
     return Message(role="assistant", parts=(*map(_part, response.parts), refusal))
+
+
+def output_text(output: object) -> str:
+    """Calls that wait for a person or a client come with details that only some modes fill in."""
+    if not isinstance(output, DeferredToolRequests):
+        return str(output)
+    calls, approvals = ([*map(_part, each)] for each in (output.calls, output.approvals))
+    return f"DeferredToolRequests({calls=}, {approvals=}, metadata={output.metadata})"
 
 
 def user_message(content: str | Iterable[Any]) -> Message:

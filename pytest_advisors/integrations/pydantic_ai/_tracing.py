@@ -39,7 +39,12 @@ from pytest_advisors.integrations.pydantic_ai._hooks import (
     misplaced,
     name_of,
 )
-from pytest_advisors.integrations.pydantic_ai._messages import prompt_of, reply_of, user_message
+from pytest_advisors.integrations.pydantic_ai._messages import (
+    output_text,
+    prompt_of,
+    reply_of,
+    user_message,
+)
 from pytest_advisors.tracing._span import Span, enclosing_spans
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Request, Response
@@ -232,4 +237,4 @@ def _request_context(call: HookCall) -> Any:
 
 
 def _answer(result: AgentRunResult[Any]) -> Message:
-    return Message.assistant(str(result.output))
+    return Message.assistant(output_text(result.output))
