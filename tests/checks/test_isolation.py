@@ -1,6 +1,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import count
 from threading import get_ident
 
 import openai
@@ -540,12 +541,12 @@ def test_an_error_that_needs_one_question_at_once_is_told(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("quota", [22, 30, 31, 32, 33])
-def test_a_quota_that_runs_out_is_not_told(quota):
-    turns = iter(range(quota))
+@pytest.mark.parametrize("refused", [range(22, 99), range(31, 99), range(33, 99), [31], [32]])
+def test_a_quota_or_a_rate_limit_is_not_told(refused):
+    turns = count()
 
     async def Quota(request, chain):
-        if next(turns, None) is None:
+        if next(turns) in refused:
             raise PermissionError("Over the quota.")
         return await chain.next(request)
 

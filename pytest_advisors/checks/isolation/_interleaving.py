@@ -147,8 +147,9 @@ class Interleaving:
     def _play_one_question_at_once(self) -> None:
         """Requests that are merged while in flight leave nothing in a cache."""
         for mode in self._overlapping_modes:
-            error = self._all_at_once(mode, self._stand_in.common_question)
-            if error and mode not in self._on_one_thread and self._still_answers(mode):
+            at_once = partial(self._all_at_once, mode, self._stand_in.common_question)
+            may_be_the_cause = at_once() and mode not in self._on_one_thread
+            if may_be_the_cause and self._still_answers(mode) and (error := at_once()):
                 self.doubt = self.doubt or (
                     f"When all conversations asked the same question at once, {mode} raised "
                     f"{brief(error)}. It answers them one by one. Unless it refuses a duplicate by "
