@@ -15,7 +15,6 @@ DOTTED = {
     "tool_calls": [CALL | {"function": {"name": "a.b", "arguments": "{}"}}],
 }
 RESULT = {"role": "tool", "tool_call_id": "c", "content": ""}
-UNTYPED = {"role": "assistant", "tool_calls": [CALL | {"type": None}]}
 IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
 MARKED = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
 
@@ -34,6 +33,10 @@ def text(words):
 
 def function(name="f"):
     return {"type": "function", "function": {"name": name}}
+
+
+def call_of_type(kind):
+    return {"messages": [HI, {"role": "assistant", "tool_calls": [CALL | {"type": kind}]}, RESULT]}
 
 
 def claude_tool(name="f"):
@@ -86,7 +89,8 @@ ADDS_G = {"type": "tool_addition", "tool": {"definition": claude_tool("g")}}
 # What the request changes, and how the error starts or what it then explains.
 REJECTED = {
     "chat": [
-        ({"messages": [HI, UNTYPED, RESULT]}, "no type"),
+        (call_of_type(None), "no type"),
+        (call_of_type("functionfunction"), "of type 'functionfunction'"),
         ({"messages": [{"role": "user", "content": None}]}, "got null.* has no content"),
         ({"messages": [HI, DOTTED, RESULT]}, "'a.b'"),
         ({"messages": [HI, {"role": "assistant", "tool_calls": [CALL]}]}, "^An assistant .*: c"),

@@ -142,10 +142,14 @@ def _message_faults(index: int, message: Json) -> Iterator[Fault]:
         explanation = f"{name} has an empty tool_calls array; leave the key out"
         yield Fault(explanation, f"Invalid '{place}.tool_calls': empty array.", "empty_array")
     for number, call in enumerate(objects(message, "tool_calls")):
-        if not call.get("type"):
-            words = f"Missing required parameter: '{place}.tool_calls[{number}].type'."
+        field = f"'{place}.tool_calls[{number}].type'"
+        if not (typed := call.get("type")):
             explanation = f"{name} has a call with no type; give it 'type': 'function'"
+            words = f"Missing required parameter: {field}."
             yield Fault(explanation, words, "missing_required_parameter")
+        elif typed not in ("function", "custom"):
+            explanation = f"{name} has a call of type {typed!r}; give it 'type': 'function'"
+            yield Fault(explanation, f"Invalid value for {field}.", "invalid_value")
         called = mapping(call.get("function")).get("name")
         if isinstance(called, str) and not _CALLED.fullmatch(called):
             yield Fault(
