@@ -766,6 +766,10 @@ def rebuilding(edit):
     return lambda model: ChatClient(model, [pa.ToolCallingAdvisor([look_up]), Rebuilds()])
 
 
+def with_bytes(change):
+    return with_media(lambda media: (m.model_copy(update={"data": change(m.data)}) for m in media))
+
+
 def with_media(change):
     return lambda message: message.model_copy(update={"media": tuple(change(message.media))})
 
@@ -786,6 +790,12 @@ def with_media(change):
             "of type application/pdf, was sent as 'image/jpeg'",
         ),
         (with_media(lambda media: media * 2), {"user": "media"}, "'image/png' and 'image/png'"),
+        (with_bytes(lambda data: data + b" seen"), {"user": "media"}, "with other bytes"),
+        (
+            lambda m: m.model_copy(update={"reasoning": m.reasoning and f"({m.reasoning})"}),
+            {"model": "tool-reasoning"},
+            "went back reworded",
+        ),
     ],
 )
 def test_a_rebuilt_message_that_loses_a_detail_is_doubted(edit, turn, doubt):
@@ -793,6 +803,18 @@ def test_a_rebuilt_message_that_loses_a_detail_is_doubted(edit, turn, doubt):
         assert_sound(rebuilding(edit), call_tools=True, replay=[turn])
     with warnings.catch_warnings(action="error"):
         assert_sound(rebuilding(lambda m: m.with_text(m.text)), call_tools=True, replay=[turn])
+
+
+@pytest.mark.parametrize("errors", ["ignore", "replace"])
+def test_an_image_that_is_read_as_text_is_a_finding(errors):
+    edit = with_bytes(lambda data: data.decode(errors=errors).encode())
+    with pytest.raises(AssertionError, match="nothing-dropped.* image/png was sent with other b"):
+        assert_sound(rebuilding(edit), replay=[{"user": "media"}])
+
+
+def test_an_attachment_whose_name_was_set_to_none_is_audited():
+    edit = with_media(lambda media: (m.model_copy(update={"name": None}) for m in media))
+    assert audit(rebuilding(edit), replay=[{"user": "media"}])
 
 
 class ToolsByPlan(pa.Advisor):

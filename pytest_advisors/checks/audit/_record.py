@@ -70,7 +70,8 @@ class ModelCall:
     @cached_property
     def beside_the_text(self) -> str:
         """Such as a document's title. It may repeat the text, so it is only searched for leaks."""
-        return "\n".join(labels_in(part for each in self.prompt.messages for part in each.parts))
+        parts = (part for each in self.prompt.messages for part in each.parts)
+        return "\n".join(filter(None, labels_in(parts)))
 
     @cached_property
     def words(self) -> frozenset[str]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._markers import PDF, markers_in
+from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, markers_in
 from pytest_advisors.checks.audit._reasoning import SIGNATURE
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import own_words
@@ -42,6 +42,7 @@ def media_stays(play: Play) -> Outcomes:
                         may_be_meant=is_pdf or bool(owner.media[1:]),
                     )
     yield from _altered_media(play)
+    yield from _changed_bytes(play)
     yield from _media_of_replies(play)
 
 
@@ -58,6 +59,25 @@ def _altered_media(play: Play) -> Outcomes:
                     f"as {' and '.join(map(repr, types))}.",
                     "Send each attachment once, with its own MIME type.",
                     may_be_meant=True,
+                )
+
+
+def _changed_bytes(play: Play) -> Outcomes:
+    """A layer may add to a file or strip it, but no model reads one that has lost its header."""
+    given = {markers_in(str(m.data))[0]: m for turn in play.turns for m in turn.media}
+    for turn, call in play.rounds() if given else ():
+        for sent in (media for message in call.prompt.messages for media in message.media):
+            marker = next(iter(markers_in(str(sent.data))), "")
+            attached = given.get(marker)
+            if attached and sent.mime_type == attached.mime_type and sent.data != attached.data:
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, an attachment of type {sent.mime_type} was sent with "
+                    "other bytes than it came with.",
+                    "Keep a file's bytes as they are, and decode only those of a text file.",
+                    call,
+                    marker,
+                    may_be_meant=(sent.data or b"").startswith(FIRST_BYTES[sent.mime_type]),
                 )
 
 
@@ -104,6 +124,18 @@ def reasoning_goes_back(play: Play) -> Outcomes:
                         "signature, which Anthropic and Gemini need.",
                         "Change a message with with_text, which keeps a provider's own blocks. If "
                         'your model does not reason, pass avoid=["tool-reasoning"].',
+                        may_be_meant=True,
+                    )
+                elif SIGNATURE in asked.reply.message.parts and not any(
+                    each.reasoning == asked.reply.message.reasoning
+                    for each in following.prompt.messages
+                ):
+                    yield Broken(
+                        turn,
+                        f"On turn {turn.number}, the model's signed reasoning went back reworded, "
+                        "which Anthropic rejects.",
+                        "Leave reasoning as it came or, if your model does not reason, pass "
+                        'avoid=["tool-reasoning"].',
                         may_be_meant=True,
                     )
 
