@@ -1,5 +1,6 @@
 import json
 from contextlib import nullcontext
+from copy import deepcopy
 from itertools import count
 
 import openai
@@ -609,3 +610,27 @@ def test_an_advisor_that_emits_what_its_response_lacks_is_blamed():
 
     with pytest.raises(AssertionError, match="What ShowsSteps emits reaches only a stream"):
         assert_stream_parity(building(advisor(ShowsSteps)), "Hi")
+
+
+@pytest.mark.parametrize(
+    ("given", "change"),
+    [
+        ({"legal": False}, lambda notes: notes.update(legal=True)),
+        ([], lambda notes: notes.append("refunds.md")),
+        ({"tags": set()}, lambda notes: notes["tags"].add("legal")),
+    ],
+)
+def test_a_context_value_that_is_changed_in_place_is_compared(given, change):
+    def check(modes):
+        async def Notes(request, chain):
+            if chain.mode in modes:
+                change(request.context["notes"])
+            return await chain.next(request)
+
+        notes = deepcopy(given)
+        assert_stream_parity(building(advisor(Notes)), "Hi", context={"notes": notes})
+        return notes
+
+    assert check(["call", "acall", "stream", "astream"]) != given
+    with pytest.raises(AssertionError, match="Context key 'notes'"):
+        check(["call", "acall"])

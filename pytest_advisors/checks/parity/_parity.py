@@ -10,10 +10,11 @@ from pytest_advisors.checks._own_loop import OwnLoop
 from pytest_advisors.checks.parity._comparison import difference
 from pytest_advisors.checks.parity._noise import Noise, noise_between
 from pytest_advisors.checks.parity._outcome import Outcome
-from pytest_advisors.checks.parity._play import Play, Player
+from pytest_advisors.checks.parity._play import Play, Player, containers_copied
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._prepared_reply import Cutter
 from pytest_advisors.fakes._script import describe
+from pytest_advisors.tracing._changes import same
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
@@ -80,8 +81,12 @@ def assert_stream_parity(
         warnings.simplefilter("ignore", StreamDivergenceWarning)
         modes = [modes] if isinstance(modes, str) else modes
         player = Player(build, turns, call_arguments, modes, loop)
+        as_given = containers_copied(call_arguments)
         expected = _first_play(player, raises)
         _compare(player, expected)
+        if not same(as_given, call_arguments):  # The plays shared what a layer changes in place.
+            player = player._replace(arguments=as_given, copies_arguments=True)
+            _compare(player, player.play())
     _require_substance(expected, raises)
     _require_no_shared_fault(expected)
     for weakness in expected.weaknesses:

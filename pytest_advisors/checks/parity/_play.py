@@ -62,9 +62,13 @@ class Player(NamedTuple):
     arguments: dict[str, Any]
     modes: Sequence[str] | None
     loop: OwnLoop
+    copies_arguments: bool = False
 
     def play(self, way: str | None = None, cutter: Cutter | None = None) -> Play:
         """With no `way`, it takes the one that the others are held against."""
+        if self.copies_arguments:
+            own = self._replace(arguments=containers_copied(self.arguments), copies_arguments=False)
+            return own.play(way, cutter)
         seen = _Fakes()
         embeddings: list[Embeddings] = []
         with collecting_evidence() as evidence, watching(seen.note), self._built() as client:
@@ -184,6 +188,13 @@ class _Fakes:
         self.prompts.append(prompt)
         if not any(span.kind == "model" for span in enclosing_spans()):
             self.untraced.append(prompt)
+
+
+def containers_copied(value: Any) -> Any:
+    """Other objects, such as a store or a client, are meant to be shared."""
+    if type(value) is dict:
+        return {key: containers_copied(each) for key, each in value.items()}
+    return type(value)(map(containers_copied, value)) if type(value) in (list, set) else value
 
 
 def _embedder(asked: Embeddings) -> str:
