@@ -16,7 +16,7 @@ PARTS = [
 ]
 SCHEMA = {"type": "object", "properties": {"a": {"anyOf": []}}, "required": ["a"], "items": {}}
 FUNCTION = {"name": "f", "strict": True, "parameters": SCHEMA | {"additionalProperties": False}}
-CALL = {"id": "c", "function": {"name": "f", "arguments": "{}"}}
+CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
 MESSAGES = {
     "max_tokens": 2000,
     "thinking": {"type": "enabled", "budget_tokens": 1024},
