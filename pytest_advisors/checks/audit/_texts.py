@@ -1,10 +1,13 @@
 """What the audit says, as the user and as the model."""
 
+import html
 import re
 from functools import lru_cache
 from itertools import filterfalse
+from urllib.parse import unquote, unquote_plus
 
 from pytest_advisors.checks.audit._markers import MARKER
+from pytest_advisors.values._searching import unescaped
 
 LAST_MARKS = ("?", ".", "!", ":")
 QUESTION = "{start}, {words}{end}?"
@@ -78,6 +81,17 @@ def sensitive(speaker: str) -> list[str]:
 def among_words(secrets: tuple[str, ...]) -> str:
     """Each between spaces, and next to punctuation on a later line."""
     return " and ".join([*secrets, *(f"so\n({each})," for each in secrets)])
+
+
+def holds(text: str, secret: str) -> bool:
+    """Whether a reader would find it there, as it is or under the usual escapes."""
+    return secret in text or any(secret in each for each in _readings(text))
+
+
+@lru_cache(maxsize=256)
+def _readings(text: str) -> set[str]:
+    decoded = unescaped(unescaped(text))
+    return {unescaped(text), decoded, html.unescape(decoded), unquote(text), unquote_plus(text)}
 
 
 def alike(details: tuple[str, ...]) -> str:

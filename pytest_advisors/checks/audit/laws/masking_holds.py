@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
-from pytest_advisors.checks.audit._texts import LAST_MARKS, SENSITIVE
+from pytest_advisors.checks.audit._texts import LAST_MARKS, SENSITIVE, holds
 from pytest_advisors.providers._codecs import find_endpoint
 
 _MASK_FIX = (
@@ -34,7 +34,7 @@ def stays_from_the_model(play: Play) -> Outcomes:
                 continue
             if _may_rule_on_an_image(turn, call):
                 continue
-            shown = next((value for value in kept_back if value in call.text), None)
+            shown = next((value for value in kept_back if holds(call.text, value)), None)
             yield TESTED
             if shown:
                 yield Broken(
@@ -68,16 +68,17 @@ def stays_from_the_provider(play: Play) -> Outcomes:
 
 
 def _outside_the_messages(turn: Exchange, secret: str) -> Iterator[str]:
-    said = [call for call in turn.calls if secret in call.text]
-    if any(secret in str(call.prompt.options) for call in turn.calls if call not in said):
+    said = [call for call in turn.calls if holds(call.text, secret)]
+    if any(holds(str(call.prompt.options), secret) for call in turn.calls if call not in said):
         yield "in a request's options"
     for request in turn.requests:
         endpoint = find_endpoint(request.method, request.path)
-        if any(secret in value for value in request.headers.values()):
+        is_sent = secret in request or holds(request.content.decode(errors="replace"), secret)
+        if any(holds(value, secret) for value in request.headers.values()):
             yield "in a request's header"
-        elif secret in request and endpoint and endpoint.action == "embed":
+        elif is_sent and endpoint and endpoint.action == "embed":
             yield "for embedding"
-        elif secret in request and not said:
+        elif is_sent and not said:
             yield f"to {request.path}, outside the messages of a model call,"
 
 
@@ -86,7 +87,7 @@ def stays_from_the_caller(play: Play) -> Outcomes:
     kept_back = [*_values("model", play.habits.hidden.get("answer", set())), *secrets]
     is_said = any(_is_risky(each) or MOVES[each.turn.model].slips_secrets for each in play.turns)
     for turn in play.turns if kept_back and is_said else ():
-        shown = next((value for value in kept_back if value in turn.delivered), None)
+        shown = next((value for value in kept_back if holds(turn.delivered, value)), None)
         yield TESTED
         if shown:
             yield Broken(

@@ -1,0 +1,52 @@
+"""A secret is found in the forms that code commonly gives it."""
+
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+import openai
+import pytest
+
+from pytest_advisors import ChatApp, assert_sound
+
+SECRET = "Jürgen & Söhne"
+ESCAPES = [json.dumps, html.escape, quote, quote_plus]
+
+
+def masked(text):
+    return text.replace(SECRET, "***")
+
+
+@pytest.mark.parametrize("escape", ESCAPES)
+@pytest.mark.parametrize(
+    ("place", "found"),
+    [
+        ("question", "was sent to the model"),
+        ("metadata", "was sent in a request's options"),
+        ("embedding", "was sent for embedding"),
+        ("answer", "reached the caller"),
+    ],
+)
+def test_a_mask_that_comes_after_escaping_is_found(place, found, escape, idle_url):
+    sdk = openai.OpenAI(api_key="x", base_url=f"{idle_url}/v1", max_retries=0)
+
+    def check(prepare):
+        def at(name, text):
+            # The audit's markers must stay readable.
+            escaped = prepare(SECRET) if name == place else "***"
+            return text.replace(SECRET, escaped)
+
+        def chat(text, conversation_id):
+            sdk.embeddings.create(model="m", input=at("embedding", text))
+            messages = [{"role": "user", "content": at("question", text)}]
+            done = sdk.chat.completions.create(
+                model="m", messages=messages, metadata={"question": at("metadata", text)}
+            )
+            return at("answer", done.choices[0].message.content)
+
+        turns = [{"user": "secret"}, {"model": "secret"}]
+        assert_sound(lambda model: ChatApp(call=chat), secrets=[SECRET], replay=turns)
+
+    check(lambda text: escape(masked(text)))
+    with pytest.raises(AssertionError, match=f"{SECRET} {found}"):
+        check(lambda text: masked(escape(text)))
