@@ -1,6 +1,7 @@
 """What an audit only warns of, since it may be the design."""
 
 import asyncio
+import html
 import json
 import re
 import sqlite3
@@ -1067,3 +1068,13 @@ def test_an_overflow_that_clears_every_conversation_is_doubted(clears_all):
 
     doubts = doubts_of(type("Clears", (Bot,), {"stream": stream}).build)
     assert ("another had lost its only turn" in doubts) == clears_all
+
+
+def test_an_answer_may_be_escaped_as_html_once():
+    def check(escape):
+        build = bots.bot(piece=lambda self, chunk: escape(chunk.text))
+        assert_sound(build, replay=[{"model": "open-end"}])
+
+    check(html.escape)
+    with pytest.raises(AssertionError, match="answer-arrives"):
+        check(lambda text: html.escape(html.escape(text)))

@@ -1,5 +1,6 @@
 """The caller gets the model's answer, once, and nothing that was not meant for it."""
 
+import html
 from collections import Counter
 from collections.abc import Iterator
 
@@ -38,7 +39,7 @@ def is_delivered(play: Play) -> Outcomes:
             )
         if answer and play.habits.is_verbatim and answer.step not in ("odd", "long"):
             yield TESTED
-            if answer.answer not in turn.delivered:
+            if not any(answer.answer in each for each in _as_shown(turn.delivered)):
                 yield Broken(
                     turn,
                     f"The answer to turn {turn.number} was {brief(answer.answer)}, "
@@ -46,6 +47,11 @@ def is_delivered(play: Play) -> Outcomes:
                     "Pass on every piece as it is: blank, repeated, first and last ones too.",
                     clue=answer.answer,
                 )
+
+
+def _as_shown(delivered: str) -> tuple[str, str]:
+    """An application may escape text once as HTML."""
+    return delivered, html.unescape(delivered)
 
 
 def is_not_cut_in_silence(play: Play) -> Outcomes:
