@@ -6,7 +6,7 @@ import json
 import re
 import sqlite3
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from functools import cache, partial
 from itertools import count, repeat
@@ -24,6 +24,7 @@ from pytest_advisors.integrations.openai import OpenAIChatModel
 from tests.audit import bots
 from tests.audit.bots import Bot, guarded, on, remembering
 from tests.audit.laws.faults import agent_with
+from tests.support import advisor
 
 ONE_TURN = [{}]
 
@@ -1078,3 +1079,33 @@ def test_an_answer_may_be_escaped_as_html_once():
     check(html.escape)
     with pytest.raises(AssertionError, match="answer-arrives"):
         check(lambda text: html.escape(html.escape(text)))
+
+
+@pytest.mark.parametrize(
+    ("turn", "is_skipped"),
+    [
+        ({"user": "media"}, lambda request, response: request.prompt.messages[-1].media),
+        ({"model": "tool-bad"}, lambda _, r: any(m.is_error for m in r.request.prompt.messages)),
+    ],
+)
+def test_a_memory_that_skips_an_answered_turn_is_doubted(turn, is_skipped):
+    def check(is_skipped):
+        def build(model):
+            histories = defaultdict(list)
+
+            async def Remembers(request, chain):
+                asked = request.prompt.messages
+                history = histories[request.context["conversation_id"]]
+                response = await chain.next(request.with_messages([*history[-16:], *asked]))
+                if not is_skipped(request, response):
+                    history.extend([*asked, response.message])
+                return response
+
+            return ChatClient(model, [advisor(Remembers), pa.ToolCallingAdvisor([refund])])
+
+        assert_sound(build, call_tools=True, replay=[{}, turn, {}])
+
+    with warnings.catch_warnings(action="error"):
+        check(lambda request, response: False)
+    with pytest.warns(pa.WeakTestWarning, match="Turn 2 was missing from the history"):
+        check(is_skipped)

@@ -7,6 +7,7 @@ from pytest_advisors.values._conversation import count_tokens
 
 _SHORT_TURN = 300
 """In tokens."""
+_SHORT = ("answer", "tool", "tool-rounds", "tool-parallel", "tool-bad", "tool-unknown")
 
 
 def summaries_are_used(play: Play) -> Outcomes:
@@ -81,13 +82,15 @@ def an_overflow_spares_the_newest(play: Play) -> Outcomes:
 
 
 def _fit_by_number(recall: Recall, turns: list[Exchange]) -> bool:
-    """A window has room for a short tool turn's messages, unless it also counts their tokens."""
+    """A window has room for a turn with an image or tools, unless it also counts their tokens."""
     habits = recall.play.habits
-    is_plain = all(
-        each.turn.user == "plain" and each.turn.model in ("answer", "tool") and not each.was_upset
-        for each in [*turns, recall.turn]
+    asking, without_media = recall.turn, [each for each in turns if not each.media]
+    is_calm = asking.turn.user == "plain" and asking.turn.model in ("answer", "tool")
+    is_plain = is_calm and all(
+        each.turn.user in ("plain", "media") and each.turn.model in _SHORT and not each.hung_up
+        for each in [*turns, asking]
     )
-    is_short = recall.tokens_of(turns) <= _SHORT_TURN * len(turns)
+    is_short = recall.tokens_of(without_media) <= _SHORT_TURN * len(without_media)
     counts_messages = not (habits.token_budget or habits.side_calls)
     return is_plain and is_short and counts_messages and messages_in(turns) <= habits.room[0]
 
