@@ -656,14 +656,22 @@ class SumsOnePageOfAConversation(SumsOnePage):
         return super().total(user, first, last, conversation)
 
 
-@found_by(VECTORS.test_delete_takes_what_meets_all_that_is_given)
-class StopsAtAnUnknownId(Vectors):
+class Filled(Vectors):
     def __init__(self):
         super().__init__(DOCUMENTS)
 
+
+@found_by(VECTORS.test_delete_takes_what_meets_all_that_is_given)
+class StopsAtAnUnknownId(Filled):
     def delete(self, *, ids=None, filter=None):
         known = [each.id for each in DOCUMENTS].__contains__
         return super().delete(ids=ids and list(takewhile(known, ids)), filter=filter)
+
+
+@found_by(VECTORS.test_delete_by_filter, "NOT year >= 2021", ["refund", "tea"])
+class DeletesWithoutTheNot(Filled):
+    def delete(self, *, filter):
+        return super().delete(filter=filter.removeprefix("NOT "))
 
 
 close_values = VECTORS.test_a_filter_tells_close_values_apart

@@ -25,6 +25,36 @@ _NEIGHBOURS = (
     *(("a", "a "), ("a", "a b"), ("a", "a,b")),
 )
 """Values that a careless filter takes for each other, or for no value."""
+_each_filter = pytest.mark.parametrize(
+    ("condition", "ids"),
+    [
+        ("kind == 'faq'", ["ship"]),
+        ("kind == 'FAQ' OR kind == 'fa' OR kind == 'policy'", ["refund"]),
+        ("kind IS NOT NULL AND year > 0 AND year < 2021", ["refund"]),
+        ("year == 2020.0", ["refund"]),
+        ("year != 2020", ["ship"]),
+        ("year > 2020 OR year < 300", ["ship"]),
+        ("year <= 2020 AND kind >= 'Z'", ["refund"]),
+        ("year >= 2020 AND year < 2024.5", ["refund"]),
+        ("year > 2020 AND year <= 2024.5", ["ship"]),
+        ("kind == 'faq' AND kind == 'policy'", []),
+        ("(kind == 'faq' OR kind == 'policy') AND year == 2020", ["refund"]),
+        ("NOT (kind == 'faq' OR year == 2020)", ["tea"]),
+        ("kind IN ['FAQ', 'fa', 'policy']", ["refund"]),
+        ("year IN [1, 2020]", ["refund"]),
+        ("year NIN [2020]", ["ship"]),
+        ("year NIN [1, 2020]", ["ship"]),
+        ("NOT (kind == 'faq' AND year > 0)", ["refund", "tea"]),
+        ("NOT year >= 2021", ["refund", "tea"]),
+        ("year IS NULL", ["tea"]),
+        ("NOT (NOT kind == 'faq')", ["ship"]),
+        ("'on sale' IS NOT NULL AND 'on sale' == true", ["tea"]),
+        ("year == '2020' OR 'on sale' == 1 OR kind > 0", []),
+        (Filter.eq("kind", AWKWARD), ["tea"]),
+        (Filter.eq("' OR '1'='1", "' OR '1'='1"), []),
+    ],
+    ids=lambda value: ascii(str(value)),
+)
 
 
 def _found(store: VectorStore, condition: Filter | str | None = None) -> list[str]:
@@ -139,37 +169,18 @@ class VectorStoreContract:
         taken = long_ids_taken(lambda key: store.add([Document("refund", key)]))
         assert _found(store) == taken
 
-    @pytest.mark.parametrize(
-        ("condition", "ids"),
-        [
-            ("kind == 'faq'", ["ship"]),
-            ("kind == 'FAQ' OR kind == 'fa' OR kind == 'policy'", ["refund"]),
-            ("kind IS NOT NULL AND year > 0 AND year < 2021", ["refund"]),
-            ("year == 2020.0", ["refund"]),
-            ("year != 2020", ["ship"]),
-            ("year > 2020 OR year < 300", ["ship"]),
-            ("year <= 2020 AND kind >= 'Z'", ["refund"]),
-            ("year >= 2020 AND year < 2024.5", ["refund"]),
-            ("year > 2020 AND year <= 2024.5", ["ship"]),
-            ("kind == 'faq' AND kind == 'policy'", []),
-            ("(kind == 'faq' OR kind == 'policy') AND year == 2020", ["refund"]),
-            ("NOT (kind == 'faq' OR year == 2020)", ["tea"]),
-            ("kind IN ['FAQ', 'fa', 'policy']", ["refund"]),
-            ("year IN [1, 2020]", ["refund"]),
-            ("year NIN [2020]", ["ship"]),
-            ("NOT year >= 2021", ["refund", "tea"]),
-            ("year IS NULL", ["tea"]),
-            ("NOT (NOT kind == 'faq')", ["ship"]),
-            ("'on sale' IS NOT NULL AND 'on sale' == true", ["tea"]),
-            ("year == '2020' OR 'on sale' == 1 OR kind > 0", []),
-            (Filter.eq("kind", AWKWARD), ["tea"]),
-            (Filter.eq("' OR '1'='1", "' OR '1'='1"), []),
-        ],
-        ids=lambda value: ascii(str(value)),
-    )
+    @_each_filter
     def test_filter(self, filled: VectorStore, condition: Filter | str, ids: list[str]) -> None:
         """Each `condition` finds exactly the documents with those `ids`."""
         assert _found(filled, condition) == ids
+
+    @_each_filter
+    def test_delete_by_filter(
+        self, filled: VectorStore, condition: Filter | str, ids: list[str]
+    ) -> None:
+        """Each `condition` deletes exactly the documents with those `ids`."""
+        filled.delete(filter=condition)
+        assert _found(filled) == sorted(each.id for each in DOCUMENTS if each.id not in ids)
 
     @pytest.mark.parametrize("values", _NEIGHBOURS, ids=ascii)
     def test_a_filter_tells_close_values_apart(
