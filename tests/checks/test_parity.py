@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 from contextlib import nullcontext
 from copy import deepcopy
 from itertools import count
@@ -617,6 +618,8 @@ def test_an_advisor_that_emits_what_its_response_lacks_is_blamed():
     [
         ({"legal": False}, lambda notes: notes.update(legal=True)),
         ([], lambda notes: notes.append("refunds.md")),
+        (defaultdict(list), lambda notes: notes["tags"].append("legal")),
+        (([], "fixed"), lambda notes: notes[0].append("legal")),
         ({"tags": set()}, lambda notes: notes["tags"].add("legal")),
     ],
 )
@@ -634,3 +637,25 @@ def test_a_context_value_that_is_changed_in_place_is_compared(given, change):
     assert check(["call", "acall", "stream", "astream"]) != given
     with pytest.raises(AssertionError, match="Context key 'notes'"):
         check(["call", "acall"])
+
+
+def noting(note):
+    async def Notes(request, chain):
+        note(request.context["notes"], chain.mode)
+        return await chain.next(request)
+
+    return building(advisor(Notes))
+
+
+def test_a_change_in_place_that_the_last_play_puts_back_is_found():
+    build = noting(lambda notes, mode: notes.update(legal=mode.endswith("call")))
+    with pytest.raises(AssertionError, match="(?s)Context key 'notes'.*in place"):
+        assert_stream_parity(build, "Hi", context={"notes": {"legal": False}})
+
+
+def test_arguments_may_collect_times_or_hold_a_cycle():
+    timed = noting(lambda notes, mode: notes.update(latency_ms=len(mode)))
+    assert_stream_parity(timed, "Hi", context={"notes": {}})
+    tree = {"children": []}
+    tree["children"].append({"parent": tree})
+    assert_stream_parity(noting(lambda notes, mode: None), "Hi", context={"notes": tree})

@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._own_function import is_accident
 from pytest_advisors.checks._own_loop import OwnLoop
+from pytest_advisors.checks.parity._arguments import SharedArguments
 from pytest_advisors.checks.parity._comparison import difference
 from pytest_advisors.checks.parity._noise import Noise, noise_between
 from pytest_advisors.checks.parity._outcome import Outcome
-from pytest_advisors.checks.parity._play import Play, Player, containers_copied
+from pytest_advisors.checks.parity._play import Play, Player
 from pytest_advisors.fakes._model import FakeChatModel
 from pytest_advisors.fakes._prepared_reply import Cutter
 from pytest_advisors.fakes._script import describe
-from pytest_advisors.tracing._changes import same
 from pytest_advisors.tracing._drawing import count
 from pytest_advisors.values._errors import (
     AdvisorSkippedWarning,
@@ -81,12 +81,13 @@ def assert_stream_parity(
         warnings.simplefilter("ignore", StreamDivergenceWarning)
         modes = [modes] if isinstance(modes, str) else modes
         player = Player(build, turns, call_arguments, modes, loop)
-        as_given = containers_copied(call_arguments)
+        shared = SharedArguments(call_arguments)
         expected = _first_play(player, raises)
+        shared.note_changes()
         _compare(player, expected)
-        if not same(as_given, call_arguments):  # The plays shared what a layer changes in place.
-            player = player._replace(arguments=as_given, copies_arguments=True)
-            _compare(player, player.play())
+        shared.note_changes()
+        if shared.hide_a_difference:
+            _compare_on_copies(player._replace(arguments=shared.as_given, copies_arguments=True))
     _require_substance(expected, raises)
     _require_no_shared_fault(expected)
     for weakness in expected.weaknesses:
@@ -146,6 +147,17 @@ def _compare(player: Player, expected: Play) -> None:
             doubt = doubt or _other_embeddings(player, expected, played)
     if doubt:
         warn_the_checks_caller(doubt)
+
+
+def _compare_on_copies(player: Player) -> None:
+    try:
+        _compare(player, player.play())
+    except AssertionError as error:
+        error.add_note(
+            "A layer changes a list or a dict of the call's arguments in place. No trace shows "
+            "which, so the blame above may be wrong. Look for the code that writes to it."
+        )
+        raise
 
 
 def _received(play: Play) -> list[list[str]]:

@@ -15,6 +15,7 @@ from pytest_advisors.checks._bridges import AgentTurn, Caller, bridge_of, descri
 from pytest_advisors.checks._chat_app import ChatApp
 from pytest_advisors.checks._mode_caller import ModeCaller
 from pytest_advisors.checks._own_loop import OwnLoop
+from pytest_advisors.checks.parity._arguments import containers_copied
 from pytest_advisors.checks.parity._outcome import Outcome
 from pytest_advisors.client import ChatClient
 from pytest_advisors.engine._run import MODES, Mode
@@ -188,13 +189,6 @@ class _Fakes:
         self.prompts.append(prompt)
         if not any(span.kind == "model" for span in enclosing_spans()):
             self.untraced.append(prompt)
-
-
-def containers_copied(value: Any) -> Any:
-    """Other objects, such as a store or a client, are meant to be shared."""
-    if type(value) is dict:
-        return {key: containers_copied(each) for key, each in value.items()}
-    return type(value)(map(containers_copied, value)) if type(value) in (list, set) else value
 
 
 def _embedder(asked: Embeddings) -> str:
