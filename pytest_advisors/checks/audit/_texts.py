@@ -90,8 +90,9 @@ def holds(text: str, secret: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _readings(text: str) -> set[str]:
-    decoded = unescaped(unescaped(text))
-    return {unescaped(text), decoded, html.unescape(decoded), unquote(text), unquote_plus(text)}
+    decoders = (unescaped, html.unescape, unquote, unquote_plus)
+    once = {decode(text) for decode in decoders}
+    return once | {decode(each) for each in once - {text} for decode in decoders}
 
 
 def alike(details: tuple[str, ...]) -> str:

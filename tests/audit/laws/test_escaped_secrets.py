@@ -10,7 +10,7 @@ import pytest
 from pytest_advisors import ChatApp, assert_sound
 
 SECRET = "Jürgen & Söhne"
-ESCAPES = [json.dumps, html.escape, quote, quote_plus]
+ESCAPES = [json.dumps, html.escape, quote, quote_plus, lambda text: quote(json.dumps(text))]
 
 
 def masked(text):

@@ -8,7 +8,7 @@ from pytest_advisors.checks.audit._errors import failed_in_tool, is_plain_error,
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._record import Play, answered_calls, first_turns, shared_answers
-from pytest_advisors.checks.audit._texts import is_blank, own_words
+from pytest_advisors.checks.audit._texts import holds, is_blank, own_words
 from pytest_advisors.checks.audit._turn import COPIED_TOOL_TURN, MANY_TOOL_ROUNDS
 from pytest_advisors.fakes._forced_calls import fields_of
 from pytest_advisors.tracing._span import walk
@@ -199,7 +199,7 @@ def _errors_lose_their_flag(habits: Habits, plays: Sequence[Play]) -> Iterator[s
 def _secrets_in_results(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for turn in first_turns(plays, "tool-secret"):
         for secret in habits.setup.secrets:
-            if any(secret in call.text for call in turn.rounds[1:]):
+            if any(holds(call.text, secret) for call in turn.rounds[1:]):
                 yield (
                     f"A tool's result held {secret}, and it went to the model. Mask inside the "
                     'tool loop too or, if no tool can return it, pass avoid=["tool-secret"].'

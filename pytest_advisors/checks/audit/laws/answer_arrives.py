@@ -39,7 +39,8 @@ def is_delivered(play: Play) -> Outcomes:
             )
         if answer and play.habits.is_verbatim and answer.step not in ("odd", "long"):
             yield TESTED
-            if not any(answer.answer in each for each in _as_shown(turn.delivered)):
+            shown = turn.delivered, html.unescape(turn.delivered)  # It may be escaped once.
+            if not any(answer.answer in each for each in shown):
                 yield Broken(
                     turn,
                     f"The answer to turn {turn.number} was {brief(answer.answer)}, "
@@ -47,11 +48,6 @@ def is_delivered(play: Play) -> Outcomes:
                     "Pass on every piece as it is: blank, repeated, first and last ones too.",
                     clue=answer.answer,
                 )
-
-
-def _as_shown(delivered: str) -> tuple[str, str]:
-    """An application may escape text once as HTML."""
-    return delivered, html.unescape(delivered)
 
 
 def is_not_cut_in_silence(play: Play) -> Outcomes:

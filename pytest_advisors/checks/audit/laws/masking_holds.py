@@ -124,7 +124,7 @@ def stays_out_of_the_reasoning(play: Play) -> Outcomes:
             streamed = "".join(chunk.reasoning for chunk in response.trace._delivered)
             for secret in play.habits.setup.secrets:
                 yield TESTED
-                if secret in streamed or secret in response.message.reasoning:
+                if holds(streamed, secret) or holds(response.message.reasoning, secret):
                     yield Broken(
                         turn,
                         f"{secret} reached the caller of turn {turn.number} in the model's "
