@@ -792,6 +792,7 @@ def with_media(change):
             "of type application/pdf, was sent as 'image/jpeg'",
         ),
         (with_media(lambda media: media * 2), {"user": "media"}, "'image/png' and 'image/png'"),
+        (with_bytes(lambda data: data.replace(b"1.7", b"1.4")), {"user": "pdf"}, "other bytes"),
         (with_bytes(lambda data: data + b" seen"), {"user": "media"}, "with other bytes"),
         (
             lambda m: m.model_copy(update={"reasoning": m.reasoning and f"({m.reasoning})"}),

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from pytest_advisors.values._parts import Media
 
 PNG, PDF = "image/png", "application/pdf"
-FIRST_BYTES = {PNG: b"\x89PNG\r\n\x1a\n", PDF: b"%PDF-1.7\n%"}
+FIRST_BYTES = {PNG: b"\x89PNG\r\n\x1a\n", PDF: b"%PDF-"}
 
 Kind = Literal[
     "Question", "Topic", "Answer", "Ending", "Thought", "Preamble", "Argument", "Failure", "Aside"
@@ -53,7 +53,8 @@ class Markers:
     def attachment(self, mime_type: str, words: str = "") -> Media:
         marker = self.new("Argument")
         self.labels[marker] = self.labels[marker].replace("Argument", "Attachment")
-        data = FIRST_BYTES[mime_type] + f"{marker}{words}".encode()
+        version = "1.7\n%" if mime_type == PDF else ""
+        data = FIRST_BYTES[mime_type] + f"{version}{marker}{words}".encode()
         return Media(mime_type=mime_type, data=data)
 
     def labelled(self, text: str) -> str:

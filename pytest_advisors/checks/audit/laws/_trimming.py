@@ -7,6 +7,10 @@ from pytest_advisors.values._conversation import count_tokens
 
 _SHORT_TURN = 300
 """In tokens."""
+_FOR_AN_IMAGE = (
+    "Store a turn with an image too. If an image weighs more than a limit on tokens allows, pass "
+    'avoid=["media"].'
+)
 _SHORT = ("answer", "tool", "tool-rounds", "tool-parallel", "tool-bad", "tool-unknown")
 
 
@@ -51,7 +55,9 @@ def newest_stay(play: Play) -> Outcomes:
                 recall.turn,
                 f"Turn {newest.number} was missing from the history on turn {recall.turn.number}, "
                 "though there was room for it.",
-                "Store every finished turn in every mode, and drop the oldest first.",
+                _FOR_AN_IMAGE
+                if not is_sure and any(each.media for each in since)
+                else "Store every finished turn in every mode, and drop the oldest first.",
                 recall.call,
                 newest.question,
                 may_be_meant=not is_sure,
@@ -86,9 +92,13 @@ def _fit_by_number(recall: Recall, turns: list[Exchange]) -> bool:
     habits = recall.play.habits
     asking, without_media = recall.turn, [each for each in turns if not each.media]
     is_calm = asking.turn.user == "plain" and asking.turn.model in ("answer", "tool")
-    is_plain = is_calm and all(
-        each.turn.user in ("plain", "media") and each.turn.model in _SHORT and not each.hung_up
-        for each in [*turns, asking]
+    is_plain = (
+        is_calm
+        and len(turns) - len(without_media) <= 1
+        and all(
+            each.turn.user in ("plain", "media") and each.turn.model in _SHORT and not each.hung_up
+            for each in [*turns, asking]
+        )
     )
     is_short = recall.tokens_of(without_media) <= _SHORT_TURN * len(without_media)
     counts_messages = not (habits.token_budget or habits.side_calls)

@@ -69,15 +69,15 @@ def _changed_bytes(play: Play) -> Outcomes:
         for sent in (media for message in call.prompt.messages for media in message.media):
             marker = next(iter(markers_in(str(sent.data))), "")
             attached = given.get(marker)
-            if attached and sent.mime_type == attached.mime_type and sent.data != attached.data:
+            if attached and sent.data != attached.data and not sent.mime_type.startswith("text/"):
                 yield Broken(
                     turn,
-                    f"On turn {turn.number}, an attachment of type {sent.mime_type} was sent with "
-                    "other bytes than it came with.",
+                    f"On turn {turn.number}, an attachment of type {attached.mime_type} was sent "
+                    "with other bytes than it came with.",
                     "Keep a file's bytes as they are, and decode only those of a text file.",
                     call,
                     marker,
-                    may_be_meant=(sent.data or b"").startswith(FIRST_BYTES[sent.mime_type]),
+                    may_be_meant=(sent.data or b"").startswith(FIRST_BYTES[attached.mime_type]),
                 )
 
 
