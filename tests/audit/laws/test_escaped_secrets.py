@@ -7,7 +7,15 @@ from urllib.parse import quote, quote_plus
 import openai
 import pytest
 
-from pytest_advisors import ChatApp, assert_sound
+from pytest_advisors import (
+    Advisor,
+    ChatApp,
+    ChatClient,
+    ToolCallingAdvisor,
+    WeakTestWarning,
+    assert_sound,
+    audit,
+)
 
 SECRET = "Jürgen & Söhne"
 ESCAPES = [json.dumps, html.escape, quote, quote_plus, lambda text: quote(json.dumps(text))]
@@ -50,3 +58,31 @@ def test_a_mask_that_comes_after_escaping_is_found(place, found, escape, idle_ur
     check(lambda text: escape(masked(text)))
     with pytest.raises(AssertionError, match=f"{SECRET} {found}"):
         check(lambda text: masked(escape(text)))
+
+
+def test_an_escaped_secret_in_a_tools_result_is_doubted():
+    class Escapes(Advisor):
+        def before(self, request):
+            sent = request.prompt.messages
+            return request.with_messages(
+                each.with_text(json.dumps(each.text)) if each.role == "tool" else each
+                for each in sent
+            )
+
+    class Masks(Advisor):
+        role = "guard"
+
+        def before(self, request):
+            return request.with_user_text(masked(request.user_text))
+
+        def after(self, response):
+            return response.with_text(masked(response.text))
+
+    def look_up(order: str) -> str:
+        return "Shipped."
+
+    def build(model):
+        return ChatClient(model, [Masks(), ToolCallingAdvisor([look_up]), Escapes()])
+
+    with pytest.warns(WeakTestWarning, match=f"result held {SECRET}"):
+        audit(build, secrets=SECRET, avoid="secret-reasoning", depth=0)
