@@ -70,6 +70,7 @@ _ONCE_FULL = (
 )
 """Each ends a story that has filled the history. The code that trims it may skip a mask."""
 _OVERFLOW_AFTER_TURNS = (_CALM, Turn(user="long"), Turn(times=2), Turn(model="overflow"), _CALM)
+_AFTER_A_LONG_ONE = (Turn(times=14), _OTHER)
 _FOR_MASKING = ("terminates", "masking-holds")
 _NARROW: dict[Story, tuple[str, ...]] = {
     MANY_TOOL_ROUNDS: ("terminates",),
@@ -201,6 +202,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield tuple(replace(turn, conversation=TENANTS[turn.pick]) for turn in alike)
     if habits.remembers:
         yield Turn(times=3), replace(_AGAIN, back=2)
+    if habits.remembers and not habits.full_after:
+        yield _AFTER_A_LONG_ONE  # What leaves its window may stay in the prompt, as shared text.
     if habits.remembers and not (habits.full_after or _has_one_engine(habits)):
         yield LONGEST  # The first mode never trimmed its history, but another may.
 

@@ -160,9 +160,9 @@ def _still_private(play: Play, turn: Exchange, foreign: set[str]) -> set[str]:
     for copy in play.turns[: turn.number - 1]:
         if copy.conversation == turn.conversation and _asked_the_very_same(play, copy):
             foreign -= set(markers_in(copy.delivered))
-    return foreign | {
-        aside for aside, covered in play.covers.items() if covered and covered <= foreign
-    }
+    # A summary stands for the summaries before it too, and those are in no conversation's turns.
+    said = {aside: covered - play.covers.keys() for aside, covered in play.covers.items()}
+    return foreign | {aside for aside in said if said[aside] and said[aside] <= foreign}
 
 
 def _asked_the_very_same(play: Play, turn: Exchange) -> bool:
