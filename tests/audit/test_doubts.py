@@ -1110,3 +1110,19 @@ def test_a_memory_that_skips_an_answered_turn_is_doubted(turn, is_skipped):
         check(lambda request, response: False)
     with pytest.warns(pa.WeakTestWarning, match="Turn 2 was missing from the history"):
         check(is_skipped)
+
+
+@pytest.mark.parametrize(("key", "lost"), [("options", "'max_tokens'"), ("tools", "the tools")])
+def test_a_trimmer_that_rebuilds_the_prompt_is_doubted(key, lost):
+    def check(left_out):
+        def prompt(self, history, turn):
+            whole = {"tools": [bots.LOOK_UP], "options": {"max_tokens": 900}}
+            given = {each: whole[each] for each in whole if each != left_out or len(history) < 8}
+            return pa.Prompt(messages=[bots.SYSTEM, *history, *turn], **given)
+
+        assert_sound(bots.bot(prompt=prompt), replay=[{"times": 5}])
+
+    with warnings.catch_warnings(action="error"):
+        check(None)
+    with pytest.warns(pa.WeakTestWarning, match=f"turn 5 lacked {lost}"):
+        check(key)

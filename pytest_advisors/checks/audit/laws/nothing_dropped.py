@@ -1,7 +1,7 @@
 """Media, reasoning, options, context and usage are kept on their way through."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._layers import spans_of
@@ -9,6 +9,7 @@ from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, markers_in
 from pytest_advisors.checks.audit._reasoning import SIGNATURE
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.tracing._context_flow import handovers
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Usage
@@ -159,11 +160,30 @@ def options_stay(play: Play) -> Outcomes:
                 if name not in call.prompt.options:
                     yield Broken(
                         turn,
-                        f"A prompt of turn {turn.number} lacked the option {name!r}.",
+                        f"A prompt of turn {turn.number} lacked the option {name!r}"
+                        + (", which the audit had given." if name in turn.options else "."),
                         "Send the same settings in every round and retry.",
                         call,
                     )
     yield from _given_options(play.turns[0])
+    yield from _lost_in_a_calm_run(play)
+
+
+def _lost_in_a_calm_run(play: Play) -> Outcomes:
+    """Code that trims a history may build a new prompt. A router may pick other settings."""
+    calm = takewhile(lambda each: each.rounds and each.turn == Turn(), play.turns)
+    for before, turn in pairwise(calm):
+        had, has = before.rounds[0].prompt, turn.rounds[0].prompt
+        lost = [repr(e) for e in had.options if e not in has.options and not _PER_ROUND.search(e)]
+        lost += ["the tools"] if had.tools and not has.tools else []
+        if lost and has.options.get("model") == had.options.get("model"):
+            yield Broken(
+                turn,
+                f"The prompt of turn {turn.number} lacked {' and '.join(lost)}, which the turn "
+                "before had.",
+                "Trim a history with with_messages, which keeps the rest of the prompt.",
+                may_be_meant=True,
+            )
 
 
 def _given_options(turn: Exchange) -> Outcomes:
