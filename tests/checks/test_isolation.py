@@ -1,4 +1,5 @@
 import asyncio
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
@@ -541,7 +542,7 @@ def test_an_error_that_needs_one_question_at_once_is_told(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("refused", [range(22, 99), range(31, 99), range(33, 99), [31], [32]])
+@pytest.mark.parametrize("refused", [range(22, 99), range(37, 99), range(39, 99), [36], [37]])
 def test_a_quota_or_a_rate_limit_is_not_told(refused):
     turns = count()
 
@@ -551,3 +552,22 @@ def test_a_quota_or_a_rate_limit_is_not_told(refused):
         return await chain.next(request)
 
     assert_conversations_isolated(client_of(advisor(Quota)))
+
+
+@pytest.mark.parametrize("faulty", ["call", "stream", "acall", "astream"])
+def test_a_leak_from_a_full_window_is_found_in_any_mode(faulty):
+    def check(shares):
+        asked, recaps = defaultdict(list), defaultdict(str)
+
+        async def Recaps(request, chain):
+            own = request.context["conversation_id"]
+            key = None if chain.mode == shares else own
+            asked[own].append(request.user_text)
+            recaps[key] += asked[own].pop(0) if len(asked[own]) > 13 else ""
+            return await chain.next(request.with_system_text(recaps[key]))
+
+        assert_conversations_isolated(client_of(advisor(Recaps)))
+
+    check(shares=None)
+    with pytest.raises(AssertionError, match="^Recaps put text of conversation"):
+        check(shares=faulty)

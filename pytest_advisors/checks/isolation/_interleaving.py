@@ -143,6 +143,8 @@ class Interleaving:
         """What leaves a window may go somewhere shared."""
         while self._stand_in.turn < turns:
             self._in_turn(self._modes[0], self._stand_in.own_question)
+        for mode in self._modes[1:]:  # Each may have its own code for a full window.
+            self._in_turn(mode, self._stand_in.own_question)
 
     def _play_one_question_at_once(self) -> None:
         """Requests that are merged while in flight leave nothing in a cache."""
