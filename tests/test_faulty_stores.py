@@ -674,6 +674,13 @@ class DeletesWithoutTheNot(Filled):
         return super().delete(filter=filter.removeprefix("NOT "))
 
 
+@found_by(VECTORS.test_a_deleted_document_can_be_added_again)
+class RemembersWhatItIndexed(Filled):
+    def add(self, documents):
+        known, self.indexed = getattr(self, "indexed", []), list(documents)
+        super().add(each for each in self.indexed if each not in known)
+
+
 close_values = VECTORS.test_a_filter_tells_close_values_apart
 
 

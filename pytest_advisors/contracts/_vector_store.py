@@ -272,6 +272,13 @@ class VectorStoreContract:
         store.delete(ids=[str(n) for n in range(1, 120)])
         assert _found(store) == ["0"]
 
+    def test_a_deleted_document_can_be_added_again(self, filled: VectorStore) -> None:
+        """To index a source anew, an application deletes it and adds the same documents."""
+        filled.delete(ids=["refund"])
+        filled.delete(filter="kind == 'faq'")
+        filled.add(DOCUMENTS)
+        assert _found(filled) == ["refund", "ship", "tea"]
+
     def test_delete_with_no_condition_is_refused(self, filled: VectorStore) -> None:
         """It raises ValueError, and deletes nothing."""
         with pytest.raises(ValueError):
