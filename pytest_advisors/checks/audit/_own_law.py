@@ -18,10 +18,7 @@ __tracebackhide__ = True
 def own_law(function: Callable[[Played], object]) -> Law:
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if not callable(function) or any(is_lazy(function) for is_lazy in lazy):
-        raise TypeError(
-            "A law is a plain function that asserts. With `async` or `yield` it would never run; "
-            f"got {brief(function)}."
-        )
+        raise _never_runs(function)
     name = getattr(function, "__name__", "own-law")
     returned: set[type] = set()
     reads_response = "response" in getattr(getattr(function, "__code__", None), "co_names", ())
@@ -33,6 +30,9 @@ def own_law(function: Callable[[Played], object]) -> Law:
         ) as weak:
             try:
                 result = worked_out(function(played(play)))
+                if inspect.iscoroutine(result):
+                    result.close()
+                    raise _never_runs(function)
                 returned.add(bool if _holds_verdicts(result) else type(result))
                 what = f"It returned {brief(result)}, which is false." if says_no(result) else None
             except AssertionError as error:
@@ -47,6 +47,13 @@ def own_law(function: Callable[[Played], object]) -> Law:
             yield Broken(last, f"In {name}:", doubt, may_be_meant=True)
 
     return Law(name.strip("_<>").replace("_", "-"), (check,))
+
+
+def _never_runs(function: object) -> TypeError:
+    return TypeError(
+        "A law is a plain function that asserts. With `async` or `yield` it would never run; "
+        f"got {brief(function)}."
+    )
 
 
 def _holds_verdicts(result: object) -> bool:
