@@ -542,7 +542,7 @@ def test_an_error_that_needs_one_question_at_once_is_told(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("refused", [range(22, 99), range(37, 99), range(39, 99), [36], [37]])
+@pytest.mark.parametrize("refused", [range(22, 99), range(61, 99), range(63, 99), [60], [61]])
 def test_a_quota_or_a_rate_limit_is_not_told(refused):
     turns = count()
 
@@ -555,7 +555,8 @@ def test_a_quota_or_a_rate_limit_is_not_told(refused):
 
 
 @pytest.mark.parametrize("faulty", ["call", "stream", "acall", "astream"])
-def test_a_leak_from_a_full_window_is_found_in_any_mode(faulty):
+@pytest.mark.parametrize("window", [7, 13])
+def test_a_leak_from_a_full_window_is_found_in_any_mode(faulty, window):
     def check(shares):
         asked, recaps = defaultdict(list), defaultdict(str)
 
@@ -563,7 +564,7 @@ def test_a_leak_from_a_full_window_is_found_in_any_mode(faulty):
             own = request.context["conversation_id"]
             key = None if chain.mode == shares else own
             asked[own].append(request.user_text)
-            recaps[key] += asked[own].pop(0) if len(asked[own]) > 13 else ""
+            recaps[key] += asked[own].pop(0) if len(asked[own]) > window else ""
             return await chain.next(request.with_system_text(recaps[key]))
 
         assert_conversations_isolated(client_of(advisor(Recaps)))

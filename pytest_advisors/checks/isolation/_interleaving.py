@@ -143,8 +143,10 @@ class Interleaving:
         """What leaves a window may go somewhere shared."""
         while self._stand_in.turn < turns:
             self._in_turn(self._modes[0], self._stand_in.own_question)
-        for mode in self._modes[1:]:  # Each may have its own code for a full window.
-            self._in_turn(mode, self._stand_in.own_question)
+        # Each mode may trim in its own way. The common questions, one for each, hold no mark.
+        for mode in self._modes[1:]:
+            for _ in range(len(self._modes) + 1):
+                self._in_turn(mode, self._stand_in.own_question)
 
     def _play_one_question_at_once(self) -> None:
         """Requests that are merged while in flight leave nothing in a cache."""
