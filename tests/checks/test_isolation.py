@@ -272,7 +272,7 @@ def test_an_application_may_refuse_ids_that_it_does_not_know():
         return await chain.next(request.with_system_text({"bar": "Bar.", "zoo": "Zoo."}[own]))
 
     assert_conversations_isolated(client_of(advisor(Tenants)), SHOPS)
-    assert asked[-1].startswith("bar-")
+    assert any(each.startswith("bar-") for each in asked)
 
 
 def titling(title_of):
@@ -542,7 +542,7 @@ def test_an_error_that_needs_one_question_at_once_is_told(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("refused", [range(22, 99), range(61, 99), range(63, 99), [60], [61]])
+@pytest.mark.parametrize("refused", [range(22, 99), range(31, 99), range(33, 99), [31], [32]])
 def test_a_quota_or_a_rate_limit_is_not_told(refused):
     turns = count()
 

@@ -130,8 +130,12 @@ class Interleaving:
 
     def play_further(self, turns: int) -> None:
         """An application may refuse these turns, by a quota or for ids that it does not know."""
-        up_to = partial(self._play_up_to, turns)
-        for play in (up_to, self._play_one_question_at_once, self._play_a_common_opening):
+        for play in (
+            partial(self._play_up_to, turns),
+            self._play_one_question_at_once,
+            self._play_a_common_opening,
+            partial(self._play_on_in_other_modes, self._conversations),
+        ):
             try:
                 play()
             except AssertionError:
@@ -143,10 +147,6 @@ class Interleaving:
         """What leaves a window may go somewhere shared."""
         while self._stand_in.turn < turns:
             self._in_turn(self._modes[0], self._stand_in.own_question)
-        # Each mode may trim in its own way. The common questions, one for each, hold no mark.
-        for mode in self._modes[1:]:
-            for _ in range(len(self._modes) + 1):
-                self._in_turn(mode, self._stand_in.own_question)
 
     def _play_one_question_at_once(self) -> None:
         """Requests that are merged while in flight leave nothing in a cache."""
@@ -188,6 +188,13 @@ class Interleaving:
                 seen = [*(in_trace(trace) if trace else ()), in_answer(answer, trace)]
                 first = next(each for each in seen if other in stand_in.greeted(each.text))
                 self._fail(first, own, other, trace)
+
+    def _play_on_in_other_modes(self, full: Sequence[Mapping[str, Any]]) -> None:
+        """Each may trim a window in its own way. It takes a turn more than those with no mark."""
+        self._conversations = full
+        for mode in self._modes[1:]:
+            for _ in range(len(self._modes) + 1):
+                self._in_turn(mode, self._stand_in.own_question)
 
     def require_model_calls(self) -> None:
         for own in set(self._everyone) - self._reached_a_model:
