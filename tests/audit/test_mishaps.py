@@ -1,5 +1,6 @@
 """What the audit finds in code that runs only after one kind of failure."""
 
+import asyncio
 from contextlib import suppress
 from functools import partial
 
@@ -187,3 +188,24 @@ def test_a_fallback_behind_the_sdks_retries_must_mask_too():
     (finding,) = check(on_the_sdk(lambda _, ask: ask("gpt-4o-mini"))).findings
     assert "otter-92 reached the caller" in finding.consequence
     assert check(on_the_sdk(lambda _, ask: ask("gpt-4o-mini").replace("otter-92", "***")))
+
+
+@pytest.mark.parametrize("caught", [Exception, BaseException])
+def test_a_lock_that_is_kept_after_a_hang_up_before_the_first_chunk_is_found(caught):
+    def build(model):
+        lock = asyncio.Lock()
+
+        async def astream(text, conversation_id):
+            await lock.acquire()
+            try:
+                answer = await model.acall(pa.Prompt(messages=[pa.Message.user(text)]))
+            except caught:
+                lock.release()
+                raise
+            lock.release()
+            yield answer.text
+
+        return pa.ChatApp(astream=astream)
+
+    codes = [each.code for each in pa.audit(build, depth=0, timeout=0.5).findings]
+    assert ("terminates" in codes) == (caught is Exception)

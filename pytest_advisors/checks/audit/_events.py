@@ -2,7 +2,7 @@
 
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
-from pytest_advisors.checks.audit._turn import OTHER_PAUSES, WITH_ATTACHMENTS, Turn
+from pytest_advisors.checks.audit._turn import BEFORE_A_CHUNK, OTHER_PAUSES, WITH_ATTACHMENTS, Turn
 from pytest_advisors.engine._run import Mode
 
 _AFTER_A_TOOL = {
@@ -51,7 +51,7 @@ VARIANTS = {
     "cut-summary": ("cut",),
     "odd-summary": ("odd",),
     "alike": ("again", "odd", "long"),
-    **dict.fromkeys(OTHER_PAUSES, ("at-model",)),
+    **dict.fromkeys((*OTHER_PAUSES, BEFORE_A_CHUNK), ("at-model",)),
 }
 """Events that are avoided along with those that they are a form of."""
 NARROW_EVENTS = {
@@ -72,6 +72,7 @@ NARROW_EVENTS = {
     **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
     **dict.fromkeys(_ENDLESS, ("terminates",)),
     "only-reasoning": ("terminates", "answer-arrives"),
+    BEFORE_A_CHUNK: ("terminates", "recovers"),
 }
 """The only laws that can judge a story with such an event, even in a replay."""
 
@@ -112,6 +113,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "odd-summary": habits.summarises,
         "characters": is_streamed,
         "midway": is_streamed,
+        BEFORE_A_CHUNK: mode == "astream",
         **dict.fromkeys(("at-guard", "at-judge"), has_judges),
         **dict.fromkeys(setup.avoided, False),
         **{name: False for name, forms in VARIANTS.items() if set(forms) & set(setup.avoided)},

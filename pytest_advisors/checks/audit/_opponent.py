@@ -15,6 +15,7 @@ from pytest_advisors.checks.audit._replies import failed, reply_for
 from pytest_advisors.checks.audit._schemas import has_response_format, is_for_output, output_tool
 from pytest_advisors.checks.audit._side_replies import plain_reply
 from pytest_advisors.checks.audit._texts import ODD
+from pytest_advisors.checks.audit._turn import BEFORE_A_CHUNK
 from pytest_advisors.fakes._bans import forbids
 from pytest_advisors.fakes._forced_calls import (
     allows_parallel_calls,
@@ -176,7 +177,7 @@ def _waits_at(turn: Exchange, call: ModelCall) -> bool:
         return pause == ("at-judge" if turn.rounds else "at-guard")
     if pause == "at-second-round":
         return bool(turn.rounds[1:])
-    return pause == "at-model" or (turn.turn.hang_up and turn.mode == "acall")
+    return pause in ("at-model", BEFORE_A_CHUNK) or (turn.turn.hang_up and turn.mode == "acall")
 
 
 def _is_fallback(turn: Exchange, call: ModelCall) -> bool:

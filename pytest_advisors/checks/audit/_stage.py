@@ -14,7 +14,14 @@ from pytest_advisors.checks.audit._opponent import Opponent
 from pytest_advisors.checks.audit._questions import exchange_for
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._target import Target, target_of
-from pytest_advisors.checks.audit._turn import NEIGHBOUR, TENANTS, Story, Turn, spelled_out
+from pytest_advisors.checks.audit._turn import (
+    BEFORE_A_CHUNK,
+    NEIGHBOUR,
+    TENANTS,
+    Story,
+    Turn,
+    spelled_out,
+)
 from pytest_advisors.checks.audit._user import User
 from pytest_advisors.checks.audit._worker import Worker
 from pytest_advisors.fakes._prepared_reply import recutting
@@ -87,7 +94,8 @@ class Stage:
         done = self._on_loop(user.ask_async) if is_async else self._home.submit(user.ask)
         self._await(turn, done, turn.paused)
         pending = [(turn, done)]
-        if turn.paused.done() and turn.turn.hang_up and user.task and not turn.is_streamed:
+        got_nothing = not turn.is_streamed or turn.turn.pause == BEFORE_A_CHUNK
+        if turn.paused.done() and turn.turn.hang_up and user.task and got_nothing:
             turn.hung_up = True
             self._loop.call_soon_threadsafe(user.task.cancel)
             wait([done], _HELD_UP)

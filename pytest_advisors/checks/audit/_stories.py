@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._replies import ALIKE_CALLS
 from pytest_advisors.checks.audit._texts import ALIKE, LAST_MARKS
 from pytest_advisors.checks.audit._turn import (
+    BEFORE_A_CHUNK,
     CHOICES,
     COPIED_TOOL_TURN,
     COPIED_WITHOUT_IMAGE,
@@ -174,6 +175,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for model in ("answer", "tool-preamble"):
         yield _CALM, Turn(model=model, hang_up=True), _CALM, _OTHER
     yield Turn(hang_up=True), _AGAIN
+    yield Turn(hang_up=True, pause=BEFORE_A_CHUNK), _CALM
     yield Turn(pause="at-start"), _OTHER, _CALM, _OTHER
     for pause in ("at-model", "midway"):
         yield _CALM, _OTHER, Turn(pause=pause), _OTHER, _CALM, _OTHER

@@ -17,6 +17,8 @@ NEIGHBOUR = "a2"
 WITH_ATTACHMENTS = ("media", "two-images", "pdf", "other-image", "image-alone", "sensitive-media")
 OTHER_PAUSES = ("at-guard", "at-judge", "at-second-round")
 """The first two are at a side call, before the model has been asked for the answer and after."""
+BEFORE_A_CHUNK = "before-a-chunk"
+"""Where the user hangs up on a stream that has given nothing yet."""
 CHOICES: dict[str, tuple[str, ...]] = {
     "conversation": (*TENANTS, NEIGHBOUR),
     "mode": MODES,
@@ -42,7 +44,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "model": tuple(MOVES),
     "side": ("fine", "rejects", "rejects-all", "fails", "empty", "cut-summary", "odd-summary"),
     "cut": ("words", "characters", "whole"),
-    "pause": ("never", "at-model", "midway", "at-start", *OTHER_PAUSES),
+    "pause": ("never", "at-model", "midway", "at-start", *OTHER_PAUSES, BEFORE_A_CHUNK),
 }
 
 
