@@ -209,3 +209,22 @@ def test_a_lock_that_is_kept_after_a_hang_up_before_the_first_chunk_is_found(cau
 
     codes = [each.code for each in pa.audit(build, depth=0, timeout=0.5).findings]
     assert ("terminates" in codes) == (caught is Exception)
+
+
+def test_an_answer_that_goes_on_after_a_hang_up_gets_time_to_end():
+    def build(model):
+        running = set()
+
+        async def astream(text, conversation_id):
+            if running:
+                raise PermissionError("Still answering.")
+            running.add(task := asyncio.create_task(answer(text)))
+            task.add_done_callback(running.discard)
+            yield await asyncio.shield(task)
+
+        async def answer(text):
+            return (await model.acall(pa.Prompt(messages=[Message.user(text)]))).text
+
+        return ChatApp(astream=astream)
+
+    assert audit(build, replay=[{"hang_up": True, "pause": "before-a-chunk"}, {}])

@@ -108,6 +108,8 @@ class Stage:
                 pending.append((other, also := self._beside.submit(second.ask)))
             self._await_unless_held_up(also)
         turn.resumed.set_result(None)
+        if turn.hung_up and turn.turn.pause == BEFORE_A_CHUNK:  # It may go on in the background.
+            pending.append((turn, self._on_loop(lambda: asyncio.sleep(_AFTERWARDS))))
         self._end(pending)
 
     def _end(self, pending: list[tuple[Exchange, Future[Any]]]) -> None:
