@@ -1126,3 +1126,28 @@ def test_a_trimmer_that_rebuilds_the_prompt_is_doubted(key, lost):
         check(None)
     with pytest.warns(pa.WeakTestWarning, match=f"turn 5 lacked {lost}"):
         check(key)
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_another_model_may_get_other_options(idle_url):
+    sdk = openai.OpenAI(api_key="x", base_url=f"{idle_url}/v1", max_retries=0)
+
+    def check(later_model):
+        def build(model):
+            asked = Counter()
+
+            def chat(text, conversation_id):
+                asked[conversation_id] += 1
+                is_long = asked[conversation_id] > 3
+                settings = {"model": later_model} if is_long else {"model": "a", "temperature": 0}
+                messages = [{"role": "user", "content": text}]
+                done = sdk.chat.completions.create(messages=messages, **settings)
+                return done.choices[0].message.content
+
+            return ChatApp(call=chat)
+
+        assert_sound(build, replay=[{"times": 4}])
+
+    check("b")
+    with pytest.warns(pa.WeakTestWarning, match="turn 4 lacked 'temperature'"):
+        check("a")

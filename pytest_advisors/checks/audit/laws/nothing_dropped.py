@@ -172,11 +172,12 @@ def options_stay(play: Play) -> Outcomes:
 def _lost_in_a_calm_run(play: Play) -> Outcomes:
     """Code that trims a history may build a new prompt. A router may pick other settings."""
     calm = takewhile(lambda each: each.rounds and each.turn == Turn(), play.turns)
-    for before, turn in pairwise(calm):
+    for before, turn in pairwise([*calm][1:]):  # A greeting may have settings of its own.
         had, has = before.rounds[0].prompt, turn.rounds[0].prompt
         lost = [repr(e) for e in had.options if e not in has.options and not _PER_ROUND.search(e)]
         lost += ["the tools"] if had.tools and not has.tools else []
-        if lost and has.options.get("model") == had.options.get("model"):
+        model = turn.rounds[0].model_name
+        if lost and (not model or model == before.rounds[0].model_name):
             yield Broken(
                 turn,
                 f"The prompt of turn {turn.number} lacked {' and '.join(lost)}, which the turn "
