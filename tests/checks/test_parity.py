@@ -656,6 +656,8 @@ def test_a_change_in_place_that_the_last_play_puts_back_is_found():
 def test_arguments_may_collect_times_or_hold_a_cycle():
     timed = noting(lambda notes, mode: notes.update(latency_ms=len(mode)))
     assert_stream_parity(timed, "Hi", context={"notes": {}})
+    listed = noting(lambda notes, mode: notes.append({"step": "model", "took": len(mode)}))
+    assert_stream_parity(listed, "Hi", context={"notes": []})
     tree = {"children": []}
     tree["children"].append({"parent": tree})
     assert_stream_parity(noting(lambda notes, mode: None), "Hi", context={"notes": tree})

@@ -23,7 +23,14 @@ class SharedArguments:
     @property
     def hide_a_difference(self) -> bool:
         """They may, unless they collect measured times, which would differ in any case."""
-        return bool(self._changed) and not any(is_timing(*each) for each in self._changed)
+        return bool(self._changed) and not any(_holds_a_time(*each) for each in self._changed)
+
+
+def _holds_a_time(path: str, value: object, depth: int = 3) -> bool:
+    if not (depth and isinstance(value, dict | list | tuple)):
+        return is_timing(path, value)
+    members = value.items() if isinstance(value, dict) else enumerate(value)
+    return any(_holds_a_time(f"{path}[{key!r}]", each, depth - 1) for key, each in members)
 
 
 def containers_copied(value: Any, copies: dict[int, Any] | None = None) -> Any:
