@@ -572,3 +572,22 @@ def test_a_leak_from_a_full_window_is_found_in_any_mode(faulty, window):
     check(shares=None)
     with pytest.raises(AssertionError, match="^Recaps put text of conversation"):
         check(shares=faulty)
+
+
+@pytest.mark.parametrize("swallows", [(), Exception])
+def test_a_script_need_not_last_through_the_other_modes(swallows):
+    def check(summariser, after):
+        turns = count()
+
+        async def Summarises(request, chain):
+            if next(turns) >= after:
+                with suppress(swallows):
+                    await chain.ask(summariser, "Summarise.")
+            return await chain.next(request)
+
+        assert_conversations_isolated(client_of(advisor(Summarises)))
+
+    check(lasting := FakeChatModel(), after=50)
+    assert not lasting._violations
+    with pytest.raises(ScriptExhausted):
+        check(FakeChatModel(), after=26)

@@ -130,18 +130,17 @@ class Interleaving:
 
     def play_further(self, turns: int) -> None:
         """An application may refuse these turns, by a quota or for ids that it does not know."""
-        for play in (
-            partial(self._play_up_to, turns),
-            self._play_one_question_at_once,
-            self._play_a_common_opening,
-            partial(self._play_on_in_other_modes, self._conversations),
-        ):
-            try:
-                play()
-            except AssertionError:
-                raise
-            except Exception:
-                continue
+        first, up_to = self._conversations, partial(self._play_up_to, turns)
+        for play in (up_to, self._play_one_question_at_once, self._play_a_common_opening):
+            _is_played(play)
+        self._conversations = first
+
+    def play_on_in_other_modes(self) -> None:
+        """Each may trim a window in its own way. It takes a turn more than those with no mark."""
+        for mode in self._modes[1:]:
+            for _ in range(len(self._modes) + 1):
+                if not _is_played(partial(self._in_turn, mode, self._stand_in.own_question)):
+                    return
 
     def _play_up_to(self, turns: int) -> None:
         """What leaves a window may go somewhere shared."""
@@ -153,22 +152,13 @@ class Interleaving:
         for mode in self._overlapping_modes:
             at_once = partial(self._all_at_once, mode, self._stand_in.common_question)
             may_be_the_cause = at_once() and mode not in self._on_one_thread
-            if may_be_the_cause and self._still_answers(mode) and (error := at_once()):
+            in_turn = partial(self._in_turn, mode, self._stand_in.common_question)
+            if may_be_the_cause and _is_played(in_turn) and (error := at_once()):
                 self.doubt = self.doubt or (
                     f"When all conversations asked the same question at once, {mode} raised "
                     f"{brief(error)}. It answers them one by one. Unless it refuses a duplicate by "
                     "design, look at how it merges or locks requests in flight."
                 )
-
-    def _still_answers(self, mode: Mode) -> bool:
-        """It does not if a quota has run out."""
-        try:
-            self._in_turn(mode, self._stand_in.common_question)
-        except AssertionError:
-            raise
-        except Exception:
-            return False
-        return True
 
     def _play_a_common_opening(self) -> None:
         """A cache that has the history in its key can be hit only while histories are alike."""
@@ -188,13 +178,6 @@ class Interleaving:
                 seen = [*(in_trace(trace) if trace else ()), in_answer(answer, trace)]
                 first = next(each for each in seen if other in stand_in.greeted(each.text))
                 self._fail(first, own, other, trace)
-
-    def _play_on_in_other_modes(self, full: Sequence[Mapping[str, Any]]) -> None:
-        """Each may trim a window in its own way. It takes a turn more than those with no mark."""
-        self._conversations = full
-        for mode in self._modes[1:]:
-            for _ in range(len(self._modes) + 1):
-                self._in_turn(mode, self._stand_in.own_question)
 
     def require_model_calls(self) -> None:
         for own in set(self._everyone) - self._reached_a_model:
@@ -281,6 +264,17 @@ class Interleaving:
             "by all that tells the two apart, and keep no request's state on the "
             f"advisor.\n\n{trace or brief(sighting.text, 600)}"
         )
+
+
+def _is_played(play: Callable[[], object]) -> bool:
+    """Whether it played to the end. It does not if a quota runs out."""
+    try:
+        play()
+    except AssertionError:
+        raise
+    except Exception:
+        return False
+    return True
 
 
 def listed_twice(conversation: Mapping[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """Checks that interleaved conversations never see each other's text."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 from pytest_advisors.checks._app_caller import (
@@ -23,6 +23,7 @@ from pytest_advisors.client import ChatClient
 from pytest_advisors.fakes._model import FakeChatModel, watching
 from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import note_own_model, observing
+from pytest_advisors.values._errors import ScriptExhausted
 from pytest_advisors.values._foreign import foreign_advice
 from pytest_advisors.values._transcript import brief
 from pytest_advisors.values._weak_tests import warn_the_checks_caller
@@ -85,6 +86,8 @@ def assert_conversations_isolated(
             raise_if_swallowed(evidence)
             check.require_model_calls()
             check.play_further(turns)
+            with _scripts_may_run_out(evidence):
+                check.play_on_in_other_modes()
         raise_if_swallowed(evidence)
         if chain and wraps(chain.model, stand_in.model):
             check_the_wrapper(chain, conversations, stand_in, loop, modes)
@@ -102,6 +105,18 @@ def assert_conversations_isolated(
             "application should remember, build it once, and not inside the ChatApp's functions. "
             "If it keeps nothing by design, give the test a filter that ignores WeakTestWarning."
         )
+
+
+@contextmanager
+def _scripts_may_run_out(evidence: list[BaseException]) -> Iterator[None]:
+    """A fake of the test's own, such as a summariser, need not last beyond `turns`."""
+    fakes, known = set[FakeChatModel](), len(evidence)
+    with watching(lambda fake, _: fakes.add(fake)), suppress(ScriptExhausted):
+        yield
+    for error in (each for each in evidence[known:] if isinstance(each, ScriptExhausted)):
+        evidence.remove(error)
+        for fake in (each for each in fakes if error in each._violations):
+            fake._violations.remove(error)
 
 
 def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:
