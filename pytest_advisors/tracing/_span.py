@@ -1,6 +1,6 @@
 """The nodes of a trace, and which one is open now."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any, Literal, Self, TypeAlias
@@ -122,6 +122,11 @@ def _tell(listeners: list[Callable[[Span], object]], span: Span) -> None:
 def inner_runs(span: Span) -> list[Span]:
     """The next step of the chain, once for each time that this one ran it."""
     return [child for child in span.children if child.kind in ("advisor", "model")]
+
+
+def either_of(spans: Iterable[Span]) -> str:
+    """Their names as suspects, each once, as in "Guard or Memory"."""
+    return " or ".join(dict.fromkeys(span.name for span in spans))
 
 
 def walk(span: Span, *, side_calls: bool = True) -> Iterator[Span]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pytest_advisors.tracing._context_flow import handovers
-from pytest_advisors.tracing._span import Span, enclosing_spans
+from pytest_advisors.tracing._span import Span, either_of, enclosing_spans
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
@@ -73,8 +73,7 @@ def beside_the_answer(pieces: Sequence[object], trace: Trace | None) -> Iterator
 
 def _writers_of_chunks(trace: Trace | None) -> str:
     spans = trace.spans if trace else []
-    names = [span.name for span in spans if span.took_chunks or span._emitted]
-    return " or ".join(dict.fromkeys(names)) or _APPLICATION
+    return either_of(span for span in spans if span.took_chunks or span._emitted) or _APPLICATION
 
 
 def in_state(state: Mapping[str, object]) -> Iterator[Sighting]:

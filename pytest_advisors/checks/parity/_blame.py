@@ -6,7 +6,7 @@ from pytest_advisors.checks._difference import contrast, differences
 from pytest_advisors.checks.parity._noise import Noise, hook_pairs
 from pytest_advisors.checks.parity._outcome import Outcome, visible
 from pytest_advisors.tracing._context_flow import Handover
-from pytest_advisors.tracing._span import Span, inner_runs, walk
+from pytest_advisors.tracing._span import Span, either_of, inner_runs, walk
 from pytest_advisors.values._requests import Response, finish_reason_of
 
 _BESIDE_THE_CHAIN = (
@@ -56,11 +56,11 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
             )
     if origin := _origin_of_errors(expected, actual):
         return origin, f"The error came from {origin}."
-    takers = " or ".join(dict.fromkeys(span.name for span in actual.spans if span.took_chunks))
+    takers = either_of(span for span in actual.spans if span.took_chunks)
     received = {(each.delivered, each.delivered_reasoning) for each in (expected, actual)}
     if takers and len(received) > 1:
         return takers, f"What {takers} passes on depends on the cuts. Allow for a word cut in two."
-    emitters = " or ".join(dict.fromkeys(span.name for span in actual.spans if span._emitted))
+    emitters = either_of(span for span in actual.spans if span._emitted)
     if emitters and len(received) > 1 and not actual.is_app:
         return emitters, f"What {emitters} emits reaches only a stream. Put it in the response too."
     for a, b in zip(expected.handovers, actual.handovers, strict=False):
@@ -110,8 +110,7 @@ def _blame_in_agent(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[s
     last = actual.model_calls[-1].output if actual.model_calls else None
     if last and last.text and last.tool_calls:
         return "the framework", "It took the text that came with a tool request for the answer."
-    replying = (span for span in actual.spans if span.hook and isinstance(span.output, Response))
-    repliers = " or ".join(dict.fromkeys(span.name for span in replying))
+    repliers = either_of(e for e in actual.spans if e.hook and isinstance(e.output, Response))
     thought = actual.delivered_reasoning if actual.streamed else None
     is_only_state = expected.delivered == actual.delivered and expected.prompts == actual.prompts
     if repliers and is_only_state and in_state:
