@@ -90,15 +90,13 @@ def an_overflow_spares_the_newest(play: Play) -> Outcomes:
 def _fit_by_number(recall: Recall, turns: list[Exchange]) -> bool:
     """A window has room for a turn with an image or tools, unless it also counts their tokens."""
     habits = recall.play.habits
-    asking, without_media = recall.turn, [each for each in turns if not each.media]
-    is_calm = asking.turn.user == "plain" and asking.turn.model in ("answer", "tool")
+    asking, without_media = recall.turn.turn, [each for each in turns if not each.media]
     is_plain = (
-        is_calm
+        asking.user == "plain"
+        and asking.model in ("answer", "tool")
+        and all(e.turn.user in ("plain", "media") and e.turn.model in _SHORT for e in turns)
+        and not any(each.hung_up for each in [*turns, recall.turn])
         and len(turns) - len(without_media) <= 1
-        and all(
-            each.turn.user in ("plain", "media") and each.turn.model in _SHORT and not each.hung_up
-            for each in [*turns, asking]
-        )
     )
     is_short = recall.tokens_of(without_media) <= _SHORT_TURN * len(without_media)
     counts_messages = not (habits.token_budget or habits.side_calls)
