@@ -7,7 +7,7 @@ from pytest_advisors.client import CallArguments, ChatClient
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.tracing._evidence import collecting_evidence, raise_if_swallowed
 from pytest_advisors.tracing._listeners import observing
-from pytest_advisors.tracing._span import Span, walk
+from pytest_advisors.tracing._span import Span, either_of, walk
 from pytest_advisors.tracing._trace import Trace
 from pytest_advisors.values._call_arguments import Input
 from pytest_advisors.values._requests import Response
@@ -52,8 +52,8 @@ def assert_streams_live(
     elif calls and only_calls:
         cause = f"{client.model.name} has no `stream` method, so it waits for all of `call`."
     elif calls and calls[-1].output and calls[-1].output.text:
-        takers = [span.name for span in walk(trace.root, side_calls=False) if span.took_chunks]
-        cause = f"{' or '.join(dict.fromkeys(takers)) or 'the chain'} passed on no text in time."
+        takers = (span for span in walk(trace.root, side_calls=False) if span.took_chunks)
+        cause = f"{either_of(takers) or 'the chain'} passed on no text in time."
     elif calls:
         cause = "the model's last reply had no text."
     else:
