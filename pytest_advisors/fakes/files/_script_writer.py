@@ -110,7 +110,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar(_TEXT, value, '"' if _NOT_IN_A_BLOCK.search(value) else "|")
 
     def as_it_was_typed(self, value: Unquoted) -> yaml.Node:
-        tag = self.resolve(yaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
+        tag = self.resolve(yaml.ScalarNode, value, (True, False))
         return self.represent_scalar(tag, value)
 
     def items(self, value: list[Any]) -> yaml.Node:
