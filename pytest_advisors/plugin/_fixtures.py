@@ -137,8 +137,7 @@ def advisor_traces(
     def weaknesses() -> list[str]:
         empty = (
             "advisor_traces is empty, though a fake model was called. Only a ChatClient has "
-            "traces, or an agent whose layers went through traced(...). A LangChain agent has "
-            "one only if a hook of theirs ran, so script a tool call for a tool hook."
+            "traces, or an agent whose layers went through traced(...)."
         )
         return [empty] if not recorder.saw_a_run and _advisors_kit.was_asked() else []
 

@@ -1,6 +1,7 @@
 """Tracing across both frameworks: assembled agents, sub-agents, listeners and clean-up."""
 
 import asyncio
+import runpy
 import sys
 
 import pydantic_ai
@@ -23,7 +24,7 @@ from pytest_advisors import (
 )
 from pytest_advisors.integrations import langchain as lc
 from pytest_advisors.integrations import pydantic_ai as pai
-from pytest_advisors.integrations.langchain import _runs, _tracing
+from pytest_advisors.integrations.langchain import _runs, _tool_layers, _tracing
 from tests.integrations.test_langchain import HI, Audit, Misspelled, UnknownKey, Wrap, weather
 from tests.integrations.test_pydantic_ai import Misspelled as MisspelledCapability
 
@@ -238,6 +239,67 @@ def test_a_graph_whose_nodes_cannot_be_told_is_an_error(monkeypatch):
     monkeypatch.setattr(_tracing._tracer()._runs, "saw_a_node", False)
     with pytest.raises(AdvisorsError, match="relies on the tag 'graph:step:'"):
         with_langchain(FakeChatModel(), [Wrap()]).invoke(HI)
+
+
+def test_a_tool_node_whose_layers_cannot_be_seen_is_an_error(monkeypatch):
+    monkeypatch.setattr("langgraph.prebuilt.ToolNode", list)
+    with pytest.raises(AdvisorsError, match=r"relies on ToolNode\._wrap_tool_call"):
+        runpy.run_path(_tool_layers.__file__)
+
+
+class AroundTools(AgentMiddleware):
+    def wrap_tool_call(self, request, handler):
+        return handler(request)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_an_agent_whose_tool_hooks_never_run_has_a_trace(fake_model, advisor_traces, count):
+    fake_model.default = "No tool needed."
+    names = ("A", "B", "C")[:count]
+    layers = lc.traced([type(name, (AroundTools,), {})() for name in names])
+    agent = create_agent(lc.chat_model(fake_model), [weather], middleware=layers)
+
+    async def streamed():
+        return [each async for each in agent.astream(HI, stream_mode="messages")]
+
+    agent.invoke(HI)
+    list(agent.stream(HI, stream_mode="messages"))
+    asyncio.run(agent.ainvoke(HI))
+    asyncio.run(streamed())
+    create_agent(lc.chat_model(fake_model), [weather], middleware=[AroundTools()]).invoke(HI)
+    assert [each.mode for each in advisor_traces] == ["call", "stream", "acall", "astream"]
+    for trace in advisor_traces:
+        assert (trace.advisors, trace.order, outline(trace.root)) == (names, [], [MODEL])
+
+
+def test_one_traced_tool_layer_is_found_among_untraced_ones(fake_model, advisor_traces):
+    fake_model.script("No tool needed.")
+    first, *others = [type(name, (AroundTools,), {})() for name in "ABC"]
+    lc.traced(others[1:])
+    create_agent(lc.chat_model(fake_model), middleware=[first, *others]).invoke(HI)
+    assert [each.advisors for each in advisor_traces] == [("C",)]
+
+
+@pytest.mark.parametrize(
+    ("option", "line"),
+    [("--advisors-cov", "Gate * - * - * - * -"), ("--advisors-mutate", "*UNTESTED Gate*")],
+)
+def test_a_tool_hook_that_no_test_runs_is_reported(run, option, line):
+    source = """
+        from langchain.agents import create_agent
+        from langchain.agents.middleware import AgentMiddleware
+        from pytest_advisors.integrations.langchain import chat_model, traced
+
+        class Gate(AgentMiddleware):
+            def wrap_tool_call(self, request, handler):
+                return handler(request)
+
+        def test_it(fake_model):
+            fake_model.script("Hello.")
+            agent = create_agent(chat_model(fake_model), middleware=traced([Gate()]))
+            assert agent.invoke({"messages": "Hi"})["messages"][-1].text == "Hello."
+    """
+    run(source, option).stdout.fnmatch_lines([line])
 
 
 def graph():

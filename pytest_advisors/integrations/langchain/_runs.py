@@ -1,5 +1,6 @@
 """Follows LangChain's callbacks: where a run, a model call and a tool begin and end."""
 
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +13,9 @@ from pytest_advisors.integrations._frameworks.agent_trace import (
     Place,
     is_watched,
 )
+from pytest_advisors.integrations._frameworks.tracing import Label
 from pytest_advisors.integrations.langchain._messages import message_of, prompt_of, response_of
+from pytest_advisors.integrations.langchain._tool_layers import labels_around_tools
 from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall
@@ -24,11 +27,13 @@ NODE_TAG = "graph:step:"
 
 
 class Runs(BaseCallbackHandler):
-    """Follows every graph. One is announced as a trace only if a traced hook runs in it."""
+    """Follows every graph. One is announced as a trace only if it has a traced layer."""
 
     run_inline = True
 
-    def __init__(self) -> None:
+    def __init__(self, note_layer: Callable[[Label], object]) -> None:
+        self._note_layer = note_layer
+        self._around_tools: dict[UUID | None, list[Label]] = {}
         self.places: dict[UUID | None, Place] = {}
         """By the id of each run that is going on inside a graph."""
         self.saw_a_node = False
@@ -40,6 +45,10 @@ class Runs(BaseCallbackHandler):
         parent = about.get("parent_run_id")
         is_node = any(tag.startswith(NODE_TAG) for tag in about.get("tags") or ())
         self.saw_a_node |= is_node
+        if not is_node and is_watched():
+            self._around_tools[run_id] = labels_around_tools()
+        elif parent in self._around_tools:
+            self._around_tools[run_id] = self._around_tools[parent]
         if is_node and is_watched():
             if parent not in self._graphs:
                 self._graphs[parent] = self._new_trace(parent, inputs)
@@ -71,12 +80,15 @@ class Runs(BaseCallbackHandler):
         """Forgets the run, and gives its trace if it was a graph's."""
         self.places.pop(run_id, None)
         self._names.pop(run_id, None)
+        self._around_tools.pop(run_id, None)
         return self._graphs.pop(run_id, None)
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **about: Any
     ) -> None:
         if place := self.places.get(about.get("parent_run_id")):
+            for label in self._around_tools.get(about.get("parent_run_id"), ()):
+                self._note_layer(label)
             prompt = prompt_of(messages[0], about.get("invocation_params") or {})
             call = place.trace._begin_model_call(serialized["name"], prompt, place.span)
             self._models[run_id] = call

@@ -75,7 +75,7 @@ def traced(layers: Any) -> Any:
 def _wrapped(hook: str, method: Hook) -> Hook:
     def dropped(layer: object, /, *args: Any, **kwargs: Any) -> Any:
         if label := label_of(layer):
-            _tracer().trace_of(HookCall(label, hook, [], {}))  # The run is still a traced one.
+            _tracer().trace_with(label)  # The run is still a traced one.
         given = [*args, *kwargs.values()]
         return given[1](given[0]) if "wrap_" in hook else None
 
@@ -93,10 +93,14 @@ def _arranged(layers: dict[str, Any], chain: tuple[str, ...]) -> list[Any]:
 
 class _Tracer(Tracer):
     def __init__(self) -> None:
-        self._runs = Runs()
+        self._runs = Runs(self.trace_with)
         register_configure_hook(ContextVar("pytest_advisors", default=self._runs), inheritable=True)
 
     def trace_of(self, call: HookCall) -> AgentTrace | None:
+        return self.trace_with(call.label)
+
+    def trace_with(self, label: Label) -> AgentTrace | None:
+        """The trace of the running graph, which now counts as one with that layer."""
         config = ensure_config()
         if "langgraph_node" in config.get("metadata", {}) and not self._runs.saw_a_node:
             raise gone("langgraph", f"the tag {NODE_TAG!r} on the run of a node")
@@ -104,7 +108,7 @@ class _Tracer(Tracer):
         if not (place := self._runs.places.get(getattr(callbacks, "parent_run_id", None))):
             return None
         trace, is_first = place.trace, not place.trace.advisors
-        trace.advisors = tuple(dict.fromkeys(trace.advisors + call.label.chain))
+        trace.advisors = tuple(dict.fromkeys(trace.advisors + label.chain))
         if is_first:
             streams = any(isinstance(handler, _STREAMING) for handler in callbacks.handlers)
             trace.root.name = "a" * callbacks.is_async + ("stream" if streams else "call")
