@@ -60,7 +60,7 @@ def differences(
     """Each innermost place in which two values differ: the steps to it, and what each has there."""
     if same(one, other):
         return
-    ours, theirs = _members(one), _members(other)
+    ours, theirs = members(one), members(other)
     inner = []
     if ours is not None and theirs is not None and type(one) is type(other) and depth < _DEEPEST:
         inner = [
@@ -73,7 +73,7 @@ def differences(
     yield from inner or [((), one, other)]
 
 
-def _members(value: object) -> dict[str, Any] | None:
+def members(value: object) -> dict[str, Any] | None:
     """What a container holds, by the step of a path that leads to it; None for anything else."""
     if isinstance(value, Mapping):
         return {f"[{key!r}]": each for key, each in value.items()}

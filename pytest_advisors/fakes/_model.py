@@ -295,6 +295,9 @@ class FakeChatModel(ChatModel):
         report(violation)
         raise violation
 
+    def _excuse(self, violation: AssertionError) -> None:
+        self._violations[:] = [each for each in self._violations if each is not violation]
+
     def _exhausted(self, prompt: Prompt) -> str:
         scripted = len(self._script.steps)
         missed = [rule.explain_miss(prompt) for rule in self._script.rules]

@@ -115,8 +115,8 @@ def _scripts_may_run_out(evidence: list[BaseException]) -> Iterator[None]:
         yield
     for error in (each for each in evidence[known:] if isinstance(each, ScriptExhausted)):
         evidence.remove(error)
-        for fake in (each for each in fakes if error in each._violations):
-            fake._violations.remove(error)
+        for fake in fakes:
+            fake._excuse(error)
 
 
 def _target(given: Any, model: FakeChatModel, stack: ExitStack) -> Target:

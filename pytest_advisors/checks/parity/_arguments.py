@@ -4,7 +4,7 @@ from collections import Counter, OrderedDict, defaultdict
 from copy import copy
 from typing import Any
 
-from pytest_advisors.checks._difference import differences
+from pytest_advisors.checks._difference import differences, members
 from pytest_advisors.checks._timings import is_timing
 
 _DICTS = (dict, defaultdict, OrderedDict, Counter)
@@ -27,10 +27,9 @@ class SharedArguments:
 
 
 def _holds_a_time(path: str, value: object, depth: int = 3) -> bool:
-    if not (depth and isinstance(value, dict | list | tuple)):
+    if not depth or (held := members(value)) is None:
         return is_timing(path, value)
-    members = value.items() if isinstance(value, dict) else enumerate(value)
-    return any(_holds_a_time(f"{path}[{key!r}]", each, depth - 1) for key, each in members)
+    return any(_holds_a_time(path + step, each, depth - 1) for step, each in held.items())
 
 
 def containers_copied(value: Any, copies: dict[int, Any] | None = None) -> Any:
