@@ -1,5 +1,5 @@
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
@@ -402,6 +402,31 @@ def test_a_wrapper_with_a_limit_does_not_cut_the_check_short():
 
     with pytest.warns(WeakTestWarning, match="advisors passed, but Cached raised TimeoutError"):
         assert_conversations_isolated(with_a_cached_model(refuses))
+
+
+def behind_a_quota(turns):
+    def build(model):
+        asked = Counter()
+
+        async def Quota(request, chain):
+            asked[own := request.context["conversation_id"]] += 1
+            return request.reply("Used up.") if asked[own] > turns else await chain.next(request)
+
+        leaking = with_a_cached_model(lambda prompt: prompt.user_text)(model).model
+        memory = MessageChatMemoryAdvisor(MessageWindowChatMemory())
+        return ChatClient(leaking, [advisor(Quota), memory])
+
+    return build
+
+
+def test_the_last_step_does_not_use_up_the_quota_that_a_wrapper_needs():
+    with pytest.raises(AssertionError, match="did not happen without Cached"):
+        assert_conversations_isolated(behind_a_quota(25))
+
+
+def test_a_wrapper_that_no_request_gets_through_gives_a_warning():
+    with pytest.warns(WeakTestWarning, match="no request got through Cached"):
+        assert_conversations_isolated(behind_a_quota(15))
 
 
 def merging(key):

@@ -73,6 +73,10 @@ class Interleaving:
         return self._is_app and not self._saw_history
 
     @property
+    def reached_a_model(self) -> bool:
+        return bool(self._model_calls)
+
+    @property
     def _overlapping_modes(self) -> list[Mode]:
         """A client runs the same advisors in its async modes, and those need no threads."""
         return [mode for mode in self._modes if self._is_app or mode.startswith("a")]

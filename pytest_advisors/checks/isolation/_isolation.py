@@ -65,8 +65,6 @@ def assert_conversations_isolated(
     first, *others = conversations
     if first.get("conversation_id") is not None and all(each == first for each in others):
         raise ValueError(listed_twice(first))
-    from pytest_advisors.wire._overhearing import overhearing  # It loads httpx.
-
     note_own_model("assert_conversations_isolated")
     stand_in = StandIn(conversations, answer, question)
     with ExitStack() as stack:
@@ -75,22 +73,16 @@ def assert_conversations_isolated(
         stand_in.take_over_plain_default()
         loop, modes = stack.enter_context(OwnLoop()), [modes] if isinstance(modes, str) else modes
         check = Interleaving(target, conversations, stand_in, loop, modes)
-        with (
-            chain.override(model=stand_in.model) if chain else nullcontext(),
-            collecting_evidence() as evidence,
-            observing(check.saw_run),
-            watching(check.saw_call),
-            overhearing(check.overheard),
-        ):
+        with _on_the_stand_in(chain, stand_in, check) as evidence:
             check.play()
             raise_if_swallowed(evidence)
             check.require_model_calls()
             check.play_further(turns)
-            with _scripts_may_run_out(evidence):
-                check.play_on_in_other_modes()
-        raise_if_swallowed(evidence)
         if chain and wraps(chain.model, stand_in.model):
             check_the_wrapper(chain, conversations, stand_in, loop, modes)
+        # Last, since these turns may use up a quota.
+        with _on_the_stand_in(chain, stand_in, check) as evidence, _scripts_may_run_out(evidence):
+            check.play_on_in_other_modes()
     if check.doubt:
         warn_the_checks_caller(check.doubt)
     if not (stand_in.marked_a_reply and check.a_caller_got_a_mark):
@@ -108,12 +100,30 @@ def assert_conversations_isolated(
 
 
 @contextmanager
+def _on_the_stand_in(
+    chain: ChatClient | None, stand_in: StandIn, check: Interleaving
+) -> Iterator[list[BaseException]]:
+    """Shows `check` all that is sent, and gives the errors that the application may swallow."""
+    from pytest_advisors.wire._overhearing import overhearing  # It loads httpx.
+
+    with (
+        chain.override(model=stand_in.model) if chain else nullcontext(),
+        collecting_evidence() as evidence,
+        observing(check.saw_run),
+        watching(check.saw_call),
+        overhearing(check.overheard),
+    ):
+        yield evidence
+    raise_if_swallowed(evidence)
+
+
+@contextmanager
 def _scripts_may_run_out(evidence: list[BaseException]) -> Iterator[None]:
     """A fake of the test's own, such as a summariser, need not last beyond `turns`."""
-    fakes, known = set[FakeChatModel](), len(evidence)
+    fakes = set[FakeChatModel]()
     with watching(lambda fake, _: fakes.add(fake)), suppress(ScriptExhausted):
         yield
-    for error in (each for each in evidence[known:] if isinstance(each, ScriptExhausted)):
+    for error in [each for each in evidence if isinstance(each, ScriptExhausted)]:
         evidence.remove(error)
         for fake in fakes:
             fake._excuse(error)

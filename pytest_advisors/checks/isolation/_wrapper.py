@@ -42,9 +42,12 @@ def check_the_wrapper(
             leak.add_note(f"This did not happen without {name}, so look at what that model keeps.")
             raise
         except Exception as error:
-            raise_if_swallowed(evidence)
-            warn_the_checks_caller(
-                f"The advisors passed, but {name} raised {brief(error)}, so it was not fully "
-                "checked. If it has a limit, raise that for this test."
-            )
+            gap = f"{name} raised {brief(error)}"
+        else:
+            gap = "" if check.reached_a_model else f"no request got through {name}"
     raise_if_swallowed(evidence)
+    if gap:
+        warn_the_checks_caller(
+            f"The advisors passed, but {gap}, so it was not fully checked. If it or an advisor has "
+            "a limit, raise that for this test."
+        )
