@@ -463,6 +463,7 @@ async def later(text, conversation):
         (Bot.build, {"replies": [print]}, "not a function"),
         (Bot.build, {"laws": [later]}, "it would never run"),
         (Bot.build, {"laws": [lambda play: later(1, 2)], "replay": ONE_TURN}, "would never run"),
+        (Bot.build, {"laws": [lambda play: map(later, "a", "b")], "replay": ONE_TURN}, "never run"),
         (Bot.build, {"replay": []}, "the list of turns"),
         (Bot.build, {"replay": [{"hangup": True}]}, "Did you mean 'hang_up'"),
         (Bot.build, {"replay": [{"user": "loud"}]}, "is one of plain"),

@@ -30,9 +30,7 @@ def own_law(function: Callable[[Played], object]) -> Law:
         ) as weak:
             try:
                 result = worked_out(function(played(play)))
-                if inspect.iscoroutine(result):
-                    result.close()
-                    raise _never_runs(function)
+                _require_it_ran(function, result)
                 returned.add(bool if _holds_verdicts(result) else type(result))
                 what = f"It returned {brief(result)}, which is false." if says_no(result) else None
             except AssertionError as error:
@@ -47,6 +45,15 @@ def own_law(function: Callable[[Played], object]) -> Law:
             yield Broken(last, f"In {name}:", doubt, may_be_meant=True)
 
     return Law(name.strip("_<>").replace("_", "-"), (check,))
+
+
+def _require_it_ran(function: object, result: object) -> None:
+    results = result if isinstance(result, list | tuple) else [result]
+    coroutines = list(filter(inspect.iscoroutine, results))
+    for coroutine in coroutines:
+        coroutine.close()
+    if coroutines or any(map(inspect.isasyncgen, results)):
+        raise _never_runs(function)
 
 
 def _never_runs(function: object) -> TypeError:
