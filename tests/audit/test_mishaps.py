@@ -223,8 +223,31 @@ def test_an_answer_that_goes_on_after_a_hang_up_gets_time_to_end():
             yield await asyncio.shield(task)
 
         async def answer(text):
-            return (await model.acall(pa.Prompt(messages=[Message.user(text)]))).text
+            response = await model.acall(pa.Prompt(messages=[Message.user(text)]))
+            await asyncio.sleep(0.15)
+            return response.text
 
         return ChatApp(astream=astream)
 
     assert audit(build, replay=[{"hang_up": True, "pause": "before-a-chunk"}, {}])
+
+
+@pytest.mark.parametrize("rolls_back", [True, False])
+def test_a_hang_up_before_the_first_chunk_must_leave_the_history(rolls_back):
+    def build(model):
+        histories = {}
+
+        async def astream(text, conversation_id):
+            history = histories.setdefault(conversation_id, [])
+            try:
+                answer = await model.acall(pa.Prompt(messages=[*history, Message.user(text)]))
+            except asyncio.CancelledError:
+                if rolls_back:
+                    del history[-2:]
+                raise
+            history += [Message.user(text), Message.assistant(answer.text)] if answer.text else []
+            yield answer.text
+
+        return ChatApp(astream=astream)
+
+    assert ("history" in [each.code for each in audit(build, depth=0).findings]) == rolls_back

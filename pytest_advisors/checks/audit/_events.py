@@ -72,7 +72,7 @@ NARROW_EVENTS = {
     **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
     **dict.fromkeys(_ENDLESS, ("terminates",)),
     "only-reasoning": ("terminates", "answer-arrives"),
-    BEFORE_A_CHUNK: ("terminates", "recovers"),
+    BEFORE_A_CHUNK: ("terminates", "recovers", "history"),
 }
 """The only laws that can judge a story with such an event, even in a replay."""
 

@@ -34,6 +34,8 @@ _HELD_UP = 0.15
 """A turn that does nothing for this many seconds is taken to be waiting for the paused one."""
 _AFTERWARDS = 0.05
 """The seconds that tasks get to finish what a turn left to them."""
+_IN_THE_BACKGROUND = 0.5
+"""The seconds that an answer gets to end, if it goes on after its user has hung up."""
 
 
 class Stage:
@@ -86,7 +88,7 @@ class Stage:
     def _take(self, play: Play, target: Target, waiting: list[Turn]) -> None:
         """Plays the next turn and, if that pauses, the one after it meanwhile."""
         turn, user = self._begin(play, target, waiting.pop(0))
-        is_async = turn.mode.startswith("a")
+        is_async, earlier = turn.mode.startswith("a"), set(self._lasting)
         if is_async and turn.turn.pause == "at-start" and waiting:
             other, second = self._begin(play, target, waiting.pop(0), beside=turn)
             both = self._on_loop(lambda: asyncio.gather(user.ask_async(), second.ask_async()))
@@ -94,7 +96,8 @@ class Stage:
         done = self._on_loop(user.ask_async) if is_async else self._home.submit(user.ask)
         self._await(turn, done, turn.paused)
         pending = [(turn, done)]
-        got_nothing = not turn.is_streamed or turn.turn.pause == BEFORE_A_CHUNK
+        is_early = turn.turn.pause == BEFORE_A_CHUNK
+        got_nothing = is_early or not turn.is_streamed
         if turn.paused.done() and turn.turn.hang_up and user.task and got_nothing:
             turn.hung_up = True
             self._loop.call_soon_threadsafe(user.task.cancel)
@@ -108,9 +111,13 @@ class Stage:
                 pending.append((other, also := self._beside.submit(second.ask)))
             self._await_unless_held_up(also)
         turn.resumed.set_result(None)
-        if turn.hung_up and turn.turn.pause == BEFORE_A_CHUNK:  # It may go on in the background.
-            pending.append((turn, self._on_loop(lambda: asyncio.sleep(_AFTERWARDS))))
+        if turn.hung_up and is_early:
+            pending.append((turn, self._on_loop(lambda: self._finish_tasks_since(earlier))))
         self._end(pending)
+
+    async def _finish_tasks_since(self, earlier: set[asyncio.Task[Any]]) -> None:
+        if left := self._lasting - earlier:
+            await asyncio.wait(left, timeout=min(_IN_THE_BACKGROUND, self.habits.setup.timeout / 2))
 
     def _end(self, pending: list[tuple[Exchange, Future[Any]]]) -> None:
         for each, future in pending:
