@@ -39,6 +39,8 @@ class Attempt:
     def __init__(self, receiver: Receiver | None = None) -> None:
         self.receiver = receiver
         self.sent: list[Chunk] = []
+        self.tool_events: list[Chunk] = []
+        """These were sent too, but are no part of the reply."""
         self.answer: list[Chunk] = []
         """What was sent, less what came with a tool request or was superseded."""
         self.preamble: list[Chunk] = []
@@ -68,13 +70,16 @@ class Attempt:
     async def send(self, chunk: Chunk) -> None:
         if self.preamble:
             await self.end_preamble()
-        if chunk.text or chunk.reasoning:  # A tool event is no part of the reply.
+        if chunk.text or chunk.reasoning:
             self.note(chunk)
+        elif chunk.tool_started or chunk.tool_result:
+            self.tool_events.append(chunk)
         if self.receiver:
             await self.receiver.deliver(chunk)
 
     def absorb(self, inner: "Attempt") -> None:
         self.sent += inner.sent
+        self.tool_events += inner.tool_events
         self.chose_reasoning |= inner.chose_reasoning
         is_preamble = inner.response and inner.response.message.tool_calls
         (self.preamble if is_preamble else self.answer).extend(inner.answer + inner.preamble)

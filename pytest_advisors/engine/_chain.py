@@ -35,7 +35,7 @@ async def execute(run: Run, deliver: Deliver | None = None) -> Response:
     trace = announced(Trace(root, tuple([layer.name for layer in run.layers])))
     with root:
         attempt = Attempt(deliver and Receiver(deliver))
-        trace._delivered = attempt.sent
+        trace._delivered, trace._tool_events = attempt.sent, attempt.tool_events
         response = await Chain(run, 0, root, attempt)._descend(run.request, attempt)
         root.output = response = await run.finished(response, attempt.on_success)
     return response._with(trace=trace, finish_reason=finish_reason_of(response))
@@ -205,6 +205,7 @@ class Chain:
             span = Span("advisor", name, request)
         else:
             advise, span = call_model, Span("model", model.name, request)
+            span._is_rerouted = model is not run.model
         self._span.children.append(span)
         self._calls += 1
         attempt.kept = self._finished[-1].kept if self._finished else self._inherited

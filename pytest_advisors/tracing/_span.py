@@ -28,6 +28,10 @@ class Span:
     """What a model streamed, as a Response, even if its call then failed or was cancelled."""
     _emitted: bool = False
     """Whether it sent the caller chunks by itself."""
+    _is_rerouted: bool = False
+    """Whether a layer chose this model in place of the client's. Two may have one name."""
+    _asked_directly: tuple[Any, ...] = ()
+    """The prompts that it sent a fake by itself, as through an SDK. Only mutation notes them."""
     hook: str | None = None
     """Which hook it was, for a framework's layer."""
     handler_calls: int = 0

@@ -25,6 +25,7 @@ class Trace:
     """Whether the framework runs the same hooks either way, so that one mode covers two."""
     _delivered: Sequence[Chunk] = ()
     """What a stream's caller has been sent. Neighbouring chunks may be joined."""
+    _tool_events: Sequence[Chunk] = ()
 
     def __init__(self, root: Span, advisors: tuple[str, ...]) -> None:
         self.root = root

@@ -150,6 +150,37 @@ def test_what_a_side_call_is_sent_counts():
     assert difference.what == "the user message of a side call"
 
 
+@pytest.mark.parametrize("field", ["reasoning", "tool_started", "tool_result"])
+def test_what_only_a_streams_chunks_hold_counts(field):
+    class It(Advisor):
+        async def advise(self, request, chain):
+            def hide(chunk):
+                return chain.emit(chunk.model_copy(update={field: getattr(Chunk(), field)}))
+
+            return await chain.next(request, on_chunk=hide)
+
+    def scenario():
+        model = FakeChatModel(tool_call("lookup"), reply("ok", reasoning="Hm."))
+        client = ChatClient(model, [It(), ToolCallingAdvisor(events=True)], tools=[lookup])
+        list(client.stream("Where?"))
+
+    assert field in change_by("skip-on-streams", scenario).assertion
+
+
+def test_a_results_error_flag_counts():
+    def flagged(request):
+        messages = request.prompt.messages
+        marked = [each.model_copy(update={"is_error": each.role == "tool"}) for each in messages]
+        return request.with_messages(marked)
+
+    def scenario():
+        model = FakeChatModel(tool_call("lookup"), "ok")
+        ChatClient(model, [ToolCallingAdvisor(), Edit(flagged)], tools=[lookup]).call("Where?")
+
+    assertion = "assert fake_model.prompts[-1].messages[-1].is_error == True"
+    assert change_by("drop", scenario).assertion == assertion
+
+
 def test_requests_that_only_start_in_another_order_are_no_change():
     def asking(*questions):
         client = ChatClient(FakeChatModel(default="ok"))

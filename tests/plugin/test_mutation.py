@@ -120,6 +120,59 @@ def test_it():
     assert mutate(source + suggested[-1]).statuses == CAUGHT
 
 
+ON_STREAMS = """
+import openai, pytest, socket
+from pytest_advisors import *
+
+async def failing(call, text=None, status=None):
+    try:
+        return await call
+    except ModelError as error:
+        raise ModelError(text or str(error), status or error.status) from None
+
+@pytest.fixture
+def unused_url():
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        yield f"http://127.0.0.1:{{own.getsockname()[1]}}/v1"
+
+def test_it(fake_model, fake_judge, fake_llm_api, unused_url, each_mode):
+    fake_llm_api.route("judge", fake_judge)
+    fake_judge.default = "Fine."
+    fake_model.default = "Hello."
+    sdk = openai.OpenAI(base_url=unused_url)
+    asked = dict(model="judge", messages=[{{"role": "user", "content": "Safe?"}}])
+
+    class Layer(Advisor):
+        async def advise(self, request, chain):
+            return await {does}
+
+    {plays}
+"""
+FAILS = """with pytest.raises(ModelError) as caught:
+        each_mode(ChatClient(fake_model.script(failure(401, "Key k7")), [Layer()]), "Hi")"""
+ANSWERS = 'each_mode(ChatClient(fake_model, [Layer()]), "Hi")'
+
+
+@pytest.mark.parametrize(
+    ("does", "plays", "what"),
+    [
+        ('failing(chain.next(request), text="Later.")', FAILS, "the error's text"),
+        ("failing(chain.next(request), status=503)", FAILS, "the error's status"),
+        ('chain.next(request, model=FakeChatModel("Hello."))', ANSWERS, "the client's own model"),
+        ("(sdk.chat.completions.create(**asked) and chain.next(request))", ANSWERS, "side calls"),
+    ],
+)
+def test_a_change_that_the_reply_does_not_show_survives_until_it_is_asserted(
+    mutate, does, plays, what
+):
+    source = ON_STREAMS.format(does=does, plays=plays)
+    result = mutate(source)
+    assert result.statuses == {"Layer:drop": "survived", "Layer:skip-on-streams": "survived"}
+    result.stdout.fnmatch_lines([f"    for the *{what}"])
+    suggested = re.findall(r"add there:\n(.*)", result.stdout.str())
+    assert set(mutate(source + suggested[-1]).statuses.values()) == {"caught"}
+
+
 def test_a_time_in_the_metadata_need_only_be_there(mutate):
     source = """
 from pytest_advisors import *

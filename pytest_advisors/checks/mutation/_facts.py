@@ -1,11 +1,13 @@
 """What the caller and the models got in one run, as expressions that a test could assert on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from pytest_advisors.checks._difference import ERROR_DETAILS
 from pytest_advisors.checks._timings import is_timing
-from pytest_advisors.tracing._span import walk
+from pytest_advisors.tracing._span import enclosing_spans, walk
 from pytest_advisors.tracing._trace import Trace
+from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response, finish_reason_of
 
@@ -31,17 +33,16 @@ class Observation(NamedTuple):
     """By expression. For each receiver, the most telling come first."""
 
 
+def note_direct_call(fake: object, prompt: Prompt | None) -> None:
+    """A trace lacks the calls that an advisor or a tool makes by itself, as through an SDK."""
+    span = next(enclosing_spans(), None)
+    if prompt is not None and span and span.kind in ("advisor", "tool") and not span.hook:
+        span._asked_directly += (prompt,)
+
+
 def observation(trace: Trace) -> Observation:
     facts = [Fact("caller", *each) for each in _for_the_caller(trace)]
-    calls = [span for span in walk(trace.root) if span.kind == "model"]
-    own = [span for span in walk(trace.root, side_calls=False) if span.kind == "model"]
-    asked = '[span.name for span in response.trace.spans if span.kind == "model"]'
-    facts.append(Fact("model", "the calls", asked, [span.name for span in calls]))
-    for fake, spans in (("fake_model", own), ("fake_judge", [e for e in calls if e not in own])):
-        for back, span in enumerate(reversed(spans), 1):
-            seen = _in_prompt(span.input.prompt, f"{fake}.prompts[{-back}]")
-            side = "" if spans is own else " of a side call"
-            facts += [Fact("model", what + side, name, value) for what, name, value in seen]
+    facts += [Fact("model", *each) for each in _for_the_models(trace)]
     facts += [Fact("caller", *each) for each in _beside_the_reply(trace)]
     by_expression = {fact.expression: fact for fact in facts}
     return Observation(trace.mode, trace.root.input.user_text, by_expression)
@@ -53,13 +54,43 @@ _Found: TypeAlias = Iterator[tuple[str, str, object]]
 def _for_the_caller(trace: Trace) -> _Found:
     error, response = trace.root.error, trace.root.output
     yield ERROR, ERROR, type(error).__name__ if error else None
+    if error:
+        yield "the error's text", "str(caught.value)", str(error)
+        for name in (each for each in ERROR_DETAILS if hasattr(error, each)):
+            yield f"the error's {name}", f"caught.value.{name}", getattr(error, name)
     if isinstance(response, Response):
         yield from _in_message(response.message, "the reply", "response.message")
         yield "the finish reason", "response.finish_reason", finish_reason_of(response)
         yield "the output", "response.output", response.output
     if trace.mode.endswith("stream"):
-        streamed = "".join([chunk.text for chunk in trace._delivered])
-        yield "the streamed text", "each_mode.delivered", streamed
+        yield from _in_chunks([*trace._delivered, *trace._tool_events])
+
+
+def _in_chunks(chunks: Sequence[Chunk]) -> _Found:
+    yield "the streamed text", "each_mode.delivered", "".join([each.text for each in chunks])
+    joined = '"".join(each.reasoning for each in each_mode.chunks)'
+    yield "the streamed reasoning", joined, "".join([each.reasoning for each in chunks])
+    for name, part in (("tool_started", "arguments"), ("tool_result", "text")):
+        listed = f"[each.{name}.{part} for each in each_mode.chunks if each.{name}]"
+        events = filter(None, (getattr(each, name) for each in chunks))
+        yield f"the {name} chunks", listed, [getattr(each, part) for each in events]
+
+
+def _for_the_models(trace: Trace) -> _Found:
+    spans = list(walk(trace.root))
+    calls = [span for span in spans if span.kind == "model"]
+    own = [span for span in walk(trace.root, side_calls=False) if span.kind == "model"]
+    asked = '[span.name for span in response.trace.spans if span.kind == "model"]'
+    yield "the calls", asked, [span.name for span in calls]
+    unrouted = sum(not span._is_rerouted for span in own)
+    yield "the number of calls of the client's own model", "len(fake_model.prompts)", unrouted
+    aside = [span.input.prompt for span in calls if span not in own]
+    aside += [prompt for span in spans for prompt in span._asked_directly]
+    yield "the number of side calls", "len(fake_judge.prompts)", len(aside)
+    for fake, prompts in (("fake_model", [e.input.prompt for e in own]), ("fake_judge", aside)):
+        for back, prompt in enumerate(reversed(prompts), 1):
+            for what, name, value in _in_prompt(prompt, f"{fake}.prompts[{-back}]"):
+                yield what + " of a side call" * (prompts is aside), name, value
 
 
 def _beside_the_reply(trace: Trace) -> _Found:
@@ -93,3 +124,4 @@ def _in_message(message: Message, what: str, name: str) -> _Found:
     yield what, "response.text" if name == "response.message" else f"{name}.text", message.text
     others = [part for part in message.parts if not isinstance(part, str)]
     yield f"the other parts of {what}", f"[p for p in {name}.parts if type(p) is not str]", others
+    yield f"the error flag of {what}", f"{name}.is_error", message.is_error

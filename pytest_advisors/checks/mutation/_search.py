@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from pytest_advisors.checks.mutation._change import Change, change
-from pytest_advisors.checks.mutation._facts import Observation, observation
+from pytest_advisors.checks.mutation._facts import Observation, note_direct_call, observation
 from pytest_advisors.checks.mutation._mutant import MUTATIONS, Mutant
 from pytest_advisors.checks.mutation._survey import Survey
 from pytest_advisors.engine._run import Transform, transforming
+from pytest_advisors.fakes._model import watching
 from pytest_advisors.tracing._listeners import observing
 from pytest_advisors.tracing._trace import Trace
 
@@ -150,7 +151,7 @@ class Search:
 
     def _run(self, test: str, seconds: float, transform: Transform) -> tuple[Outcome, list[Trace]]:
         traces: list[Trace] = []
-        with observing(traces.append), transforming(transform):
+        with observing(traces.append), watching(note_direct_call), transforming(transform):
             return self._rerun(test, seconds), traces
 
 
