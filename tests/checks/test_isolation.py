@@ -424,9 +424,10 @@ def test_the_last_step_does_not_use_up_the_quota_that_a_wrapper_needs():
         assert_conversations_isolated(behind_a_quota(25))
 
 
-def test_a_wrapper_that_no_request_gets_through_gives_a_warning():
-    with pytest.warns(WeakTestWarning, match="no request got through Cached"):
-        assert_conversations_isolated(behind_a_quota(15))
+@pytest.mark.parametrize("turns", [15, 19])
+def test_a_quota_that_runs_out_before_a_wrapper_is_checked_gives_a_warning(turns):
+    with pytest.warns(WeakTestWarning, match="did not get through Cached"):
+        assert_conversations_isolated(behind_a_quota(turns))
 
 
 def merging(key):

@@ -73,10 +73,6 @@ class Interleaving:
         return self._is_app and not self._saw_history
 
     @property
-    def reached_a_model(self) -> bool:
-        return bool(self._model_calls)
-
-    @property
     def _overlapping_modes(self) -> list[Mode]:
         """A client runs the same advisors in its async modes, and those need no threads."""
         return [mode for mode in self._modes if self._is_app or mode.startswith("a")]
@@ -107,7 +103,8 @@ class Interleaving:
                 "two apart."
             )
 
-    def play(self) -> None:
+    def play(self) -> bool:
+        """Gives whether the last turn still reached a model, as a quota may run out before."""
         stand_in, modes = self._stand_in, self._modes
         for mode in modes:
             calls = self._model_calls
@@ -130,7 +127,9 @@ class Interleaving:
             self._in_turn(mode, stand_in.common_question)
             if calls < self._model_calls:  # A first turn may get a fixed greeting.
                 self._dead_modes.pop(mode, None)
+        calls = self._model_calls
         self._in_turn(modes[0], stand_in.own_question)
+        return calls < self._model_calls
 
     def play_further(self, turns: int) -> None:
         """An application may refuse these turns, by a quota or for ids that it does not know."""

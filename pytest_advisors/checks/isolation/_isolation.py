@@ -75,7 +75,7 @@ def assert_conversations_isolated(
         check = Interleaving(target, conversations, stand_in, loop, modes)
         with _on_the_stand_in(chain, stand_in, check) as evidence:
             check.play()
-            raise_if_swallowed(evidence)
+            raise_if_swallowed(evidence)  # It may be why no model was reached.
             check.require_model_calls()
             check.play_further(turns)
         if chain and wraps(chain.model, stand_in.model):

@@ -37,14 +37,12 @@ def check_the_wrapper(
     check = Interleaving(client, conversations, stand_in, loop, in_turn or modes)
     with collecting_evidence() as evidence, observing(check.saw_run), watching(check.saw_call):
         try:
-            check.play()
+            gap = "" if check.play() else f"the last request did not get through {name}"
         except AssertionError as leak:
             leak.add_note(f"This did not happen without {name}, so look at what that model keeps.")
             raise
         except Exception as error:
             gap = f"{name} raised {brief(error)}"
-        else:
-            gap = "" if check.reached_a_model else f"no request got through {name}"
     raise_if_swallowed(evidence)
     if gap:
         warn_the_checks_caller(
