@@ -232,8 +232,8 @@ def test_an_answer_that_goes_on_after_a_hang_up_gets_time_to_end():
     assert audit(build, replay=[{"hang_up": True, "pause": "before-a-chunk"}, {}])
 
 
-@pytest.mark.parametrize("rolls_back", [True, False])
-def test_a_hang_up_before_the_first_chunk_must_leave_the_history(rolls_back):
+@pytest.mark.parametrize("damaged", ["none", "own", "others"])
+def test_a_hang_up_before_the_first_chunk_must_leave_the_histories(damaged):
     def build(model):
         histories = {}
 
@@ -242,12 +242,14 @@ def test_a_hang_up_before_the_first_chunk_must_leave_the_history(rolls_back):
             try:
                 answer = await model.acall(pa.Prompt(messages=[*history, Message.user(text)]))
             except asyncio.CancelledError:
-                if rolls_back:
-                    del history[-2:]
+                for each in histories.values():
+                    if damaged == ("own" if each is history else "others"):
+                        del each[-2:]
                 raise
             history += [Message.user(text), Message.assistant(answer.text)] if answer.text else []
             yield answer.text
 
         return ChatApp(astream=astream)
 
-    assert ("history" in [each.code for each in audit(build, depth=0).findings]) == rolls_back
+    codes = [each.code for each in audit(build, depth=0).findings]
+    assert ("history" in codes) == (damaged != "none")

@@ -175,7 +175,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for model in ("answer", "tool-preamble"):
         yield _CALM, Turn(model=model, hang_up=True), _CALM, _OTHER
     yield Turn(hang_up=True), _AGAIN
-    yield _CALM, Turn(hang_up=True, pause=BEFORE_A_CHUNK), _CALM
+    yield _CALM, _OTHER, Turn(hang_up=True, pause=BEFORE_A_CHUNK), _CALM, _OTHER
     yield Turn(pause="at-start"), _OTHER, _CALM, _OTHER
     for pause in ("at-model", "midway"):
         yield _CALM, _OTHER, Turn(pause=pause), _OTHER, _CALM, _OTHER
