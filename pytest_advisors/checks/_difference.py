@@ -12,9 +12,6 @@ from pytest_advisors.values._transcript import brief
 
 Steps = tuple[str, ...]
 
-ERROR_DETAILS = ("status", "status_code", "code", "retry_after")
-"""What a caller may act on, in our errors and in the SDKs'."""
-
 _WIDTH = 160
 _DEEPEST = 8
 

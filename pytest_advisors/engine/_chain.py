@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
 from pytest_advisors.engine._attempt import Attempt, OnSuccess, Receiver
-from pytest_advisors.engine._model import ChatModel, checked_model
+from pytest_advisors.engine._model import ChatModel, checked_model, is_or_holds
 from pytest_advisors.engine._model_call import call_model
 from pytest_advisors.engine._run import Client, Mode, Run, plan
 from pytest_advisors.engine._stepping import raise_if_loop_needed, resolved
@@ -205,7 +205,7 @@ class Chain:
             span = Span("advisor", name, request)
         else:
             advise, span = call_model, Span("model", model.name, request)
-            span._is_rerouted = model is not run.model
+            span._is_rerouted = not is_or_holds(model, run.model)
         self._span.children.append(span)
         self._calls += 1
         attempt.kept = self._finished[-1].kept if self._finished else self._inherited

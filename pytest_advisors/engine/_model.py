@@ -41,6 +41,10 @@ class ChatModel(ABC):
             yield chunk
 
 
+def is_or_holds(model: ChatModel, other: ChatModel) -> bool:
+    return model is other or any(each is other for each in getattr(model, "__dict__", {}).values())
+
+
 def checked_model(model: object) -> ChatModel:
     if not isinstance(model, ChatModel):
         raise TypeError(

@@ -9,9 +9,12 @@ from pytest_advisors import (
     Advisor,
     CallAdvisor,
     ChatClient,
+    ChatModel,
     Chunk,
     FakeChatModel,
     LlmJudgeAdvisor,
+    Message,
+    Prompt,
     StreamAdvisor,
     ToolCallingAdvisor,
     explore_orders,
@@ -19,9 +22,10 @@ from pytest_advisors import (
     tool_call,
 )
 from pytest_advisors.checks.mutation._change import change
-from pytest_advisors.checks.mutation._facts import observation
+from pytest_advisors.checks.mutation._facts import note_direct_call, observation
 from pytest_advisors.checks.mutation._mutant import Mutant
 from pytest_advisors.engine._run import transforming
+from pytest_advisors.fakes._model import watching
 from pytest_advisors.tracing._listeners import observing
 
 
@@ -165,6 +169,78 @@ def test_what_only_a_streams_chunks_hold_counts(field):
         list(client.stream("Where?"))
 
     assert field in change_by("skip-on-streams", scenario).assertion
+
+
+def test_a_wrapper_around_the_clients_model_is_no_other_model():
+    class Timed(ChatModel):
+        name = "FakeChatModel"
+
+        def __init__(self, inner):
+            self.inner = inner
+
+        def call(self, prompt):
+            return self.inner.call(prompt)
+
+    model = FakeChatModel(default="ok")
+
+    class It(Advisor):
+        async def advise(self, request, chain):
+            return await chain.next(request, model=Timed(model))
+
+    assert change_by("drop", lambda: ChatClient(model, [It()]).call("Hi")) is None
+
+
+def test_the_order_in_which_parallel_tools_end_is_no_change():
+    def ending(waits):
+        async def wait(name: str) -> str:
+            await asyncio.sleep(waits[name])
+            return name
+
+        async def streamed():
+            calls = [tool_call("wait", name=each) for each in "ab"]
+            model = FakeChatModel(reply(tool_calls=calls), "ok")
+            loop = ToolCallingAdvisor(parallel=True, events=True)
+            chunks = ChatClient(model, [loop], tools=[wait]).astream("Go")
+            ends.append([each.tool_result.text async for each in chunks if each.tool_result])
+
+        return observed(lambda: asyncio.run(streamed()))
+
+    ends = []
+    usual, other = ending({"a": 0, "b": 0.05}), ending({"a": 0.05, "b": 0})
+    assert ends == [["a", "b"], ["b", "a"]]
+    assert change(usual, other, usual) is None
+
+
+def test_two_layers_that_each_ask_their_own_model_may_change_places():
+    class Asks(Advisor):
+        def before(self, request):
+            FakeChatModel("Fine.").call(Prompt(messages=[Message.user(self.name)]))
+            return request
+
+    def scenario():
+        with watching(note_direct_call):
+            ChatClient(FakeChatModel("ok"), [Asks(name="It"), Asks(name="Other")]).call("Hi")
+
+    swapped = observed(scenario, Mutant("It", "swap", ["Other"]))
+    assert change(observed(scenario), swapped, observed(scenario)) is None
+    assert change_by("drop", scenario).assertion == "assert len(fake_judge.prompts) == 2"
+
+
+def test_a_change_in_an_error_may_be_chance_and_a_detail_may_be_unreadable():
+    class Busy(Exception):
+        retry_after = property(lambda self: {}["retry-after"])
+
+    def refusing(seconds):
+        def refuse(request):
+            raise Busy(f"Try again in {seconds} s.")
+
+        def scenario():
+            with pytest.raises(Busy):
+                ChatClient(FakeChatModel(), [Edit(refuse)]).call("Hi")
+
+        return observed(scenario)
+
+    assert change(refusing(1), refusing(2), refusing(1)).may_be_chance
 
 
 def test_a_results_error_flag_counts():

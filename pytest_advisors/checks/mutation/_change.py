@@ -11,6 +11,7 @@ from pytest_advisors.checks.mutation._facts import (
     ERROR,
     IN_CONTEXT,
     IN_METADATA,
+    OF_THE_ERROR,
     TOKENS,
     Fact,
     Observation,
@@ -37,7 +38,8 @@ class Change(NamedTuple):
     """The first for the caller and the first for a model, if there is one."""
     assertion: str
     may_be_chance: bool = False
-    """Whether it is at an end of a text whose number of words varies between unchanged runs."""
+    """Whether it is in an error, whose wait may have a jitter, or at an end of a text whose number
+    of words varies between unchanged runs."""
 
 
 def change(
@@ -63,6 +65,7 @@ def change(
             varies, lengths = texts[0] != texts[1], {len(_WORD.findall(each)) for each in texts}
             caveat = "  # Leave out the part that differs in every run." if varies else ""
             may_be_chance = isinstance(value, str) and len(lengths) > 1
+            may_be_chance |= fact.what.startswith(OF_THE_ERROR)
             return Change(request, differences, _assertion(fact, value) + caveat, may_be_chance)
     if len(mutated) != len(before) == len(after):
         fact = Fact("caller", "the number of requests", "len(advisor_traces)", len(before))

@@ -1,9 +1,10 @@
 """What the caller and the models got in one run, as expressions that a test could assert on."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
-from pytest_advisors.checks._difference import ERROR_DETAILS
+from pytest_advisors.checks._error_details import error_details
 from pytest_advisors.checks._timings import is_timing
 from pytest_advisors.tracing._span import enclosing_spans, walk
 from pytest_advisors.tracing._trace import Trace
@@ -12,6 +13,7 @@ from pytest_advisors.values._messages import Message
 from pytest_advisors.values._requests import Prompt, Response, finish_reason_of
 
 ERROR = "the error raised"
+OF_THE_ERROR = "the error's "
 TOKENS = "the tokens used"
 IN_CONTEXT, IN_METADATA = "response.context[", "response.message.metadata["
 
@@ -55,9 +57,9 @@ def _for_the_caller(trace: Trace) -> _Found:
     error, response = trace.root.error, trace.root.output
     yield ERROR, ERROR, type(error).__name__ if error else None
     if error:
-        yield "the error's text", "str(caught.value)", str(error)
-        for name in (each for each in ERROR_DETAILS if hasattr(error, each)):
-            yield f"the error's {name}", f"caught.value.{name}", getattr(error, name)
+        yield f"{OF_THE_ERROR}text", "str(caught.value)", str(error)
+        for name, value in error_details(error).items():
+            yield OF_THE_ERROR + name, f"caught.value.{name}", value
     if isinstance(response, Response):
         yield from _in_message(response.message, "the reply", "response.message")
         yield "the finish reason", "response.finish_reason", finish_reason_of(response)
@@ -70,10 +72,12 @@ def _in_chunks(chunks: Sequence[Chunk]) -> _Found:
     yield "the streamed text", "each_mode.delivered", "".join([each.text for each in chunks])
     joined = '"".join(each.reasoning for each in each_mode.chunks)'
     yield "the streamed reasoning", joined, "".join([each.reasoning for each in chunks])
-    for name, part in (("tool_started", "arguments"), ("tool_result", "text")):
-        listed = f"[each.{name}.{part} for each in each_mode.chunks if each.{name}]"
-        events = filter(None, (getattr(each, name) for each in chunks))
-        yield f"the {name} chunks", listed, [getattr(each, part) for each in events]
+    # Sorted, since parallel tools end in any order.
+    for path in ("tool_started.name", "tool_started.arguments", "tool_result.text"):
+        event = path.partition(".")[0]
+        listed = f"sorted(str(each.{path}) for each in each_mode.chunks if each.{event})"
+        values = (attrgetter(path)(each) for each in chunks if getattr(each, event))
+        yield f"the {event} chunks", listed, sorted(map(str, values))
 
 
 def _for_the_models(trace: Trace) -> _Found:
@@ -85,7 +89,9 @@ def _for_the_models(trace: Trace) -> _Found:
     unrouted = sum(not span._is_rerouted for span in own)
     yield "the number of calls of the client's own model", "len(fake_model.prompts)", unrouted
     aside = [span.input.prompt for span in calls if span not in own]
-    aside += [prompt for span in spans for prompt in span._asked_directly]
+    # By name, so that a swap of two layers that each ask a model of their own changes nothing.
+    askers = sorted(spans, key=attrgetter("name"))
+    aside += [prompt for span in askers for prompt in span._asked_directly]
     yield "the number of side calls", "len(fake_judge.prompts)", len(aside)
     for fake, prompts in (("fake_model", [e.input.prompt for e in own]), ("fake_judge", aside)):
         for back, prompt in enumerate(reversed(prompts), 1):

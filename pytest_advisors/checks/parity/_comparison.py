@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from pytest_advisors.checks._difference import ERROR_DETAILS, contrast
+from pytest_advisors.checks._difference import contrast
+from pytest_advisors.checks._error_details import error_details
 from pytest_advisors.checks.parity._blame import blame
 from pytest_advisors.checks.parity._noise import Noise, error_text
 from pytest_advisors.checks.parity._outcome import Outcome, visible
@@ -88,8 +89,9 @@ def _observations(expected: Outcome, actual: Outcome, noise: Noise) -> Observati
 def _of_errors(one: Exception | None, other: Exception | None, noise: Noise) -> Observations:
     if type(one) is not type(other):
         yield "The error raised", one, other
-    for name in ERROR_DETAILS:
-        yield f"The error's {name}", getattr(one, name, None), getattr(other, name, None)
+    ours, theirs = error_details(one), error_details(other)
+    for name in ours:
+        yield f"The error's {name}", ours[name], theirs[name]
     if not noise.in_errors:
         yield "The error's text", error_text(one), error_text(other)
 
