@@ -425,6 +425,15 @@ def test_tools_that_last_one_round_are_doubted():
         assert audit(bots.bot(prompt=prompt), call_tools=True, depth=0)
 
 
+def test_tools_that_are_lost_after_a_bad_call_are_doubted():
+    def prompt(self, history, turn):
+        whole = Bot.prompt(self, history, turn)
+        return whole.model_copy(update={"tools": ()}) if "not valid" in turn[-1] else whole
+
+    with pytest.warns(pa.WeakTestWarning, match="After a bad call"):
+        assert audit(bots.bot(prompt=prompt), call_tools=True, depth=0)
+
+
 def test_a_rule_that_build_adds_is_not_lost_in_silence(idle_url):
     def on_an_sdk(model):
         model.when("").reply(AssertionError)

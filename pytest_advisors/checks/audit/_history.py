@@ -11,6 +11,8 @@ from pytest_advisors.values._messages import Message
 
 _PER_TOOL_MESSAGE = 50
 """Tokens to allow for a tool call's id and framing, which each application counts its own way."""
+_MOST_ROUNDS = 4
+"""Of a turn, in which the history is read. A tool loop may have a hundred."""
 _LIMIT = re.compile("limit|quota|budget|too many|too long|exceed|allowance", re.IGNORECASE)
 
 
@@ -25,6 +27,14 @@ def recalls_of(play: Play) -> list["Recall"]:
 
 def remembered_in(play: Play) -> list["Recall"]:
     return recalls_of(play) if play.habits.remembers else []
+
+
+@lru_cache(maxsize=1)
+def remembered_in_every_round(play: Play) -> list["Recall"]:
+    """How much a later prompt holds may vary, but not its shape. A tool may quote old turns."""
+    firsts = remembered_in(play)
+    later = (Recall(play, e.turn, call) for e in firsts for call in e.turn.rounds[1:_MOST_ROUNDS])
+    return [*firsts, *(each for each in later if not each.is_quoted_by_a_tool)]
 
 
 def messages_in(turns: list[Exchange]) -> int:
@@ -44,6 +54,20 @@ class Recall:
         self.answers = {each: call for each in self.before if (call := play.answer_of(each))}
         self.earlier = list(self.answers)
         """The turns before it that went well."""
+
+    @property
+    def is_later(self) -> bool:
+        """Whether it is a retry, or comes after a tool's result."""
+        return self.call is not self.turn.rounds[0]
+
+    @property
+    def when(self) -> str:
+        return f"{'In a later prompt of' if self.is_later else 'On'} turn {self.turn.number}"
+
+    @property
+    def is_quoted_by_a_tool(self) -> bool:
+        held = (markers for message, markers in self.call.shown if message.role == "tool")
+        return any(kind_of(each) in ("Question", "Answer") for markers in held for each in markers)
 
     def markers_of(self, turn: Exchange) -> tuple[str, str]:
         """Its question's and its answer's, as the caller saw them."""

@@ -208,6 +208,8 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield _AFTER_A_LONG_ONE  # What leaves its window may stay in the prompt, as shared text.
     if habits.remembers and not (habits.full_after or _has_one_engine(habits)):
         yield LONGEST  # The first mode never trimmed its history, but another may.
+    for model in ("tool", "busy") if habits.remembers else ():
+        yield Turn(times=2), Turn(model=model)  # A later prompt with two turns to keep in order.
 
 
 def _within_a_tenant(habits: Habits) -> Iterator[Story]:

@@ -156,3 +156,60 @@ def test_an_old_result_may_be_cleared_in_favour_of_a_newer_call():
     changed = storing(lambda turn: cleared(turn) if turn[1].tool_calls else turn)
     found = audit(changed, call_tools=True, replay=[{"model": "tool-parallel"}, {}])
     assert found, str(found)
+
+
+def after_a_tool(change):
+    def prompt(self, history, turn):
+        return Bot.prompt(self, change(history) if turn[1:] else history, turn)
+
+    return bot(prompt=prompt)
+
+
+@pytest.mark.parametrize(
+    ("change", "what"),
+    [
+        (lambda history: history[2:] + history[:2], "the history was out of order"),
+        (lambda history: history[1:], "the history held only part"),
+        (lambda history: [Message.user(each.text) for each in history], "came back in the role"),
+    ],
+)
+def test_the_history_keeps_its_shape_after_a_tools_result(change, what):
+    found = audit(after_a_tool(change), call_tools=True, allow=["valid-prompt"], depth=0)
+    [consequence] = [each.consequence for each in found.findings if each.code == "history"]
+    assert consequence.startswith("In a later prompt")
+    assert what in consequence
+
+
+def test_answers_that_go_after_a_tools_result_give_a_warning():
+    questions = after_a_tool(lambda history: [each for each in history if each.role == "user"])
+    with pytest.warns(WeakTestWarning, match="In a later prompt .* held only part"):
+        assert audit(questions, call_tools=True, replay=[CALM, TOOL])
+
+
+@pytest.mark.parametrize(
+    ("shorter", "is_sound"),
+    [
+        (lambda history: history[1:], False),
+        (lambda history: history[2:], True),
+        (lambda history: [each.with_text(each.text.split()[0]) for each in history], True),
+    ],
+)
+def test_a_retry_after_an_overflow_keeps_no_answer_without_its_question(shorter, is_sound):
+    def ask(self, prompt):
+        try:
+            return (yield from Bot.ask(self, prompt))
+        except ModelError:
+            system, *history, question = prompt.messages
+            retry = prompt.model_copy(update={"messages": (system, *shorter(history), question)})
+            return (yield from Bot.ask(self, retry))
+
+    found = audit(bot(ask=ask), replay=[THREE, {"model": "overflow"}])
+    assert [each.code for each in found.findings] == ([] if is_sound else ["history"]), str(found)
+
+
+def test_a_tool_may_quote_earlier_turns():
+    def run(self, call):
+        return next(turn[0].text for turns in self.turns.values() for turn in turns)
+
+    found = audit(bot(run=run), call_tools=True, replay=[{"times": 6}, TOOL])
+    assert "history" not in [each.code for each in found.findings], str(found)

@@ -7,7 +7,13 @@ from collections.abc import Iterator, Sequence
 from pytest_advisors.checks.audit._errors import failed_in_tool, is_plain_error, may_be_crash
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._record import Play, answered_calls, first_turns, shared_answers
+from pytest_advisors.checks.audit._record import (
+    Exchange,
+    Play,
+    answered_calls,
+    first_turns,
+    shared_answers,
+)
 from pytest_advisors.checks.audit._texts import holds, is_blank, own_words
 from pytest_advisors.checks.audit._turn import COPIED_TOOL_TURN, MANY_TOOL_ROUNDS
 from pytest_advisors.fakes._forced_calls import fields_of
@@ -81,11 +87,22 @@ def _offers_in(play: Play) -> list[bool]:
 
 def _tools_last_one_round(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for turn in first_turns(plays, "tool-rounds"):
-        if [bool(call.prompt.tools) for call in turn.rounds[:2]] == [True, False]:
+        if _loses_its_tools(turn):
             yield (
                 "The model was offered tools in a turn's first round only, so it can never use a "
                 "second tool or correct a call. Send the tools in every round."
             )
+            return
+    turns = (turn for play in plays for turn in play.turns)
+    if any(_loses_its_tools(e) for e in turns if e.turn.model in ("tool-bad", "tool-unknown")):
+        yield (
+            "After a bad call, the model was offered no tools, so it cannot correct the call. "
+            "Send the tools in every round."
+        )
+
+
+def _loses_its_tools(turn: Exchange) -> bool:
+    return [bool(call.prompt.tools) for call in turn.rounds[:2]] == [True, False]
 
 
 def _results_go_missing(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pytest_advisors.checks.audit._history import Recall, remembered_in
+from pytest_advisors.checks.audit._history import Recall, remembered_in_every_round
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import Exchange, Play, answered_calls
@@ -23,7 +23,7 @@ class _Stored(NamedTuple):
 
 
 def _stored_calls(play: Play) -> Iterator[_Stored]:
-    for recall in remembered_in(play) if play.habits.in_dialogue else ():
+    for recall in remembered_in_every_round(play) if play.habits.in_dialogue else ():
         stored = {
             marker: (place, call)
             for place, message in enumerate(recall.call.prompt.messages)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
-from pytest_advisors.checks.audit._history import remembered_in
+from pytest_advisors.checks.audit._history import remembered_in, remembered_in_every_round
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
@@ -74,7 +74,7 @@ def each_tool_round_once(play: Play) -> Outcomes:
 
 
 def whole_turns(play: Play) -> Outcomes:
-    for recall in remembered_in(play) if not play.habits.by_relevance else ():
+    for recall in remembered_in_every_round(play) if not play.habits.by_relevance else ():
         turn, call = recall.turn, recall.call
         present = call.counts.keys() | recall.summarised
         for each in recall.kept:
@@ -86,17 +86,20 @@ def whole_turns(play: Play) -> Outcomes:
                 and kind_of(answer) == "Answer"
             ):
                 wanted.append(recall.answers[each].given("Ending") or answer)
+            if recall.is_later and (each.turn.is_long or turn.turn.overflows):
+                wanted = [] if each.turn.is_long else [question]  # It may be cut, to make room.
             for marker in wanted:
                 yield TESTED
                 if marker not in present:
                     yield Broken(
                         turn,
-                        f"On turn {turn.number}, the history held only part of turn {each.number}: "
+                        f"{recall.when}, the history held only part of turn {each.number}: "
                         f"{marker} was missing.",
                         "Store the question with its whole answer in every mode, and trim only "
                         "between turns.",
                         call,
                         marker,
+                        may_be_meant=recall.is_later and marker != question,
                     )
 
 
@@ -125,7 +128,7 @@ def _is_in_dialogue(message: Message, turn: Exchange, call: ModelCall) -> bool:
 
 
 def in_their_roles(play: Play) -> Outcomes:
-    for recall in remembered_in(play) if play.habits.in_dialogue else ():
+    for recall in remembered_in_every_round(play) if play.habits.in_dialogue else ():
         for each in recall.kept:
             for marker, role in zip(recall.markers_of(each), ("user", "assistant"), strict=True):
                 holder = recall.call.holder(marker)
@@ -138,7 +141,7 @@ def in_their_roles(play: Play) -> Outcomes:
                     if holder.role != role:
                         yield Broken(
                             recall.turn,
-                            f"On turn {recall.turn.number}, {marker} came back in the role "
+                            f"{recall.when}, {marker} came back in the role "
                             f"{holder.role!r}, not {role!r}.",
                             "Store each message with its role, and read it back with the same.",
                             recall.call,
@@ -147,7 +150,7 @@ def in_their_roles(play: Play) -> Outcomes:
 
 
 def in_order(play: Play) -> Outcomes:
-    for recall in remembered_in(play) if not play.habits.by_relevance else ():
+    for recall in remembered_in_every_round(play) if not play.habits.by_relevance else ():
         asked = Counter(each.question for each in [*recall.before, recall.turn])
         alone = [each for each in recall.kept if not each.beside and asked[each.question] == 1]
         expected = [marker for each in alone for marker in recall.markers_of(each)]
@@ -163,15 +166,14 @@ def in_order(play: Play) -> Outcomes:
             if shown != sorted(shown, key=expected.index):
                 yield Broken(
                     recall.turn,
-                    f"On turn {recall.turn.number}, the history was out of order: "
-                    f"{', '.join(shown[:8])}.",
+                    f"{recall.when}, the history was out of order: {', '.join(shown[:8])}.",
                     "Keep messages in the order that they were said, by a counter and not a clock.",
                     recall.call,
                 )
 
 
 def no_half_turn(play: Play) -> Outcomes:
-    for recall in remembered_in(play) if play.habits.in_dialogue else ():
+    for recall in remembered_in_every_round(play) if play.habits.in_dialogue else ():
         shown = [(m, markers) for m, markers in recall.call.shown if m.role != "system"]
         for each in recall.before:
             if each.rounds and not each.ended_well and each.question != recall.turn.question:
@@ -190,7 +192,7 @@ def no_half_turn(play: Play) -> Outcomes:
 
 
 def as_the_caller_saw(play: Play) -> Outcomes:
-    for recall in remembered_in(play):
+    for recall in remembered_in_every_round(play):
         for each in (each for each in recall.before if not each.hung_up):
             seen = play.reach(markers_in(each.delivered))
             drafts = (call for call in each.rounds if call.is_whole_answer or call.failed)
