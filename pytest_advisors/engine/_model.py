@@ -42,6 +42,7 @@ class ChatModel(ABC):
 
 
 def is_or_holds(model: ChatModel, other: ChatModel) -> bool:
+    """It runs on every call, so it does not search a model's lists and caches."""
     return model is other or any(each is other for each in getattr(model, "__dict__", {}).values())
 
 

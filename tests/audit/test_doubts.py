@@ -434,6 +434,14 @@ def test_tools_that_are_lost_after_a_bad_call_are_doubted():
         assert audit(bots.bot(prompt=prompt), call_tools=True, depth=0)
 
 
+def test_a_budget_of_two_calls_is_no_loss_after_a_bad_one():
+    def prompt(self, history, turn):
+        whole = Bot.prompt(self, history, turn)
+        return whole.model_copy(update={"tools": ()}) if turn[3:] else whole
+
+    assert not doubts_of(bots.bot(prompt=prompt))
+
+
 def test_a_rule_that_build_adds_is_not_lost_in_silence(idle_url):
     def on_an_sdk(model):
         model.when("").reply(AssertionError)

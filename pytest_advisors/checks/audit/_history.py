@@ -31,10 +31,10 @@ def remembered_in(play: Play) -> list["Recall"]:
 
 @lru_cache(maxsize=1)
 def remembered_in_every_round(play: Play) -> list["Recall"]:
-    """How much a later prompt holds may vary, but not its shape. A tool may quote old turns."""
+    """How much a later prompt holds may vary, but not its shape."""
     firsts = remembered_in(play)
     later = (Recall(play, e.turn, call) for e in firsts for call in e.turn.rounds[1:_MOST_ROUNDS])
-    return [*firsts, *(each for each in later if not each.is_quoted_by_a_tool)]
+    return [*firsts, *(each for each in later if not each.quotes_a_turn)]
 
 
 def messages_in(turns: list[Exchange]) -> int:
@@ -65,9 +65,15 @@ class Recall:
         return f"{'In a later prompt of' if self.is_later else 'On'} turn {self.turn.number}"
 
     @property
-    def is_quoted_by_a_tool(self) -> bool:
-        held = (markers for message, markers in self.call.shown if message.role == "tool")
-        return any(kind_of(each) in ("Question", "Answer") for markers in held for each in markers)
+    def quotes_a_turn(self) -> bool:
+        """In a tool's result, or in words that the turn's first prompt did not have."""
+        earlier = {marker for each in self.earlier for marker in self.markers_of(each)}
+        first = self.turn.rounds[0].prompt.messages
+        return any(
+            message.role == "tool" or not any(message.text in each.text for each in first)
+            for message, markers in self.call.shown
+            if earlier.intersection(markers)
+        )
 
     def markers_of(self, turn: Exchange) -> tuple[str, str]:
         """Its question's and its answer's, as the caller saw them."""

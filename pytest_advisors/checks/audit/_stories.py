@@ -209,7 +209,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     if habits.remembers and not (habits.full_after or _has_one_engine(habits)):
         yield LONGEST  # The first mode never trimmed its history, but another may.
     for model in ("tool", "busy") if habits.remembers else ():
-        yield Turn(times=2), Turn(model=model)  # A later prompt with two turns to keep in order.
+        yield Turn(times=4), Turn(model=model)  # A later prompt with several turns to keep.
 
 
 def _within_a_tenant(habits: Habits) -> Iterator[Story]:

@@ -195,6 +195,10 @@ CASES = {
     "is_sent_once": (prompting(lambda h, t: [SYSTEM, *h, t[0], *t]), [CALM]),
     "is_wrapped_once": (prompting(wraps_again), [TOOL]),
     "comes_last": (prompting(lambda h, t: [SYSTEM, *t, *h]), [THREE]),
+    "stays_after_the_history": (
+        prompting(lambda h, t: [SYSTEM, t[0], *h, *t[1:]] if t[1:] else [SYSTEM, *h, *t]),
+        [CALM, TOOL],
+    ),
     "are_sent": (prompting(lambda h, t: [SYSTEM, *h, *t][-5:]), [THREE]),
     "are_those_given": (
         lambda model: ChatClient(model, [LastMessageOnly()], system="Never promise a refund."),

@@ -213,3 +213,30 @@ def test_a_tool_may_quote_earlier_turns():
 
     found = audit(bot(run=run), call_tools=True, replay=[{"times": 6}, TOOL])
     assert "history" not in [each.code for each in found.findings], str(found)
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [
+        lambda history: Message.system(f"Your last answer was: {history[-1].text}"),
+        lambda history: Message.user("Newest first: " + " ".join(m.text for m in history[::-1])),
+    ],
+)
+def test_a_later_prompt_may_quote_the_history_in_its_own_way(quote):
+    quoting = after_a_tool(lambda history: history and [quote(history)])
+    found = audit(quoting, call_tools=True, replay=[THREE, TOOL])
+    assert "history" not in [each.code for each in found.findings], str(found)
+
+
+def test_a_turn_that_goes_from_the_middle_of_a_later_prompt_gives_a_warning():
+    holed = after_a_tool(lambda history: history[:4] + history[6:])
+    with pytest.warns(WeakTestWarning, match="turn 3 was gone, though the older turn 2 stayed"):
+        assert audit(holed, call_tools=True, replay=[{"times": 4}, TOOL])
+
+
+def test_a_long_question_may_be_cut_in_a_later_prompt_but_not_dropped():
+    turns = [{"user": "long"}, TOOL]
+    cut = after_a_tool(lambda history: [each.with_text(each.text[-80:]) for each in history])
+    assert audit(cut, call_tools=True, replay=turns)
+    found = audit(after_a_tool(lambda history: history[1:]), call_tools=True, replay=turns)
+    assert "held only part of turn 1" in str(found)

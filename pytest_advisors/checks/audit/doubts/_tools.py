@@ -93,8 +93,9 @@ def _tools_last_one_round(habits: Habits, plays: Sequence[Play]) -> Iterator[str
                 "second tool or correct a call. Send the tools in every round."
             )
             return
-    turns = (turn for play in plays for turn in play.turns)
-    if any(_loses_its_tools(e) for e in turns if e.turn.model in ("tool-bad", "tool-unknown")):
+    after = {turn.turn.model for play in plays for turn in play.turns if _loses_its_tools(turn)}
+    # A bad call comes beside a good one, and two calls may use up a budget.
+    if after & {"tool-bad", "tool-unknown"} and "tool-parallel" not in after:
         yield (
             "After a bad call, the model was offered no tools, so it cannot correct the call. "
             "Send the tools in every round."

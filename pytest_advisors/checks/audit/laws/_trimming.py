@@ -1,6 +1,11 @@
 """The checks of `history` on what a full memory drops or summarises."""
 
-from pytest_advisors.checks.audit._history import Recall, messages_in, remembered_in
+from pytest_advisors.checks.audit._history import (
+    Recall,
+    messages_in,
+    remembered_in,
+    remembered_in_every_round,
+)
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.values._conversation import count_tokens
@@ -122,6 +127,28 @@ def stays_through_tool_rounds(play: Play) -> Outcomes:
                     later,
                     markers[0],
                 )
+    yield from _holes_in_later_prompts(play)
+
+
+def _holes_in_later_prompts(play: Play) -> Outcomes:
+    """Some keep the first turn for good, and a trim may drop the largest."""
+    had = {recall.turn: recall.kept for recall in remembered_in(play)}
+    for recall in remembered_in_every_round(play) if not play.habits.by_relevance else ():
+        older = [each for each in recall.kept if each is not recall.earlier[0]][:1]
+        if recall.is_later and older and not recall.turn.turn.overflows:
+            yield TESTED
+            for each in had[recall.turn]:
+                is_plain = (each.turn.user, each.turn.model) == ("plain", "answer")
+                if is_plain and each.number > older[0].number and not recall.holds(each):
+                    yield Broken(
+                        recall.turn,
+                        f"{recall.when}, turn {each.number} was gone, though the older turn "
+                        f"{older[0].number} stayed.",
+                        "To make room, drop the oldest turns first.",
+                        recall.call,
+                        each.question,
+                        may_be_meant=True,
+                    )
 
 
 def a_summary_stays(play: Play) -> Outcomes:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
-from pytest_advisors.checks.audit._history import remembered_in, remembered_in_every_round
+from pytest_advisors.checks.audit._history import Recall, remembered_in, remembered_in_every_round
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
@@ -75,32 +75,32 @@ def each_tool_round_once(play: Play) -> Outcomes:
 
 def whole_turns(play: Play) -> Outcomes:
     for recall in remembered_in_every_round(play) if not play.habits.by_relevance else ():
-        turn, call = recall.turn, recall.call
-        present = call.counts.keys() | recall.summarised
+        present = recall.call.counts.keys() | recall.summarised
         for each in recall.kept:
-            question, answer = recall.markers_of(each)
-            wanted = [question, answer]
-            if (
-                play.habits.in_dialogue
-                and "long" not in each.turn.model
-                and kind_of(answer) == "Answer"
-            ):
-                wanted.append(recall.answers[each].given("Ending") or answer)
-            if recall.is_later and (each.turn.is_long or turn.turn.overflows):
-                wanted = [] if each.turn.is_long else [question]  # It may be cut, to make room.
-            for marker in wanted:
+            for marker in _wanted_of(each, recall):
                 yield TESTED
                 if marker not in present:
                     yield Broken(
-                        turn,
+                        recall.turn,
                         f"{recall.when}, the history held only part of turn {each.number}: "
                         f"{marker} was missing.",
                         "Store the question with its whole answer in every mode, and trim only "
                         "between turns.",
-                        call,
+                        recall.call,
                         marker,
-                        may_be_meant=recall.is_later and marker != question,
+                        may_be_meant=recall.is_later and marker != each.question,
                     )
+
+
+def _wanted_of(turn: Exchange, recall: Recall) -> list[str]:
+    question, answer = recall.markers_of(turn)
+    if recall.is_later and (turn.turn.is_long or recall.turn.turn.overflows):
+        # To make room, an answer may go, and a question may be cut at either end.
+        return [] if turn.topic in recall.call.counts else [question]
+    has_an_end = "long" not in turn.turn.model and kind_of(answer) == "Answer"
+    if has_an_end and recall.play.habits.in_dialogue:
+        return [question, answer, recall.answers[turn].given("Ending") or answer]
+    return [question, answer]
 
 
 def repeats_stay(play: Play) -> Outcomes:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from pytest_advisors.checks.audit._errors import is_crash, owed_an_answer
+from pytest_advisors.checks.audit._history import remembered_in_every_round
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
 from pytest_advisors.checks.audit._markers import MARKER, kind_of, markers_in
 from pytest_advisors.checks.audit._record import Play
@@ -142,6 +143,24 @@ def comes_last(play: Play) -> Outcomes:
                     )
 
 
+def stays_after_the_history(play: Play) -> Outcomes:
+    """In a later prompt, the turn's own drafts and tool rounds may follow it."""
+    for recall in remembered_in_every_round(play) if play.habits.in_dialogue else ():
+        asked = recall.turn.question
+        old = {m for each in recall.kept if each.question != asked for m in recall.markers_of(each)}
+        shown = (markers for message, markers in recall.call.shown if message.role != "system")
+        said = [markers for markers in shown if asked in markers or old.intersection(markers)]
+        if recall.is_later and any(asked in markers for markers in said):
+            yield TESTED
+            if asked not in said[-1]:
+                yield Broken(
+                    recall.turn,
+                    f"{recall.when}, older messages came after the question.",
+                    "Send the history first, then the question and its tool rounds.",
+                    recall.call,
+                )
+
+
 LAW = Law(
     "question-arrives",
     (
@@ -152,5 +171,6 @@ LAW = Law(
         is_sent_once,
         is_wrapped_once,
         comes_last,
+        stays_after_the_history,
     ),
 )
