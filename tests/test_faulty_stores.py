@@ -723,5 +723,26 @@ def test_the_contract_finds_the_fault(store, test, arguments):
         test(store(), *arguments)
 
 
+@pytest.mark.parametrize("role", ["system", "user", "assistant", "tool"])
+@pytest.mark.parametrize(
+    ("change", "test"),
+    [
+        (lambda text: text.replace("\x00", ""), "reasoning_and_the_order_of_parts_come_back"),
+        (lambda text: text[:255], "no_other_field_is_cut_short"),
+    ],
+)
+def test_the_text_of_every_role_is_tried(role, change, test):
+    class Changes(Repository):
+        def load(self, key):
+            stored = super().load(key)
+            return [m.with_text(change(m.text)) if is_changed(m) else m for m in stored]
+
+    def is_changed(message):
+        return message.role == role and change(message.text) != message.text
+
+    with pytest.raises(AssertionError):
+        getattr(REPOSITORY, f"test_{test}")(Changes())
+
+
 def test_a_repository_may_keep_only_the_newest_messages():
     REPOSITORY.test_nothing_long_is_cut_short(Repository(max_messages=80))

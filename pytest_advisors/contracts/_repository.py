@@ -116,9 +116,10 @@ class ChatMemoryRepositoryContract:
         signature = Opaque("provider", {"signature": AWKWARD, "n": [1, None]})
         call, chart = ToolCall("1", "find", {"q": UNUSUAL}), Media(data=b"\xff", name="chart.png")
         messages = [
+            Message.system(UNUSUAL),
             Message.user(UNUSUAL, media=[chart], metadata={"title": UNUSUAL}),
             Message(role="assistant", parts=[Reasoning("Hm"), signature, "a", call, UNUSUAL]),
-            Message.tool("1", "down", is_error=True),
+            Message.tool("1", UNUSUAL, is_error=True),
             Message(role="assistant", reasoning=UNUSUAL, text="Sorry."),
             Message(role="assistant", parts=[Reasoning("A"), signature, Reasoning("B"), signature]),
             Message(role="assistant", parts=[signature, "See", Opaque("provider", {"cites": 1})]),
@@ -225,15 +226,17 @@ class ChatMemoryRepositoryContract:
         assert len(repository.conversation_ids()) == 111
 
     def test_no_other_field_is_cut_short(self, repository: ChatMemoryRepository) -> None:
-        """Not a tool's arguments or result, reasoning, a signature or an address."""
+        """Not a summary, a tool's arguments or result, reasoning, a signature or an address."""
         long = "x" * 2000
         thought, signature = Reasoning(long), Opaque("provider", {"signature": long})
         messages = [
-            Message.user("Find it", media=[Media(url=f"file:///{long}.png")]),
+            Message.system(long),
+            Message.user(long, media=[Media(url=f"file:///{long}.png")]),
             Message(
                 role="assistant", parts=[thought, signature, ToolCall("1", "find", {"q": long})]
             ),
             Message.tool("1", long),
+            Message.assistant(long),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
