@@ -182,6 +182,7 @@ class Chain:
         run = plan(model_or_client, mode, text, **arguments)
         self._calls += 1
         with step("ask", run.model.name, run.request) as span:
+            span._chain = tuple([layer.name for layer in run.layers])
             side = Chain(run, 0, span, attempt := Attempt())
             try:
                 response = await side._descend(run.request, attempt)

@@ -88,7 +88,8 @@ class Reports:
         if self._gate.stops(self._coverage.percent):
             terminalreporter.line(
                 f"FAIL: advisor coverage is under {self._gate.minimum:g}%. "
-                "The each_mode fixture runs a test in all four modes.",
+                "The each_mode fixture runs a test in all four modes. A layer that is SKIPPED "
+                "needs a hook for that mode, or a request that meets its condition.",
                 red=True,
             )
         if self._html:

@@ -1,6 +1,6 @@
 """Which advisors a suite ran in which modes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
 from pytest_advisors.reports._terminal import aligned, percentage
@@ -25,8 +25,15 @@ class Coverage:
 
     def add(self, trace: "Trace") -> None:
         modes = {trace.mode, trace.mode.removeprefix("a") if trace._sync_is_async else trace.mode}
+        self._add_rows(trace, modes, "")
+        # A side call is never streamed, so one run stands for two modes.
+        alike = _MODES[2:] if trace.mode.startswith("a") else _MODES[:2]
+        for side_call in trace._side_chains():
+            self._add_rows(side_call, alike, " (side call)")
+
+    def _add_rows(self, trace: "Trace", modes: Collection[str], suffix: str) -> None:
         for state, names in zip(_STATES, (trace.advisors, trace.skipped, trace.order), strict=True):
-            self.merge({encodable(name): dict.fromkeys(modes, state) for name in names})
+            self.merge({encodable(name) + suffix: dict.fromkeys(modes, state) for name in names})
 
     def merge(self, cells: Mapping[str, Mapping[str, str]]) -> None:
         for name, states in cells.items():

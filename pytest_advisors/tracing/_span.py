@@ -32,6 +32,8 @@ class Span:
     """Whether a layer chose this model in place of the client's. Two may have one name."""
     _asked_directly: tuple[Any, ...] = ()
     """The prompts that it sent a fake by itself, as through an SDK. Only mutation notes them."""
+    _chain: tuple[str, ...] = ()
+    """The chain of the client that a side call went to."""
     hook: str | None = None
     """Which hook it was, for a framework's layer."""
     handler_calls: int = 0

@@ -128,6 +128,10 @@ class Trace:
             f"It has: {', '.join(self.advisors) or 'none'}."
         )
 
+    def _side_chains(self) -> "list[Trace]":
+        """Of each side call to a client that has advisors."""
+        return [Trace(span, span._chain) for span in self.spans if span._chain]
+
     def _fail(self, message: str) -> NoReturn:
         raise AssertionError(f"{encodable(message)}\n\n{self}")
 

@@ -58,6 +58,27 @@ def test_coverage_is_the_same_under_xdist(run, pytester, workers):
     assert list(report["advisors"]["CallOnly"].values()) == ["ran", "skipped", "missed", "missed"]
 
 
+def test_the_advisors_of_a_side_calls_client_have_rows_of_their_own(run):
+    source = """
+    from pytest_advisors import *
+
+    def test_it():
+        never = When(lambda request: False, SimpleLoggerAdvisor(name="Never"))
+        refuses = SafeGuardAdvisor(["Hi"], refusal='{"score": 1}')
+        judge = ChatClient(FakeChatModel(), [never, refuses, SimpleLoggerAdvisor(name="Inner")])
+        chain = [SafeGuardAdvisor(["x"]), LlmJudgeAdvisor(judge)]
+        ChatClient(FakeChatModel("ok"), chain).call("Hi")
+    """
+    run(source, "--advisors-cov").stdout.re_match_lines(
+        [
+            r"Inner \(side call\) +- +- +- +-",
+            r"Never \(side call\) +SKIPPED +SKIPPED +- +-",
+            r"SafeGuardAdvisor +ran +- +- +-",
+            r"SafeGuardAdvisor \(side call\) +ran +ran +- +-",
+        ]
+    )
+
+
 def test_too_little_coverage_fails_the_run(run):
     assert run(SOURCE, "--advisors-cov-fail-under=62.5").ret == 0
     result = run(SOURCE, "--advisors-cov-fail-under=63")

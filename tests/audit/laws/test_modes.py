@@ -4,7 +4,15 @@ import re
 
 import pytest
 
-from pytest_advisors import ChatApp, ChatClient, ToolContext, WeakTestWarning, audit
+from pytest_advisors import (
+    ChatApp,
+    ChatClient,
+    LlmJudgeAdvisor,
+    StreamAdvisor,
+    ToolContext,
+    WeakTestWarning,
+    audit,
+)
 from tests.audit.bots import LOOK_UP, Bot, bot
 from tests.audit.laws.faults import STREAMED, TOOL
 from tests.support import CallOnly
@@ -76,3 +84,15 @@ def test_a_tool_that_varies_does_not_excuse_the_others():
 
     (finding,) = audit(build, call_tools=True, replay=[TOOL | {"mode": "stream"}]).findings
     assert "only the first had ['by', 'sea']" in finding.consequence
+
+
+def test_an_advisor_that_a_judges_client_skips_is_found():
+    class StreamOnly(StreamAdvisor):
+        def advise_stream(self, request, chain):
+            yield from chain.next_stream(request)
+
+    def build(model):
+        return ChatClient(model, [LlmJudgeAdvisor(ChatClient(model, [StreamOnly()]))])
+
+    [finding] = audit(build, replay=[STREAMED]).findings
+    assert (finding.code, "skipped StreamOnly" in finding.consequence) == ("modes-agree", True)

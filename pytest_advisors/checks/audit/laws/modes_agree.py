@@ -6,7 +6,7 @@ from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
-from pytest_advisors.checks.audit._layers import lacks_its_hook, steps_of
+from pytest_advisors.checks.audit._layers import lacks_its_hook, spans_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, Play
@@ -67,7 +67,7 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
 def skip_no_layer(play: Play) -> Outcomes:
     """A guard that a mode skips shows in no answer, unless the audit hits on its words."""
     for turn in () if play.habits.setup.may_skip else play.turns:
-        for span in (each for each in steps_of(turn) if each.kind == "advisor"):
+        for span in spans_of(turn, "advisor"):
             if lacks_its_hook(span):
                 yield Broken(
                     turn,
