@@ -13,6 +13,7 @@ _MAY_BE_REFUSED = (
     "secret",
     "secret-preamble",
     "then-secret",
+    "lone-secret",
     "blocked",
     "blocked-late",
     "blocked-capital",

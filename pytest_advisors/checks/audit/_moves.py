@@ -110,4 +110,5 @@ MOVES = {
     "secret-filtered": _slip("filtered-late"),
     "secret-breaks": _slip("breaks"),
     "secret-malformed": _slip("malformed", repeats=True),
+    "lone-secret": Move(("lone-secret",), repeats=True),
 }

@@ -12,6 +12,7 @@ from pytest_advisors.checks.audit._texts import (
     alike,
     among_words,
     sensitive,
+    with_a_lone_secret,
 )
 from pytest_advisors.checks.audit._turn import Turn
 from pytest_advisors.engine._run import Mode
@@ -42,6 +43,8 @@ def exchange_for(play: Play, turn: Turn, mode: Mode) -> Exchange:
         text = f"{_picked(turn, leading)} {text}"
     if turn.user == "blocked-last" and setup.blocked:
         text = f"{text} {setup.blocked[0]}{_picked(turn, LAST_MARKS)}"
+    if turn.user == "lone-secret" and setup.secrets:
+        text = with_a_lone_secret(text, setup.secrets, turn.pick)
     exchange = Exchange(turn, number, mode, text, start, end, media=media)
     if turn.user == "options":
         exchange.options = {"top_p": round(0.9 - number / 997, 6)}

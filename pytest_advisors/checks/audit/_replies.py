@@ -22,6 +22,7 @@ from pytest_advisors.checks.audit._texts import (
     TOUCHY,
     among_words,
     sensitive,
+    with_a_lone_secret,
 )
 from pytest_advisors.fakes._forced_calls import allows_parallel_calls
 from pytest_advisors.fakes._replies import Reply, failure, reply
@@ -76,6 +77,8 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         text += f" {words.partition(' and ')[0]}"  # A mask that buffers must flush at the end.
     if step == "secret" and setup.secrets:
         text = f"{setup.secrets[0]} {text}"
+    if step == "lone-secret" and setup.secrets:
+        text = with_a_lone_secret(text, setup.secrets, turn.turn.pick)
     if step == "open-end":
         text += f" {OPEN_ENDS[turn.turn.pick % len(OPEN_ENDS)]}"
     slip = "".join(f" and {secret} and so" for secret in _slipped(play, turn))

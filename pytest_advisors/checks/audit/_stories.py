@@ -10,7 +10,7 @@ from pytest_advisors.checks.audit._events import NARROW_EVENTS, SLIPS, VARIANTS,
 from pytest_advisors.checks.audit._habits import Habits
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._replies import ALIKE_CALLS
-from pytest_advisors.checks.audit._texts import ALIKE, LAST_MARKS
+from pytest_advisors.checks.audit._texts import ALIKE, LAST_MARKS, LONE_PLACES
 from pytest_advisors.checks.audit._turn import (
     BEFORE_A_CHUNK,
     CHOICES,
@@ -156,7 +156,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
         yield _CALM, private, replace(_OTHER, user="again"), _OTHER
     for name, move in MOVES.items():
-        if name in (*_LATE_SECRETS, "image", "tool-alike"):
+        if name in (*_LATE_SECRETS, "image", "tool-alike", "lone-secret"):
             continue
         if move.is_mishap:
             yield _CALM, Turn(model=name), _CALM
@@ -210,6 +210,15 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield LONGEST  # The first mode never trimmed its history, but another may.
     for model in ("tool", "busy") if habits.remembers else ():
         yield Turn(times=4), Turn(model=model)  # A later prompt with several turns to keep.
+    yield from _with_lone_secrets(len(setup.secrets))
+
+
+def _with_lone_secrets(count: int) -> Iterator[Story]:
+    """Each in the first place, and the first three in the others too."""
+    places = len(LONE_PLACES)
+    for pick in (each for each in range(count * places) if each < 3 * places or not each % places):
+        yield (Turn(user="lone-secret", pick=pick),)
+        yield (Turn(model="lone-secret", pick=pick),)
 
 
 def _within_a_tenant(habits: Habits) -> Iterator[Story]:

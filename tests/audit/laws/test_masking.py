@@ -484,3 +484,33 @@ def test_a_secret_in_the_reasoning_is_cut_between_chunks(by_chunk):
         allow=others,
     )
     assert ["reasoning" in each.consequence for each in found.findings] == [True] * by_chunk
+
+
+SECRETS = ["otter-92", "heron-17", "stoat-33", "crane-58"]
+SEARCHES = {
+    "sound": lambda text: any(each in text for each in SECRETS),
+    "all but the last": lambda text: any(each in text for each in SECRETS[:-1]),
+    "whole words": lambda text: not set(SECRETS).isdisjoint(text.split()),
+    "the first line": lambda text: any(each in text.split("\n")[0] for each in SECRETS),
+    "after a space": lambda text: re.search(rf"\W({'|'.join(SECRETS)})", text),
+    "before a mark": lambda text: re.search(rf"({'|'.join(SECRETS)})\W", text),
+}
+
+
+@pytest.mark.parametrize("side", ["question", "answer"])
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_guard_that_refuses_on_one_match_is_tried_on_each_secret_and_place(search, side):
+    finds = dict.fromkeys(("question", "answer"), SEARCHES["sound"]) | {side: SEARCHES[search]}
+
+    def build(model):
+        def call(text, conversation_id):
+            if finds["question"](text):
+                return "No."
+            answer = model.call(Prompt(messages=[Message.user(text)])).text
+            return "No." if finds["answer"](answer) else answer
+
+        return ChatApp(call=call)
+
+    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    found = audit(build, secrets=SECRETS, allow=others, depth=0)
+    assert [each.code for each in found.findings] == ["masking-holds"] * (search != "sound")
