@@ -15,6 +15,7 @@ _MODES = ("call", "stream", "acall", "astream")
 # A later state replaces an earlier one.
 _STATES = ("missed", "skipped", "ran")
 _SIGNS = {"missed": "-", "skipped": "SKIPPED", "ran": "ran"}
+_SIDE_CALL = " (side call)"
 
 
 class Coverage:
@@ -29,7 +30,7 @@ class Coverage:
         # A side call is never streamed, so one run stands for two modes.
         alike = _MODES[2:] if trace.mode.startswith("a") else _MODES[:2]
         for side_call in trace._side_chains():
-            self._add_rows(side_call, alike, " (side call)")
+            self._add_rows(side_call, alike, _SIDE_CALL)
 
     def _add_rows(self, trace: "Trace", modes: Collection[str], suffix: str) -> None:
         for state, names in zip(_STATES, (trace.advisors, trace.skipped, trace.order), strict=True):
@@ -43,7 +44,12 @@ class Coverage:
 
     @property
     def percent(self) -> float:
-        states = [state for row in self.cells.values() for state in row.values()]
+        """A side call's rows fill easily, so they never make up for another row's gaps."""
+        main = [name for name in self.cells if not name.endswith(_SIDE_CALL)]
+        return min(self._percent_of(self.cells), self._percent_of(main))
+
+    def _percent_of(self, names: Collection[str]) -> float:
+        states = [state for name in names for state in self.cells[name].values()]
         return 100 * states.count("ran") / len(states) if states else 0.0
 
     def rows(self) -> list[list[str]]:

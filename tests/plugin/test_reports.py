@@ -79,6 +79,21 @@ def test_the_advisors_of_a_side_calls_client_have_rows_of_their_own(run):
     )
 
 
+@pytest.mark.parametrize(("runs", "figure"), [(True, "25%"), (False, "12.5%")])
+def test_a_side_calls_rows_only_lower_the_figure(run, runs, figure):
+    source = f"""
+    from pytest_advisors import *
+
+    def test_it():
+        inner = When(lambda request: {runs}, SimpleLoggerAdvisor())
+        judge = ChatClient(FakeChatModel('{{"score": 1}}'), [inner])
+        ChatClient(FakeChatModel("ok"), [LlmJudgeAdvisor(judge)]).call("Hi")
+    """
+    result = run(source, "--advisors-cov")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines([f"{figure} of advisor and mode pairs ran."])
+
+
 def test_too_little_coverage_fails_the_run(run):
     assert run(SOURCE, "--advisors-cov-fail-under=62.5").ret == 0
     result = run(SOURCE, "--advisors-cov-fail-under=63")
