@@ -66,13 +66,21 @@ class Recall:
 
     @property
     def quotes_a_turn(self) -> bool:
-        """In a tool's result, or in words that the turn's first prompt did not have."""
+        """In a tool's result, or in a message that the turn's first prompt did not have."""
         earlier = {marker for each in self.earlier for marker in self.markers_of(each)}
-        first = self.turn.rounds[0].prompt.messages
         return any(
-            message.role == "tool" or not any(message.text in each.text for each in first)
+            message.role == "tool" or not self._was_sent_first(message, markers)
             for message, markers in self.call.shown
             if earlier.intersection(markers)
+        )
+
+    def _was_sent_first(self, message: Message, markers: tuple[str, ...]) -> bool:
+        """Whole or cut, or with other words around it, such as a label."""
+        is_only_copy = all(self.call.counts[each] == 1 for each in markers)
+        return any(
+            message.text in first.text
+            or (is_only_copy and (message.role, markers) == (first.role, held))
+            for first, held in self.turn.rounds[0].shown
         )
 
     def markers_of(self, turn: Exchange) -> tuple[str, str]:

@@ -169,6 +169,10 @@ def after_a_tool(change):
     ("change", "what"),
     [
         (lambda history: history[2:] + history[:2], "the history was out of order"),
+        (
+            lambda history: [m.with_text(f"[old] {m.text}") for m in history[2:] + history[:2]],
+            "the history was out of order",
+        ),
         (lambda history: history[1:], "the history held only part"),
         (lambda history: [Message.user(each.text) for each in history], "came back in the role"),
     ],
