@@ -86,13 +86,29 @@ def test_a_tool_that_varies_does_not_excuse_the_others():
     assert "only the first had ['by', 'sea']" in finding.consequence
 
 
-def test_an_advisor_that_a_judges_client_skips_is_found():
-    class StreamOnly(StreamAdvisor):
-        def advise_stream(self, request, chain):
-            yield from chain.next_stream(request)
+class StreamOnly(StreamAdvisor):
+    def advise_stream(self, request, chain):
+        yield from chain.next_stream(request)
 
+
+def test_an_advisor_that_a_judges_client_skips_is_found():
     def build(model):
         return ChatClient(model, [LlmJudgeAdvisor(ChatClient(model, [StreamOnly()]))])
 
     [finding] = audit(build, replay=[STREAMED]).findings
-    assert (finding.code, "skipped StreamOnly" in finding.consequence) == ("modes-agree", True)
+    assert finding.code == "modes-agree"
+    assert "a side call skipped StreamOnly" in finding.consequence
+
+
+def test_a_service_that_streams_its_answers_may_call_for_a_title():
+    def build(model):
+        client = ChatClient(model, [StreamOnly()])
+
+        def stream(text, conversation_id):
+            yield from (chunk.text for chunk in client.stream(text))
+            client.call("Write a title for a new conversation.")
+
+        return ChatApp(stream=stream)
+
+    found = audit(build, replay=[STREAMED])
+    assert found, str(found)

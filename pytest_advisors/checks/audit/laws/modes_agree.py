@@ -6,12 +6,13 @@ from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
-from pytest_advisors.checks.audit._layers import lacks_its_hook, spans_of
+from pytest_advisors.checks.audit._layers import lacks_its_hook, steps_of
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE, own_words, sensitive
 from pytest_advisors.fakes._forced_calls import fields_of
+from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._transcript import brief
 
 _VALUES = [value for speaker in SENSITIVE for value in sensitive(speaker)]
@@ -67,11 +68,12 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
 def skip_no_layer(play: Play) -> Outcomes:
     """A guard that a mode skips shows in no answer, unless the audit hits on its words."""
     for turn in () if play.habits.setup.may_skip else play.turns:
-        for span in spans_of(turn, "advisor"):
-            if lacks_its_hook(span):
+        for span in (each for root in turn.roots[:1] for each in walk(root)):
+            if span.kind == "advisor" and lacks_its_hook(span):
+                run = turn.mode if span in steps_of(turn) else "a side call"
                 yield Broken(
                     turn,
-                    f"On turn {turn.number}, {turn.mode} skipped {span.name}: {span.skipped}.",
+                    f"On turn {turn.number}, {run} skipped {span.name}: {span.skipped}.",
                     "Add that hook, or write `async def advise`, which runs in all four modes. "
                     "If it is meant, give the test a filter that ignores AdvisorSkippedWarning.",
                     layer=span.name,
