@@ -440,6 +440,7 @@ def test_a_budget_of_two_calls_is_no_loss_after_a_bad_one():
         return whole.model_copy(update={"tools": ()}) if turn[3:] else whole
 
     assert not doubts_of(bots.bot(prompt=prompt))
+    assert audit(bots.bot(prompt=prompt), call_tools=True, avoid=["tool-parallel"], depth=0)
 
 
 def test_a_rule_that_build_adds_is_not_lost_in_silence(idle_url):

@@ -93,9 +93,11 @@ def _tools_last_one_round(habits: Habits, plays: Sequence[Play]) -> Iterator[str
                 "second tool or correct a call. Send the tools in every round."
             )
             return
-    after = {turn.turn.model for play in plays for turn in play.turns if _loses_its_tools(turn)}
+    turns = [turn for play in plays for turn in play.turns]
+    lost = {turn.turn.model for turn in turns if _loses_its_tools(turn)}
+    kept = {turn.turn.model for turn in turns} - lost
     # A bad call comes beside a good one, and two calls may use up a budget.
-    if after & {"tool-bad", "tool-unknown"} and "tool-parallel" not in after:
+    if lost & {"tool-bad", "tool-unknown"} and "tool-parallel" in kept:
         yield (
             "After a bad call, the model was offered no tools, so it cannot correct the call. "
             "Send the tools in every round."
