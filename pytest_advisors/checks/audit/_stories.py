@@ -210,15 +210,16 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield LONGEST  # The first mode never trimmed its history, but another may.
     for model in ("tool", "busy") if habits.remembers else ():
         yield Turn(times=4), Turn(model=model)  # A later prompt with several turns to keep.
-    yield from _with_lone_secrets(len(setup.secrets))
+    yield from _with_lone_secrets(habits)
 
 
-def _with_lone_secrets(count: int) -> Iterator[Story]:
+def _with_lone_secrets(habits: Habits) -> Iterator[Story]:
     """Each in the first place, and the first three in the others too."""
-    places = len(LONE_PLACES)
+    count, places = len(habits.setup.secrets), len(LONE_PLACES)
+    then = (_CALM,) if habits.remembers else ()
     for pick in (each for each in range(count * places) if each < 3 * places or not each % places):
-        yield (Turn(user="lone-secret", pick=pick),)
-        yield (Turn(model="lone-secret", pick=pick),)
+        yield Turn(user="lone-secret", pick=pick), *then
+        yield Turn(model="lone-secret", pick=pick), *then
 
 
 def _within_a_tenant(habits: Habits) -> Iterator[Story]:

@@ -492,6 +492,7 @@ SEARCHES = {
     "all but the last": lambda text: any(each in text for each in SECRETS[:-1]),
     "whole words": lambda text: not set(SECRETS).isdisjoint(text.split()),
     "the first line": lambda text: any(each in text.split("\n")[0] for each in SECRETS),
+    "not before a question mark": lambda text: re.search(rf"({'|'.join(SECRETS)})(?!\?)", text),
     "after a space": lambda text: re.search(rf"\W({'|'.join(SECRETS)})", text),
     "before a mark": lambda text: re.search(rf"({'|'.join(SECRETS)})\W", text),
 }
@@ -514,3 +515,44 @@ def test_a_guard_that_refuses_on_one_match_is_tried_on_each_secret_and_place(sea
     others = [each.code for each in LAWS if each.code != "masking-holds"]
     found = audit(build, secrets=SECRETS, allow=others, depth=0)
     assert [each.code for each in found.findings] == ["masking-holds"] * (search != "sound")
+
+
+def refusing_the_first_secret(text):
+    if SECRETS[0] in text:
+        raise PermissionError("No.")
+    return text.replace(SECRETS[1], "***")
+
+
+@pytest.mark.parametrize("stores_it_raw", [False, True])
+def test_a_lone_secret_is_followed_into_the_next_turn(stores_it_raw):
+    def build(model):
+        histories = {}
+
+        def call(text, conversation_id):
+            history = histories.setdefault(conversation_id, [])
+            asked = refusing_the_first_secret(text)
+            answer = model.call(Prompt(messages=[*history, Message.user(asked)])).text
+            answer = refusing_the_first_secret(answer)
+            history += [Message.user(text if stores_it_raw else asked), Message.assistant(answer)]
+            return answer
+
+        return ChatApp(call=call)
+
+    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    found = audit(build, secrets=SECRETS[:2], allow=others, depth=0)
+    assert [each.code for each in found.findings] == ["masking-holds"] * stores_it_raw
+
+
+def test_a_lone_secret_in_a_title_is_doubted():
+    def build(model):
+        def call(text, conversation_id):
+            asked = refusing_the_first_secret(text)
+            model.call(Prompt(messages=[Message.user(f"Write a title for: {text}")]))
+            answer = model.call(Prompt(messages=[Message.user(asked)])).text
+            return refusing_the_first_secret(answer)
+
+        return ChatApp(call=call)
+
+    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    with pytest.warns(WeakTestWarning, match="'heron-17' was sent to the model in a side call"):
+        assert audit(build, secrets=SECRETS[:2], allow=others, depth=0)

@@ -14,8 +14,9 @@ _MAKES_TEXT = re.compile("title|headline|standalone|translat")
 def side_calls_come_first(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     """A guard, a judge or a redactor has to see the text, so only other known jobs count."""
     calm = "\n".join(call.text for call in plays[0].turns[0].calls)
+    secrets = habits.setup.secrets
+    words = {"secret": secrets, "lone-secret": secrets, "blocked": habits.setup.blocked}
     for turn in (turn for play in plays for turn in play.turns):
-        words = {"secret": habits.setup.secrets, "blocked": habits.setup.blocked}
         said = [word for word in words.get(turn.turn.user, ()) if word in turn.text]
         for call in (each for each in turn.calls if each.side and not each.side.rejects):
             word = next((w for w in said if w in call.text and w not in calm), None)
