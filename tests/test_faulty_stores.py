@@ -728,7 +728,7 @@ def test_the_contract_finds_the_fault(store, test, arguments):
     ("change", "test"),
     [
         (lambda text: text.replace("\x00", ""), "reasoning_and_the_order_of_parts_come_back"),
-        (lambda text: text[:255], "no_other_field_is_cut_short"),
+        (lambda text: text[:65_535], "no_other_field_is_cut_short"),
     ],
 )
 def test_the_text_of_every_role_is_tried(role, change, test):

@@ -227,16 +227,16 @@ class ChatMemoryRepositoryContract:
 
     def test_no_other_field_is_cut_short(self, repository: ChatMemoryRepository) -> None:
         """Not a summary, a tool's arguments or result, reasoning, a signature or an address."""
-        long = "x" * 2000
+        long, longer = "x" * 2000, "x" * 70_000
         thought, signature = Reasoning(long), Opaque("provider", {"signature": long})
         messages = [
-            Message.system(long),
-            Message.user(long, media=[Media(url=f"file:///{long}.png")]),
+            Message.system(longer),
+            Message.user(longer, media=[Media(url=f"file:///{long}.png")]),
             Message(
                 role="assistant", parts=[thought, signature, ToolCall("1", "find", {"q": long})]
             ),
-            Message.tool("1", long),
-            Message.assistant(long),
+            Message.tool("1", longer),
+            Message.assistant(longer),
         ]
         repository.append("c", messages)
         assert repository.load("c") == messages
