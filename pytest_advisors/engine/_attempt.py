@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pytest_advisors.engine._model import ChatModel
 from pytest_advisors.engine._streams import Deliver
+from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._chunks import Chunk
 from pytest_advisors.values._requests import Response
 
@@ -32,7 +33,8 @@ class Attempt:
     response: Response | None = None
     kept: Mapping[int, Any] = {}
     """By depth, what the layers in it keep for the next round of a tool loop."""
-    on_success: tuple[OnSuccess, ...] = ()
+    on_success: tuple[tuple[Span, OnSuccess], ...] = ()
+    """Each action, after the step of the advisor that gave it."""
     chose_reasoning = False
     """Whether an advisor saw the reasoning go by, and passed on what it wanted to."""
 

@@ -16,15 +16,18 @@ from pytest_advisors.tracing._span import Span, step
 from pytest_advisors.tracing._trace import Trace, announced
 from pytest_advisors.values._call_arguments import Input
 from pytest_advisors.values._chunks import Chunk, closing_chunk, live_part, whole_chunk
-from pytest_advisors.values._errors import InvalidAdvisor, StreamDivergenceWarning
+from pytest_advisors.values._errors import InvalidAdvisor
 from pytest_advisors.values._messages import Usage
 from pytest_advisors.values._requests import Request, Response, finish_reason_of
-from pytest_advisors.values._transcript import brief
 
 __tracebackhide__ = True
 
 T = TypeVar("T")
 _NOTHING_SPENT = Usage()
+_KEEP_IT_BACK = (
+    "To change or retry a streamed reply, keep it back first: use chain.next(request, hold=True), "
+    "on_chunk=, or a buffered `after` hook."
+)
 
 # Where each chain's `emit` goes inside an `on_chunk`. Attempts that overlap each have a context.
 _passing_on: "ContextVar[Mapping[Chain, Attempt]]" = ContextVar(__name__)
@@ -37,7 +40,7 @@ async def execute(run: Run, deliver: Deliver | None = None) -> Response:
         attempt = Attempt(deliver and Receiver(deliver))
         trace._delivered, trace._tool_events = attempt.sent, attempt.tool_events
         response = await Chain(run, 0, root, attempt)._descend(run.request, attempt)
-        root.output = response = await run.finished(response, attempt.on_success)
+        root.output = response = await run.finished(response, attempt)
     return response._with(trace=trace, finish_reason=finish_reason_of(response))
 
 
@@ -50,7 +53,7 @@ class Chain:
 
     _usage: Usage | None = None
     _calls = 0
-    _on_success: tuple[OnSuccess, ...] = ()
+    _on_success: tuple[tuple[Span, OnSuccess], ...] = ()
     _live_taps: tuple[Attempt, ...] = ()
     _keeping: Mapping[int, Any] = {}
 
@@ -109,10 +112,10 @@ class Chain:
     def on_success(self, action: OnSuccess) -> None:
         """Calls `action(response)`, plain or async, as the last step of a run that succeeds.
 
-        A Response that it returns goes to the caller in place of that one. The action is dropped
-        if an advisor further out discards this attempt for another.
+        A Response that it returns goes to the caller in place of that one. A stream has sent its
+        text by then. The action is dropped if an advisor further out discards this attempt.
         """
-        self._on_success += (action,)
+        self._on_success += ((self._span, action),)
         self._run.hands_back = True
 
     def next(
@@ -188,7 +191,7 @@ class Chain:
                 response = await side._descend(run.request, attempt)
             finally:
                 self._spend(side._usage)
-            span.output = response = await run.finished(response, attempt.on_success)
+            span.output = response = await run.finished(response, attempt)
         return response
 
     async def _descend(
@@ -219,7 +222,7 @@ class Chain:
                 if inner._calls != 1 or response.usage is None:
                     response = inner._totalled(response)
                 if attempt.receiver and (had := await attempt.settle(response)):
-                    inner._warn_of_divergence(response, had)
+                    run.warn_of_divergence(span, response, had, _KEEP_IT_BACK)
                 span.output = attempt.response = response
         except BaseException as error:
             self._spend(inner._usage)
@@ -256,15 +259,6 @@ class Chain:
         if self._calls:
             return response._with(usage=self._usage)
         return response if response.usage else response._with(usage=_NOTHING_SPENT)
-
-    def _warn_of_divergence(self, response: Response, had: str) -> None:
-        self._span.diverged = True
-        self._run.warn(
-            StreamDivergenceWarning,
-            f"{self._span.name} returned {brief(response.text)}, but the caller had already "
-            f"received {brief(had)}. To change or retry a streamed reply, keep it back first: use "
-            "chain.next(request, hold=True), on_chunk=, or a buffered `after` hook.",
-        )
 
     async def _tapped(
         self,

@@ -1,19 +1,22 @@
 """A request, ready to run: its model, its layers and its mode."""
 
 import warnings
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from pytest_advisors.engine._advisor import Advisor
-from pytest_advisors.engine._attempt import OnSuccess
+from pytest_advisors.engine._attempt import Attempt
 from pytest_advisors.engine._model import ChatModel, checked_model
 from pytest_advisors.engine._stepping import resolved
 from pytest_advisors.tracing._evidence import report
 from pytest_advisors.tracing._listeners import registered
+from pytest_advisors.tracing._span import Span
 from pytest_advisors.values._call_arguments import Input, build_request
+from pytest_advisors.values._errors import StreamDivergenceWarning
 from pytest_advisors.values._output import Shape, with_output
 from pytest_advisors.values._requests import Request, Response
+from pytest_advisors.values._transcript import brief
 
 if TYPE_CHECKING:
     from pytest_advisors.engine._chain import Chain
@@ -23,6 +26,10 @@ __tracebackhide__ = True
 Mode = Literal["call", "stream", "acall", "astream"]
 MODES: tuple[Mode, ...] = ("call", "stream", "acall", "astream")
 Advise: TypeAlias = "Callable[[Request, Chain], Awaitable[Response]]"
+TOO_LATE_ON_SUCCESS = (
+    "An on_success action runs after the last chunk. Change the reply in `advise`, after "
+    "chain.next(request, hold=True)."
+)
 
 
 class Layer(NamedTuple):
@@ -85,14 +92,26 @@ class Run:
         self.is_async = mode in ("acall", "astream")
         self.is_stream = mode in ("stream", "astream")
 
-    async def finished(self, response: Response, actions: Iterable[OnSuccess]) -> Response:
+    async def finished(self, response: Response, outermost: Attempt) -> Response:
         if self._raised_warning:
             raise self._raised_warning
         response = with_output(response, self.output)
-        for action in actions:
-            result = await resolved(action(response))
-            response = result if isinstance(result, Response) else response
+        for span, action in outermost.on_success:
+            if isinstance(result := await resolved(action(response)), Response):
+                is_changed = outermost.receiver and result.text != response.text
+                if is_changed and (had := await outermost.settle(result)):
+                    span._diverged_on_success = True
+                    self.warn_of_divergence(span, result, had, TOO_LATE_ON_SUCCESS)
+                response = result
         return response
+
+    def warn_of_divergence(self, span: Span, response: Response, had: str, fix: str) -> None:
+        span.diverged = True
+        self.warn(
+            StreamDivergenceWarning,
+            f"{span.name} returned {brief(response.text)}, but the caller had already "
+            f"received {brief(had)}. {fix}",
+        )
 
     def warn(self, kind: type[Warning], message: str) -> None:
         """If warnings are errors, the run fails with this one, even if an advisor catches it."""

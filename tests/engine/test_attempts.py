@@ -106,6 +106,31 @@ def test_only_the_chosen_attempt_s_actions_run_and_only_on_success():
     assert done == ["first"]
 
 
+def changing_on_success(change):
+    @advisor
+    async def late(request, chain):
+        chain.on_success(lambda response: response.with_text(change(response.text)))
+        return await chain.next(request, hold=True)
+
+    return pa.ChatClient(pa.FakeChatModel("The key is otter."), [late])
+
+
+def test_an_action_that_changes_streamed_text_is_warned_of():
+    def build():
+        return changing_on_success(lambda text: text.replace("otter", "***"))
+
+    assert build().call("q").text == "The key is ***."
+    with pytest.warns(pa.StreamDivergenceWarning, match="late returned .* An on_success action"):
+        list(build().stream("q"))
+    with pytest.raises(AssertionError, match=r"(?s)part at late.* An on_success action"):
+        pa.assert_stream_parity(build, "q")
+
+
+def test_what_an_action_adds_is_streamed(each_mode):
+    response = each_mode(changing_on_success(lambda text: f"{text} Saved."), "q")
+    assert each_mode.delivered == response.text == "The key is otter. Saved."
+
+
 def test_reasoning_streams_first_and_is_held_with_its_draft(each_mode):
     drafts = [pa.reply("Bad.", reasoning="Rash."), pa.reply("Good.", reasoning="With care.")]
     judge = pa.LlmJudgeAdvisor(pa.FakeChatModel({"score": 0}, {"score": 1}))

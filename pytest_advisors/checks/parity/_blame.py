@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pytest_advisors.checks._difference import contrast, differences
 from pytest_advisors.checks.parity._noise import Noise, hook_pairs
 from pytest_advisors.checks.parity._outcome import Outcome, visible
+from pytest_advisors.engine._run import TOO_LATE_ON_SUCCESS
 from pytest_advisors.tracing._context_flow import Handover
 from pytest_advisors.tracing._span import Span, either_of, inner_runs, walk
 from pytest_advisors.values._requests import Response, finish_reason_of
@@ -33,6 +34,7 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     for span in actual.spans:
         if span.diverged:
             fix = "" if span.hook else " Use hold=True, on_chunk=, or a buffered `after` hook."
+            fix = f" {TOO_LATE_ON_SUCCESS}" if span._diverged_on_success else fix
             return span.name, (
                 f"{span.name} ran, but changed or retried the reply after its chunks had "
                 f"reached the caller.{fix}"
