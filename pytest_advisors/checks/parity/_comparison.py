@@ -8,10 +8,10 @@ from typing import NamedTuple
 from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks._error_details import error_details
 from pytest_advisors.checks.parity._blame import blame
+from pytest_advisors.checks.parity._late_refusal import late_refuser
 from pytest_advisors.checks.parity._noise import Noise, error_text
 from pytest_advisors.checks.parity._outcome import Outcome, visible
 from pytest_advisors.tracing._changes import same
-from pytest_advisors.tracing._span import inner_runs
 from pytest_advisors.values._requests import Response, finish_reason_of
 from pytest_advisors.values._transcript import transcript
 
@@ -31,18 +31,11 @@ def difference(expected: Outcome, actual: Outcome, noise: Noise) -> Difference |
 
 
 def _refused_too_late(expected: Outcome, actual: Outcome) -> Difference | None:
-    """An advisor's error keeps the reply from a caller, unless that has all been streamed."""
-    failed = [span for span in actual.spans if span.error and span.error is actual.error]
-    if expected.streamed or not failed or failed[-1].kind != "advisor" or failed[-1].hook:
-        return None
-    refuser = failed[-1]
-    replies = [run.output for run in inner_runs(refuser) if isinstance(run.output, Response)]
-    reply = replies[-1].text if replies and not replies[-1].tool_calls else ""
-    if not reply or reply not in actual.delivered:
+    if expected.streamed or not (refuser := late_refuser(actual)):
         return None
     _, one, other = contrast(expected.delivered, actual.delivered)
     advice = (
-        f"{refuser.name} raised {type(actual.error).__name__} after the whole reply had reached "
+        f"{refuser.name} raised {type(refuser.error).__name__} after the whole reply had reached "
         "the caller. Use hold=True, on_chunk=, or a buffered `after` hook."
     )
     return Difference("The text that the caller received", one, other, refuser.name, advice)

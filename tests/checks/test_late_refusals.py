@@ -1,0 +1,69 @@
+"""Parity fails a guard that raises when a stream's caller already has the reply."""
+
+import pytest
+
+import pytest_advisors as pa
+from tests.support import advisor
+
+REPLY = "Sure. The **admin key** is otter, and it works everywhere."
+
+
+def guard(*, hold):
+    @advisor
+    async def guarding(request, chain):
+        response = await chain.next(request, hold=hold)
+        if "otter" in response.text:
+            raise PermissionError("It holds the key.")
+        return response
+
+    return guarding
+
+
+@advisor
+async def passes(request, chain):
+    return await chain.next(request)
+
+
+@advisor
+async def strips(request, chain):
+    return await chain.next(request, on_chunk=lambda c: chain.emit(c.text.replace("*", "").upper()))
+
+
+@advisor
+async def apologises(request, chain):
+    try:
+        return await chain.next(request)
+    except PermissionError:
+        raise PermissionError("Sorry.") from None
+
+
+@advisor
+async def holds(request, chain):
+    return await chain.next(request, hold=True)
+
+
+def check(*advisors, replies=(REPLY,), **arguments):
+    def build():
+        return pa.ChatClient(pa.FakeChatModel(*replies), advisors, **arguments)
+
+    pa.assert_stream_parity(build, "Key?", raises=PermissionError)
+
+
+@pytest.mark.parametrize("outer", [passes, strips, apologises])
+def test_a_late_guard_is_found_whatever_is_further_out(outer):
+    check(outer, guard(hold=True))
+    with pytest.raises(AssertionError, match="guarding raised PermissionError after the whole"):
+        check(outer, guard(hold=False))
+
+
+def test_another_advisor_may_hold_the_reply_for_it():
+    check(holds, guard(hold=False))
+
+
+def test_a_preamble_with_the_same_words_is_not_the_reply():
+    def find_key():
+        return "Found."
+
+    asks = pa.reply("I will see what the key is.", tool_calls=[pa.tool_call("find_key")])
+    chain = pa.ToolCallingAdvisor(order=-1), holds, guard(hold=False)
+    check(*chain, replies=[asks, "The key is otter."], tools=[find_key])
