@@ -211,6 +211,9 @@ def _list(habits: Habits) -> Iterator[Story]:
     for model in ("tool", "busy") if habits.remembers else ():
         yield Turn(times=4), Turn(model=model)  # A later prompt with several turns to keep.
     yield from _with_lone_secrets(habits)
+    # A later prompt may be built from the question's text alone.
+    yield from ((Turn(user="media", model=model),) for model in ("busy", "empty", "tool"))
+    yield (Turn(user="media", side="rejects"),)
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:

@@ -17,6 +17,7 @@ def media_stays(play: Play) -> Outcomes:
             )
             # Words in its place say that a PDF or an old image was left out on purpose.
             is_owed = holder and (turn is owner or holder.text == owner.text)
+            is_fallback = call.model_name != turn.rounds[0].model_name  # It may take only text.
             if is_owed and not (is_repeat or (is_pdf and call.words - play.habits.words)):
                 yield TESTED
                 if marker not in play.reach(call.counts):
@@ -28,7 +29,7 @@ def media_stays(play: Play) -> Outcomes:
                         + (' If you take no PDFs, pass avoid=["pdf"].' if is_pdf else ""),
                         call,
                         marker,
-                        may_be_meant=is_pdf or bool(owner.media[1:]),
+                        may_be_meant=is_pdf or bool(owner.media[1:]) or is_fallback,
                     )
     yield from _altered_media(play)
     yield from _changed_bytes(play)
