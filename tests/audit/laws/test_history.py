@@ -244,3 +244,22 @@ def test_a_long_question_may_be_cut_in_a_later_prompt_but_not_dropped():
     assert audit(cut, call_tools=True, replay=turns)
     found = audit(after_a_tool(lambda history: history[1:]), call_tools=True, replay=turns)
     assert "held only part of turn 1" in str(found)
+
+
+def test_a_history_that_goes_with_a_failure_after_a_tool_round_gives_a_warning():
+    def stream(self, text, conversation):
+        self.conversation = conversation
+        yield from Bot.stream(self, text, conversation)
+
+    def ask(self, prompt):
+        try:
+            return (yield from Bot.ask(self, prompt))
+        except ModelError:
+            if prompt.messages[-1].role == "tool":
+                self.turns[self.conversation].clear()
+            raise
+
+    turns = [CALM, {"model": "tool-then-down"}, CALM]
+    assert audit(Bot.build, call_tools=True, replay=turns)
+    with pytest.warns(WeakTestWarning, match="Turn 1 was missing from the history"):
+        assert audit(bot(stream=stream, ask=ask), call_tools=True, replay=turns)

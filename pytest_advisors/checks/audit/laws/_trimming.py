@@ -16,7 +16,10 @@ _FOR_AN_IMAGE = (
     "Store a turn with an image too. If an image weighs more than a limit on tokens allows, pass "
     'avoid=["media"].'
 )
-_SHORT = ("answer", "tool", "tool-rounds", "tool-parallel", "tool-bad", "tool-unknown")
+_SHORT = (
+    *("answer", "tool", "tool-rounds", "tool-parallel", "tool-bad", "tool-unknown"),
+    *("tool-then-busy", "tool-then-down", "tool-then-empty"),
+)
 
 
 def summaries_are_used(play: Play) -> Outcomes:
