@@ -453,6 +453,8 @@ def decoded(text):
 TIDYING = {
     "Escapes": partial(html.escape, quote=False),
     "Unescapes": html.unescape,
+    "EndsAtABlankLine": lambda text: text.partition("\n\n")[0],
+    "BreaksAtAnySeparator": lambda text: text.replace("\u2028", "\n"),
     "Composes": partial(unicodedata.normalize, "NFC"),
     "Decomposes": partial(unicodedata.normalize, "NFD"),
     "DecodesJson": decoded,

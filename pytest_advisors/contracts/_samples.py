@@ -2,8 +2,8 @@
 
 AWKWARD = 'it\'s "{a}" \\ %_*; -- 退款 🙂\r\n '
 UNUSUAL = "NUL \x00, half an emoji \ud83d, a noncharacter \uffff0000"
-_UNTIDY = "\n<b>a & b</b> &lt; C:\\new\t'' %41, \xe9 e\u0301 \ufb01 \uff12  "
-"""Escaping, decoding, normalising or stripping changes it."""
+_UNTIDY = "\n<b>a & b</b> &lt; C:\\new\t'' %41,\n\n\xe9 e\u0301\u2028\ufb01 \uff12  "
+"""Escaping, decoding, normalising, stripping or splitting into lines changes it."""
 LIKE_DATA = ("1.10", "1001", "007", "true", "null", '"a"', '{"ok":  true}', "2026-01-31", _UNTIDY)
 VALUES = {
     **{f"text{place}": text for place, text in enumerate(LIKE_DATA)},
