@@ -12,6 +12,8 @@ from pytest_advisors.values._requests import Response
 __tracebackhide__ = True
 
 OnSuccess: TypeAlias = Callable[[Response], Response | Awaitable[Response | None] | None]
+Action: TypeAlias = tuple[Span, OnSuccess]
+"""The step of an advisor, and what it gave `on_success`."""
 
 
 class Receiver(NamedTuple):
@@ -33,8 +35,7 @@ class Attempt:
     response: Response | None = None
     kept: Mapping[int, Any] = {}
     """By depth, what the layers in it keep for the next round of a tool loop."""
-    on_success: tuple[tuple[Span, OnSuccess], ...] = ()
-    """Each action, after the step of the advisor that gave it."""
+    on_success: tuple[Action, ...] = ()
     chose_reasoning = False
     """Whether an advisor saw the reasoning go by, and passed on what it wanted to."""
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
-from pytest_advisors.engine._attempt import Attempt, OnSuccess, Receiver
+from pytest_advisors.engine._attempt import Action, Attempt, OnSuccess, Receiver
 from pytest_advisors.engine._model import ChatModel, checked_model, is_or_holds
 from pytest_advisors.engine._model_call import call_model
 from pytest_advisors.engine._run import Client, Mode, Run, plan
@@ -40,7 +40,7 @@ async def execute(run: Run, deliver: Deliver | None = None) -> Response:
         attempt = Attempt(deliver and Receiver(deliver))
         trace._delivered, trace._tool_events = attempt.sent, attempt.tool_events
         response = await Chain(run, 0, root, attempt)._descend(run.request, attempt)
-        root.output = response = await run.finished(response, attempt)
+        root.output = response = await run.finished(response, attempt.on_success)
     return response._with(trace=trace, finish_reason=finish_reason_of(response))
 
 
@@ -53,7 +53,7 @@ class Chain:
 
     _usage: Usage | None = None
     _calls = 0
-    _on_success: tuple[tuple[Span, OnSuccess], ...] = ()
+    _on_success: tuple[Action, ...] = ()
     _live_taps: tuple[Attempt, ...] = ()
     _keeping: Mapping[int, Any] = {}
 
@@ -191,7 +191,7 @@ class Chain:
                 response = await side._descend(run.request, attempt)
             finally:
                 self._spend(side._usage)
-            span.output = response = await run.finished(response, attempt)
+            span.output = response = await run.finished(response, attempt.on_success)
         return response
 
     async def _descend(

@@ -1,12 +1,12 @@
 """A request, ready to run: its model, its layers and its mode."""
 
 import warnings
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from pytest_advisors.engine._advisor import Advisor
-from pytest_advisors.engine._attempt import Attempt
+from pytest_advisors.engine._attempt import Action
 from pytest_advisors.engine._model import ChatModel, checked_model
 from pytest_advisors.engine._stepping import resolved
 from pytest_advisors.tracing._evidence import report
@@ -92,16 +92,15 @@ class Run:
         self.is_async = mode in ("acall", "astream")
         self.is_stream = mode in ("stream", "astream")
 
-    async def finished(self, response: Response, outermost: Attempt) -> Response:
+    async def finished(self, response: Response, actions: Iterable[Action]) -> Response:
         if self._raised_warning:
             raise self._raised_warning
         response = with_output(response, self.output)
-        for span, action in outermost.on_success:
+        for span, action in actions:
             if isinstance(result := await resolved(action(response)), Response):
-                is_changed = outermost.receiver and result.text != response.text
-                if is_changed and (had := await outermost.settle(result)):
+                if self.is_stream and not result.text.startswith(response.text):
                     span._diverged_on_success = True
-                    self.warn_of_divergence(span, result, had, TOO_LATE_ON_SUCCESS)
+                    self.warn_of_divergence(span, result, response.text, TOO_LATE_ON_SUCCESS)
                 response = result
         return response
 

@@ -126,9 +126,18 @@ def test_an_action_that_changes_streamed_text_is_warned_of():
         pa.assert_stream_parity(build, "q")
 
 
-def test_what_an_action_adds_is_streamed(each_mode):
-    response = each_mode(changing_on_success(lambda text: f"{text} Saved."), "q")
-    assert each_mode.delivered == response.text == "The key is otter. Saved."
+def test_an_action_may_add_to_the_text_and_emit_that(each_mode):
+    @advisor
+    async def footer(request, chain):
+        async def add(response):
+            await chain.emit(" Saved.")
+            return response.with_text(f"{response.text} Saved.")
+
+        chain.on_success(add)
+        return await chain.next(request)
+
+    response = each_mode(pa.ChatClient(pa.FakeChatModel("Hello."), [Pass(), footer]), "q")
+    assert each_mode.delivered == response.text == "Hello. Saved."
 
 
 def test_reasoning_streams_first_and_is_held_with_its_draft(each_mode):
