@@ -33,13 +33,20 @@ async def strips(request, chain):
 async def apologises(request, chain):
     try:
         return await chain.next(request)
-    except PermissionError:
+    except (PermissionError, pa.ModelError):
         raise PermissionError("Sorry.") from None
 
 
 @advisor
-async def holds(request, chain):
-    return await chain.next(request, hold=True)
+async def buffers(request, chain):
+    chunks = []
+
+    async def relay(chunk):
+        chunks.append(chunk.text)
+        if chunk.finish_reason:
+            await chain.emit("".join(chunks))
+
+    return await chain.next(request, on_chunk=relay)
 
 
 def check(*advisors, replies=(REPLY,), **arguments):
@@ -57,7 +64,25 @@ def test_a_late_guard_is_found_whatever_is_further_out(outer):
 
 
 def test_another_advisor_may_hold_the_reply_for_it():
-    check(holds, guard(hold=False))
+    @advisor
+    async def explains(request, chain):
+        try:
+            return await chain.next(request, hold=True)
+        except PermissionError:
+            await chain.emit("I cannot say what the admin key is.")
+            raise
+
+    check(explains, guard(hold=False), replies=["The admin key is otter."])
+
+
+def test_an_advisor_that_passes_on_the_models_failure_refused_nothing():
+    @advisor
+    async def goes_on(request, chain):
+        await chain.next(request)
+        return await chain.next(request)
+
+    replies = [pa.reply("It begins", finish_reason="length"), pa.failure(500)]
+    check(apologises, goes_on, replies=replies)
 
 
 def test_a_preamble_with_the_same_words_is_not_the_reply():
@@ -65,5 +90,5 @@ def test_a_preamble_with_the_same_words_is_not_the_reply():
         return "Found."
 
     asks = pa.reply("I will see what the key is.", tool_calls=[pa.tool_call("find_key")])
-    chain = pa.ToolCallingAdvisor(order=-1), holds, guard(hold=False)
+    chain = pa.ToolCallingAdvisor(order=-1), buffers, guard(hold=False)
     check(*chain, replies=[asks, "The key is otter."], tools=[find_key])

@@ -1,20 +1,27 @@
 """An advisor's error keeps the reply from a caller, unless that has already been streamed."""
 
 import re
+from collections.abc import Iterator
 
 from pytest_advisors.checks.parity._outcome import Outcome
-from pytest_advisors.tracing._span import Span, inner_runs
+from pytest_advisors.tracing._span import Span, inner_runs, walk
 from pytest_advisors.values._requests import Response
 
 
 def late_refuser(outcome: Outcome) -> Span | None:
     failed = [span for span in outcome.spans if span.error and span.error is outcome.error]
-    suspects = failed[-1:]
-    # An advisor further out may have raised an error of its own in the refuser's place.
-    while suspects and (inner := inner_runs(suspects[-1])) and inner[-1].error:
-        suspects.append(inner[-1])
-    advisors = (span for span in suspects if span.kind == "advisor" and not span.hook)
+    raisers = _raisers(failed[-1]) if failed else ()
+    advisors = (span for span in raisers if span.kind == "advisor" and not span.hook)
     return next((span for span in advisors if _has_let_out(span, outcome)), None)
+
+
+def _raisers(span: Span) -> Iterator[Span]:
+    """An advisor further out may have raised an error of its own in the refuser's place."""
+    inner = [run for run in inner_runs(span)[-1:] if run.error]
+    if not any(run.error is span.error for run in inner):
+        yield span
+    for run in inner:
+        yield from _raisers(run)
 
 
 def _has_let_out(refuser: Span, outcome: Outcome) -> bool:
@@ -22,7 +29,7 @@ def _has_let_out(refuser: Span, outcome: Outcome) -> bool:
     reply = replies[-1].text if replies and not replies[-1].tool_calls else ""
     if reply and reply in outcome.delivered:
         return True
-    if refuser.held or refuser.took_chunks:
+    if refuser.took_chunks or any(span.held and refuser in walk(span) for span in outcome.spans):
         return False
     # An advisor further out may have reworded it, or kept back its end.
     own = _words(reply) - _words(outcome.preamble)
