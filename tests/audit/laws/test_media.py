@@ -2,8 +2,17 @@
 
 import pytest
 
-from pytest_advisors import ChatClient, Message, ModelError, WeakTestWarning, audit
+from pytest_advisors import (
+    ChatClient,
+    Message,
+    ModelError,
+    ToolCallingAdvisor,
+    Verdict,
+    WeakTestWarning,
+    audit,
+)
 from pytest_advisors.checks.audit.laws import LAWS
+from tests.audit.laws.faults import look_up
 from tests.support import advisor
 
 OTHERS = [each.code for each in LAWS if each.code != "nothing-dropped"]
@@ -36,7 +45,39 @@ def test_a_retry_keeps_the_image(after):
     assert "was sent without its image" in str(audit(retrying(after, text_only), **options))
 
 
-def test_a_fallback_that_gets_no_image_gives_a_warning():
-    build = retrying("a failure", lambda request: text_only(request).with_options(model="small"))
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda request: text_only(request).with_options(model="small"),
+        lambda request: text_only(request).with_user_text(f"{request.user_text} [no image]"),
+    ],
+)
+def test_a_retry_that_may_mean_to_leave_out_the_image_gives_a_warning(changed):
     with pytest.warns(WeakTestWarning, match="was sent without its image"):
-        assert audit(build, replay=[{"user": "media", "model": "busy"}])
+        assert audit(retrying("a failure", changed), replay=[{"user": "media", "model": "busy"}])
+
+
+def test_a_tool_round_keeps_the_image():
+    @advisor
+    async def rebuilds(request, chain):
+        question, *rest = request.prompt.messages
+        asked = Message.user(question.text) if rest else question
+        return await chain.next(request.with_messages([asked, *rest]))
+
+    def build(model):
+        return ChatClient(model, [ToolCallingAdvisor(order=-1), rebuilds], tools=[look_up])
+
+    assert "was sent without its image" in str(audit(build, allow=OTHERS, depth=0))
+
+
+def test_a_second_draft_keeps_the_image():
+    def build(model):
+        @advisor
+        async def judging(request, chain):
+            draft = await chain.next(request, hold=True)
+            verdict = await chain.ask(model, f"Is this polite? {draft.text}", output=Verdict)
+            return draft if verdict.output.score else await chain.next(text_only(request))
+
+        return ChatClient(model, [judging])
+
+    assert "was sent without its image" in str(audit(build, allow=OTHERS, depth=0))

@@ -1,8 +1,9 @@
 """Attachments and a reply's images arrive as they were."""
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
+from pytest_advisors.checks.audit._layers import spans_of
 from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, markers_in
-from pytest_advisors.checks.audit._record import Play
+from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 
 
@@ -17,7 +18,6 @@ def media_stays(play: Play) -> Outcomes:
             )
             # Words in its place say that a PDF or an old image was left out on purpose.
             is_owed = holder and (turn is owner or holder.text == owner.text)
-            is_fallback = call.model_name != turn.rounds[0].model_name  # It may take only text.
             if is_owed and not (is_repeat or (is_pdf and call.words - play.habits.words)):
                 yield TESTED
                 if marker not in play.reach(call.counts):
@@ -29,11 +29,22 @@ def media_stays(play: Play) -> Outcomes:
                         + (' If you take no PDFs, pass avoid=["pdf"].' if is_pdf else ""),
                         call,
                         marker,
-                        may_be_meant=is_pdf or bool(owner.media[1:]) or is_fallback,
+                        may_be_meant=is_pdf or bool(owner.media[1:]) or _asks_anew(turn, call),
                     )
     yield from _altered_media(play)
     yield from _changed_bytes(play)
     yield from _media_of_replies(play)
+
+
+def _asks_anew(turn: Exchange, call: ModelCall) -> bool:
+    """A later prompt may put words in the image's place, or go to a model that takes only text."""
+    first = turn.rounds[0]
+    questions = [each.holder(turn.question) for each in (first, call)]
+    return call is not first and (
+        len({each and each.text for each in questions}) > 1
+        or call.model_name != first.model_name
+        or any(span._is_rerouted for span in spans_of(turn, "model"))
+    )
 
 
 def _altered_media(play: Play) -> Outcomes:
