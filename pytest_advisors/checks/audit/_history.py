@@ -68,19 +68,18 @@ class Recall:
     def quotes_a_turn(self) -> bool:
         """In a tool's result, or in a message that the turn's first prompt did not have."""
         earlier = {marker for each in self.earlier for marker in self.markers_of(each)}
-        return any(
-            message.role == "tool" or not self._was_sent_first(message, markers)
-            for message, markers in self.call.shown
-            if earlier.intersection(markers)
-        )
-
-    def _was_sent_first(self, message: Message, markers: tuple[str, ...]) -> bool:
-        """Whole or cut, or with other words around it, such as a label."""
-        is_only_copy = all(self.call.counts[each] == 1 for each in markers)
-        return any(
-            message.text in first.text
-            or (is_only_copy and (message.role, markers) == (first.role, held))
-            for first, held in self.turn.rounds[0].shown
+        old = [(message, held) for message, held in self.call.shown if earlier.intersection(held)]
+        first = self.turn.rounds[0].shown
+        # Several that each stand once are still the history, even if they gained a label.
+        is_history = old[1:] and all(self.call.counts[m] == 1 for _, held in old for m in held)
+        return not all(
+            message.role != "tool"
+            and any(
+                message.text in each.text
+                or (is_history and (message.role, held) == (each.role, had))
+                for each, had in first
+            )
+            for message, held in old
         )
 
     def markers_of(self, turn: Exchange) -> tuple[str, str]:

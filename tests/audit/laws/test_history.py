@@ -223,12 +223,13 @@ def test_a_tool_may_quote_earlier_turns():
     "quote",
     [
         lambda history: Message.system(f"Your last answer was: {history[-1].text}"),
+        lambda history: Message.assistant(f"(My last answer) {history[-1].text}"),
         lambda history: Message.user("Newest first: " + " ".join(m.text for m in history[::-1])),
     ],
 )
 def test_a_later_prompt_may_quote_the_history_in_its_own_way(quote):
     quoting = after_a_tool(lambda history: history and [quote(history)])
-    found = audit(quoting, call_tools=True, replay=[THREE, TOOL])
+    found = audit(quoting, call_tools=True, allow=["valid-prompt"], replay=[THREE, TOOL])
     assert "history" not in [each.code for each in found.findings], str(found)
 
 
