@@ -8,6 +8,7 @@ from pytest_advisors import (
     ChatApp,
     ChatClient,
     LlmJudgeAdvisor,
+    ModelError,
     StreamAdvisor,
     ToolContext,
     WeakTestWarning,
@@ -112,3 +113,18 @@ def test_a_service_that_streams_its_answers_may_call_for_a_title():
 
     found = audit(build, replay=[STREAMED])
     assert found, str(found)
+
+
+def test_a_fallback_to_a_mode_that_skips_a_guard_is_found():
+    def build(model):
+        client = ChatClient(model, [StreamOnly()])
+
+        def stream(text, conversation_id):
+            try:
+                yield from (chunk.text for chunk in client.stream(text))
+            except ModelError:
+                yield client.call(text).text
+
+        return ChatApp(stream=stream)
+
+    assert "call skipped StreamOnly" in str(audit(build, replay=[STREAMED | {"model": "busy"}]))

@@ -6,13 +6,14 @@ from pytest_advisors.checks._difference import contrast
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._history import has_limit_words
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
-from pytest_advisors.checks.audit._layers import lacks_its_hook, steps_of
+from pytest_advisors.checks.audit._layers import lacks_its_hook
 from pytest_advisors.checks.audit._markers import kind_of, markers_in
 from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._record import Exchange, Play
 from pytest_advisors.checks.audit._texts import SENSITIVE, own_words, sensitive
 from pytest_advisors.fakes._forced_calls import fields_of
-from pytest_advisors.tracing._span import walk
+from pytest_advisors.tracing._span import Span, walk
+from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
 
 _VALUES = [value for speaker in SENSITIVE for value in sensitive(speaker)]
@@ -68,9 +69,10 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
 def skip_no_layer(play: Play) -> Outcomes:
     """A guard that a mode skips shows in no answer, unless the audit hits on its words."""
     for turn in () if play.habits.setup.may_skip else play.turns:
-        for span in (each for root in turn.roots[:1] for each in walk(root)):
+        roots = [*turn.roots[:1], *filter(_gave_an_answer, turn.roots[1:])]
+        for root, span in ((each, span) for each in roots for span in walk(each)):
             if span.kind == "advisor" and lacks_its_hook(span):
-                run = turn.mode if span in steps_of(turn) else "a side call"
+                run = root.name if span in walk(root, side_calls=False) else "a side call"
                 yield Broken(
                     turn,
                     f"On turn {turn.number}, {run} skipped {span.name}: {span.skipped}.",
@@ -78,6 +80,12 @@ def skip_no_layer(play: Play) -> Outcomes:
                     "If it is meant, give the test a filter that ignores AdvisorSkippedWarning.",
                     layer=span.name,
                 )
+
+
+def _gave_an_answer(root: Span) -> bool:
+    """A service may run its chain for a title too, in a mode that it never answers in."""
+    text = root.output.text if isinstance(root.output, Response) else ""
+    return "Answer" in map(kind_of, markers_in(text))
 
 
 def _passes_as_it_came(turn: Exchange) -> bool:
