@@ -434,6 +434,7 @@ def test_tools_that_are_lost_after_a_bad_call_are_doubted():
         assert audit(bots.bot(prompt=prompt), call_tools=True, depth=0)
 
 
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_a_budget_of_two_calls_is_no_loss_after_a_bad_one():
     def prompt(self, history, turn):
         whole = Bot.prompt(self, history, turn)

@@ -247,6 +247,7 @@ def test_a_long_question_may_be_cut_in_a_later_prompt_but_not_dropped():
     assert "held only part of turn 1" in str(found)
 
 
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_a_history_that_goes_with_a_failure_after_a_tool_round_gives_a_warning():
     def stream(self, text, conversation):
         self.conversation = conversation
