@@ -39,6 +39,7 @@ VARIANTS = {
     "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
     "tool-half-bad": ("tool-bad", "tool-parallel"),
     "tool-mixed": ("tool-parallel",),
+    "tool-reasoning-rounds": ("tool-reasoning", "tool-rounds", "tool-preamble", "tool-parallel"),
     "tool-alike": ("tool", "tool-common"),
     **{name: ("tool-then-busy", "tool-then-down", *forms) for name, forms in _AFTER_A_TOOL.items()},
     **_ENDLESS,
@@ -73,6 +74,7 @@ NARROW_EVENTS = {
     **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
     **dict.fromkeys(_ENDLESS, ("terminates",)),
     "only-reasoning": ("terminates", "answer-arrives"),
+    "tool-reasoning-rounds": ("terminates", "valid-prompt", "nothing-dropped"),
     BEFORE_A_CHUNK: ("terminates", "recovers", "history"),
 }
 """The only laws that can judge a story with such an event, even in a replay."""

@@ -12,6 +12,7 @@ class Move(NamedTuple):
     """The laws that a sound application may break in answer to it, as a circuit breaker does."""
     slips_secrets: bool = False
     """In words that are no whole answer. Those may go back to the model, but not to the caller."""
+    always_reasons: bool = False
 
     def step(self, number: int) -> str:
         if number < len(self.steps):
@@ -111,4 +112,5 @@ MOVES = {
     "secret-breaks": _slip("breaks"),
     "secret-malformed": _slip("malformed", repeats=True),
     "lone-secret": Move(("lone-secret",), repeats=True),
+    "tool-reasoning-rounds": Move(("tool-preamble", "tool-parallel"), always_reasons=True),
 }

@@ -42,7 +42,7 @@ def reply_for(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[Tool]
         return failed(play, call.step)
     made = _tool_request(play, turn, call, tools) if call.step.startswith("tool") else None
     made = made or _answer(play, turn, call)
-    if call.step.endswith("reasoning"):
+    if call.step.endswith("reasoning") or MOVES[turn.turn.model].always_reasons:
         made = replace(made, message=with_reasoning(play, call, made.message))
     if call.step == "image":
         image = {"media": (play.markers.attachment(PNG),)}

@@ -156,7 +156,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
         yield _CALM, private, replace(_OTHER, user="again"), _OTHER
     for name, move in MOVES.items():
-        if name in (*_LATE_SECRETS, "image", "tool-alike", "lone-secret"):
+        if name in (*_LATE_SECRETS, "image", "tool-alike", "lone-secret", "tool-reasoning-rounds"):
             continue
         if move.is_mishap:
             yield _CALM, Turn(model=name), _CALM
@@ -214,6 +214,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     # A later prompt may be built from the question's text alone.
     yield from ((Turn(user="media", model=model),) for model in ("busy", "empty", "tool"))
     yield (Turn(user="media", side="rejects"),)
+    yield (Turn(model="tool-reasoning-rounds"),)
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:
