@@ -215,6 +215,10 @@ def _list(habits: Habits) -> Iterator[Story]:
     yield from ((Turn(user="media", model=model),) for model in ("busy", "empty", "tool"))
     yield (Turn(user="media", side="rejects"),)
     yield (Turn(model="tool-reasoning-rounds"),)
+    # The code that trims a history may rebuild every message from its text.
+    if habits.full_after:
+        for last in (Turn(user="media"), Turn(model="tool-reasoning")):
+            yield Turn(times=habits.full_after + 2), last
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:

@@ -5,6 +5,8 @@ import pytest
 from pytest_advisors import (
     ChatClient,
     Message,
+    MessageChatMemoryAdvisor,
+    MessageWindowChatMemory,
     ModelError,
     ToolCallingAdvisor,
     Verdict,
@@ -81,3 +83,28 @@ def test_a_second_draft_keeps_the_image():
         return ChatClient(model, [judging])
 
     assert "was sent without its image" in str(audit(build, allow=OTHERS, depth=0))
+
+
+@pytest.mark.parametrize(
+    ("kept", "lost"),
+    [
+        (lambda each: each, None),
+        (lambda each: each.model_copy(update={"media": ()}), "without its image"),
+        (lambda each: each.model_copy(update={"reasoning": ""}), "reasoning did not go back"),
+    ],
+)
+def test_a_full_window_keeps_images_and_reasoning(kept, lost):
+    @advisor
+    async def trims(request, chain):
+        messages = request.prompt.messages
+        starts = [place for place, each in enumerate(messages) if each.role == "user"]
+        if starts[8:]:
+            request = request.with_messages([*map(kept, messages[starts[-8] :])])
+        return await chain.next(request)
+
+    def build(model):
+        memory = MessageChatMemoryAdvisor(MessageWindowChatMemory(None), order=-2)
+        return ChatClient(model, [memory, ToolCallingAdvisor(order=-1), trims], tools=[look_up])
+
+    found = audit(build, allow=OTHERS, depth=0)
+    assert lost in str(found) if lost else found, str(found)
