@@ -114,3 +114,5 @@ MOVES = {
     "lone-secret": Move(("lone-secret",), repeats=True),
     "tool-reasoning-rounds": Move(("tool-preamble", "tool-parallel"), always_reasons=True),
 }
+COSTLY = ("tool-endless", "always-tool-bad")
+"""They take many rounds."""

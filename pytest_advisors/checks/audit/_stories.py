@@ -1,14 +1,13 @@
 """The stories to play: a fixed list that visits every event, then ones that Hypothesis draws."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
 from itertools import chain
 
-from pytest_advisors.checks.audit._events import NARROW_EVENTS, SLIPS, VARIANTS, is_possible
+from pytest_advisors.checks.audit._drawn_stories import generated
+from pytest_advisors.checks.audit._events import NARROW_EVENTS, SLIPS, is_possible
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._moves import COSTLY, MOVES
 from pytest_advisors.checks.audit._replies import ALIKE_CALLS
 from pytest_advisors.checks.audit._texts import ALIKE, LAST_MARKS, LONE_PLACES
 from pytest_advisors.checks.audit._turn import (
@@ -29,16 +28,6 @@ from pytest_advisors.engine._run import Mode
 
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
-_COSTLY = ("tool-endless", "always-tool-bad")
-_NOT_DRAWN = (
-    *_COSTLY,
-    *VARIANTS,
-    "blocked-capital",
-    "blocked-first",
-    "at-start",
-    "tool-secret",
-    "busy-then-secret",
-)
 _LATE_SECRETS = ("secret-cut", "tool-then-secret", *SLIPS)
 _RETRIED = ("limited", "down", "timeout", "breaks", "empty", "cut")
 _ABOUT_MASKING = (
@@ -94,14 +83,14 @@ def only_laws_for(story: Story) -> tuple[str, ...]:
 def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
     assert habits.target
     modes = habits.target.app._modes
-    return [*_fixed(habits, modes), *_generated(habits, modes, seed, drawn)]
+    return [*_fixed(habits, modes), *generated(habits, modes, seed, drawn)]
 
 
 def _fixed(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
     """Each in the first mode first, which the others are compared with."""
     for number, story in enumerate(chain(_list(habits), _within_a_tenant(habits))):
         is_about_modes = not number or any(t.hang_up or t.pause != "never" for t in story)
-        is_costly = sum(t.times for t in story) > 8 or any(t.model in _COSTLY for t in story)
+        is_costly = sum(t.times for t in story) > 8 or any(t.model in COSTLY for t in story)
         chosen = modes
         if _has_one_engine(habits) and (is_costly or not is_about_modes):
             streams = [mode for mode in modes[1:] if mode.endswith("stream")] or modes[1:]
@@ -280,59 +269,3 @@ def _at_the_limit(habits: Habits) -> Iterator[Story]:
                 yield Turn(times=habits.full_after), summarising, _CALM
         for start in range(max(0, full - 4), full - 1):
             yield Turn(times=start), Turn(pause="at-model"), Turn(times=3)
-
-
-def _generated(habits: Habits, modes: tuple[Mode, ...], seed: int, number: int) -> list[Story]:
-    def possible(turn: Turn) -> Turn:
-        mode = turn.mode if turn.mode in modes else modes[-1]
-        made = Turn(mode=None if mode == modes[0] else mode)
-        for name, value in turn.changes().items():
-            changed = replace(made, **{name: value})
-            if name != "mode" and is_possible(habits, changed, mode):
-                made = changed
-        return made
-
-    # On a thread, since Hypothesis refuses to run inside a test that it is running.
-    with ThreadPoolExecutor(1) as thread:
-        drawn = thread.submit(_drawn, seed, number).result() if number else ()
-    return [(*map(possible, story), _CALM) for story in drawn]
-
-
-@lru_cache(maxsize=8)
-def _drawn(seed: int, number: int) -> tuple[Story, ...]:
-    import hypothesis
-    from hypothesis import strategies as st
-
-    def mostly(name: str, calm: int) -> st.SearchStrategy[str]:
-        usual, *others = (each for each in CHOICES[name] if each not in _NOT_DRAWN)
-        return st.sampled_from([usual] * calm * len(others) + others)
-
-    turns = st.builds(
-        Turn,
-        conversation=st.sampled_from("aaab"),
-        mode=st.sampled_from(CHOICES["mode"]),
-        user=mostly("user", 2),
-        model=st.sampled_from([name for name in MOVES if name not in _NOT_DRAWN]),
-        side=mostly("side", 5),
-        cut=mostly("cut", 2),
-        hang_up=st.sampled_from([False] * 9 + [True]),
-        pause=mostly("pause", 7),
-        pick=st.sampled_from(range(4)),
-    )
-    stories: list[Story] = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=number,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    @hypothesis.given(st.lists(turns, min_size=3, max_size=8))
-    def draw(story: list[Turn]) -> None:
-        stories.append(tuple(story))
-
-    draw()
-    return tuple(stories)
