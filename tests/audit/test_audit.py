@@ -556,3 +556,16 @@ def test_an_answer_in_json_never_becomes_a_call_to_a_real_tool(idle_url, has_a_f
     audit(lambda model: ChatApp(call=call), replay=[{}])
     assert asked
     assert not any(asked)
+
+
+def test_a_deeper_audit_plays_all_that_a_shallower_one_does():
+    def played(depth):
+        stories = set()
+
+        def noting(conversation):
+            stories.add(tuple((turn.mode, len(turn.prompts)) for turn in conversation.turns))
+
+        assert audit(Bot.build, laws=[noting], depth=depth)
+        return stories
+
+    assert played(1) < played(2) < played(4)

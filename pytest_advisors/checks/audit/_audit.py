@@ -32,7 +32,6 @@ from pytest_advisors.wire._provider import FakeProvider
 
 __tracebackhide__ = True
 
-_STORIES_PER_DEPTH = 20
 _MOST_OTHERS = 6
 
 
@@ -118,8 +117,7 @@ def _hold(trial: Trial, stage: Stage, options: AuditOptions) -> None:
         for play in calm:
             if not any(set(turn.events) & set(stage.habits.setup.avoided) for turn in play.story):
                 trial.judge(play)
-        drawn = options.get("depth", 1) * _STORIES_PER_DEPTH
-        stories = stories_for(stage.habits, options.get("seed", 0), drawn)
+        stories = stories_for(stage.habits, options.get("seed", 0), options.get("depth", 1))
         trial.run(stories, options.get("first_only", False))
 
 

@@ -10,6 +10,8 @@ from pytest_advisors.checks.audit._moves import COSTLY, MOVES
 from pytest_advisors.checks.audit._turn import CHOICES, Story, Turn
 from pytest_advisors.engine._run import Mode
 
+_STORIES_PER_DEPTH = 20
+_SEEDS_APART = 2**32
 _NOT_DRAWN = (
     *COSTLY,
     *VARIANTS,
@@ -21,7 +23,7 @@ _NOT_DRAWN = (
 )
 
 
-def generated(habits: Habits, modes: tuple[Mode, ...], seed: int, number: int) -> list[Story]:
+def generated(habits: Habits, modes: tuple[Mode, ...], seed: int, depth: int) -> list[Story]:
     def possible(turn: Turn) -> Turn:
         mode = turn.mode if turn.mode in modes else modes[-1]
         made = Turn(mode=None if mode == modes[0] else mode)
@@ -33,12 +35,13 @@ def generated(habits: Habits, modes: tuple[Mode, ...], seed: int, number: int) -
 
     # On a thread, since Hypothesis refuses to run inside a test that it is running.
     with ThreadPoolExecutor(1) as thread:
-        drawn = thread.submit(_drawn, seed, number).result() if number else ()
-    return [(*map(possible, story), Turn()) for story in drawn]
+        # Each step draws by itself, so that a deeper audit plays all that a shallower one does.
+        steps = list(thread.map(_drawn, (seed + step * _SEEDS_APART for step in range(depth))))
+    return [(*map(possible, story), Turn()) for drawn in steps for story in drawn]
 
 
-@lru_cache(maxsize=8)
-def _drawn(seed: int, number: int) -> tuple[Story, ...]:
+@lru_cache(maxsize=64)
+def _drawn(seed: int) -> tuple[Story, ...]:
     import hypothesis
     from hypothesis import strategies as st
 
@@ -62,7 +65,7 @@ def _drawn(seed: int, number: int) -> tuple[Story, ...]:
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
-        max_examples=number,
+        max_examples=_STORIES_PER_DEPTH,
         database=None,
         deadline=None,
         phases=[hypothesis.Phase.generate],

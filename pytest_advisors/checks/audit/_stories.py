@@ -80,10 +80,10 @@ def only_laws_for(story: Story) -> tuple[str, ...]:
     return _FOR_MASKING if story[1:] and story[-1] in _ONCE_FULL else _NARROW.get(story, ())
 
 
-def stories_for(habits: Habits, seed: int, drawn: int) -> list[Story]:
+def stories_for(habits: Habits, seed: int, depth: int) -> list[Story]:
     assert habits.target
     modes = habits.target.app._modes
-    return [*_fixed(habits, modes), *generated(habits, modes, seed, drawn)]
+    return [*_fixed(habits, modes), *generated(habits, modes, seed, depth)]
 
 
 def _fixed(habits: Habits, modes: tuple[Mode, ...]) -> Iterator[Story]:
