@@ -565,7 +565,7 @@ def test_a_deeper_audit_plays_all_that_a_shallower_one_does():
         def noting(conversation):
             stories.add(tuple((turn.mode, len(turn.prompts)) for turn in conversation.turns))
 
-        assert audit(Bot.build, laws=[noting], depth=depth)
+        assert audit(Bot.build, laws=[noting], depth=depth, seed="nightly")
         return stories
 
     assert played(1) < played(2) < played(4)

@@ -11,7 +11,6 @@ from pytest_advisors.checks.audit._turn import CHOICES, Story, Turn
 from pytest_advisors.engine._run import Mode
 
 _STORIES_PER_DEPTH = 20
-_SEEDS_APART = 2**32
 _NOT_DRAWN = (
     *COSTLY,
     *VARIANTS,
@@ -36,12 +35,12 @@ def generated(habits: Habits, modes: tuple[Mode, ...], seed: int, depth: int) ->
     # On a thread, since Hypothesis refuses to run inside a test that it is running.
     with ThreadPoolExecutor(1) as thread:
         # Each step draws by itself, so that a deeper audit plays all that a shallower one does.
-        steps = list(thread.map(_drawn, (seed + step * _SEEDS_APART for step in range(depth))))
+        steps = list(thread.map(_drawn, (f"{seed}/{n}" if n else seed for n in range(depth))))
     return [(*map(possible, story), Turn()) for drawn in steps for story in drawn]
 
 
 @lru_cache(maxsize=64)
-def _drawn(seed: int) -> tuple[Story, ...]:
+def _drawn(seed: int | str) -> tuple[Story, ...]:
     import hypothesis
     from hypothesis import strategies as st
 
