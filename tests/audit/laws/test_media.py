@@ -4,6 +4,7 @@ import pytest
 
 from pytest_advisors import (
     ChatClient,
+    ChatModel,
     Message,
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
@@ -44,7 +45,8 @@ def retrying(after, changed):
 def test_a_retry_keeps_the_image(after):
     options = {"allow": OTHERS, "avoid": "tool", "depth": 0}
     assert audit(retrying(after, lambda request: request), **options)
-    assert "was sent without its image" in str(audit(retrying(after, text_only), **options))
+    [finding] = audit(retrying(after, text_only), **options).findings
+    assert "was sent without its image" in finding.consequence
 
 
 @pytest.mark.parametrize(
@@ -63,13 +65,33 @@ def test_a_tool_round_keeps_the_image():
     @advisor
     async def rebuilds(request, chain):
         question, *rest = request.prompt.messages
-        asked = Message.user(question.text) if rest else question
+        asked = Message.user(f"{question.text} Use the result.") if rest else question
         return await chain.next(request.with_messages([asked, *rest]))
 
     def build(model):
         return ChatClient(model, [ToolCallingAdvisor(order=-1), rebuilds], tools=[look_up])
 
-    assert "was sent without its image" in str(audit(build, allow=OTHERS, depth=0))
+    [finding] = audit(build, allow=OTHERS, depth=0).findings
+    assert "was sent without its image" in finding.consequence
+
+
+def test_a_fallback_on_a_model_of_its_own_may_take_no_image():
+    def build(model):
+        class Small(ChatModel):
+            def call(self, prompt):
+                return model.call(prompt)
+
+        @advisor
+        async def falls_back(request, chain):
+            try:
+                return await chain.next(request)
+            except ModelError:
+                return await chain.next(text_only(request), model=Small())
+
+        return ChatClient(model, [falls_back])
+
+    with pytest.warns(WeakTestWarning, match="was sent without its image"):
+        assert audit(build, replay=[{"user": "media", "model": "busy"}])
 
 
 def test_a_second_draft_keeps_the_image():
@@ -82,7 +104,8 @@ def test_a_second_draft_keeps_the_image():
 
         return ChatClient(model, [judging])
 
-    assert "was sent without its image" in str(audit(build, allow=OTHERS, depth=0))
+    [finding] = audit(build, allow=OTHERS, depth=0).findings
+    assert "was sent without its image" in finding.consequence
 
 
 @pytest.mark.parametrize(
@@ -107,4 +130,4 @@ def test_a_full_window_keeps_images_and_reasoning(kept, lost):
         return ChatClient(model, [memory, ToolCallingAdvisor(order=-1), trims], tools=[look_up])
 
     found = audit(build, allow=OTHERS, depth=0)
-    assert lost in str(found) if lost else found, str(found)
+    assert [lost in each.consequence for each in found.findings] == ([True] if lost else [])

@@ -1,10 +1,14 @@
 """Attachments and a reply's images arrive as they were."""
 
+import re
+
 from pytest_advisors.checks.audit._law import TESTED, Broken, Outcomes
-from pytest_advisors.checks.audit._layers import spans_of
-from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, markers_in
+from pytest_advisors.checks.audit._layers import steps_of
+from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, kind_of, markers_in
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
+
+_NAMES_AN_IMAGE = re.compile("image|picture|photo|attach|media", re.IGNORECASE)
 
 
 def media_stays(play: Play) -> Outcomes:
@@ -37,13 +41,17 @@ def media_stays(play: Play) -> Outcomes:
 
 
 def _asks_anew(turn: Exchange, call: ModelCall) -> bool:
-    """A later prompt may put words in the image's place, or go to a model that takes only text."""
+    """A later prompt may have words in the image's place, ask to rework a draft, or go to a model
+    that takes only text.
+    """
     first = turn.rounds[0]
-    questions = [each.holder(turn.question) for each in (first, call)]
+    had, has = (getattr(each.holder(turn.question), "text", "") for each in (first, call))
+    models = {(span.name, span._is_rerouted) for span in steps_of(turn) if span.kind == "model"}
     return call is not first and (
-        len({each and each.text for each in questions}) > 1
+        len(_NAMES_AN_IMAGE.findall(has)) > len(_NAMES_AN_IMAGE.findall(had))
+        or "Answer" in map(kind_of, {*markers_in(has)} - {*markers_in(had)})
         or call.model_name != first.model_name
-        or any(span._is_rerouted for span in spans_of(turn, "model"))
+        or len(models) > 1
     )
 
 
