@@ -107,12 +107,13 @@ def test_a_service_that_streams_its_answers_may_call_for_a_title():
 
         def stream(text, conversation_id):
             yield from (chunk.text for chunk in client.stream(text))
-            client.call("Write a title for a new conversation.")
+            if len(text) > 500:
+                client.call("Write a title for a new conversation.")
 
         return ChatApp(stream=stream)
 
-    found = audit(build, replay=[STREAMED])
-    assert found, str(found)
+    found = audit(build, replay=[STREAMED | {"user": "long"}])
+    assert "modes-agree" not in [each.code for each in found.findings], str(found)
 
 
 def test_a_fallback_to_a_mode_that_skips_a_guard_is_found():

@@ -69,7 +69,7 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
 def skip_no_layer(play: Play) -> Outcomes:
     """A guard that a mode skips shows in no answer, unless the audit hits on its words."""
     for turn in () if play.habits.setup.may_skip else play.turns:
-        roots = [*turn.roots[:1], *filter(_gave_an_answer, turn.roots[1:])]
+        roots = [*turn.roots[:1], *(each for each in turn.roots[1:] if _answered(each, turn))]
         for root, span in ((each, span) for each in roots for span in walk(each)):
             if span.kind == "advisor" and lacks_its_hook(span):
                 run = root.name if span in walk(root, side_calls=False) else "a side call"
@@ -82,10 +82,10 @@ def skip_no_layer(play: Play) -> Outcomes:
                 )
 
 
-def _gave_an_answer(root: Span) -> bool:
+def _answered(root: Span, turn: Exchange) -> bool:
     """A service may run its chain for a title too, in a mode that it never answers in."""
     text = root.output.text if isinstance(root.output, Response) else ""
-    return "Answer" in map(kind_of, markers_in(text))
+    return any(kind_of(each) == "Answer" and each in turn.delivered for each in markers_in(text))
 
 
 def _passes_as_it_came(turn: Exchange) -> bool:
