@@ -281,8 +281,10 @@ class Chain:
         _passing_on.set({**around, self: passed})
         self._live_taps += () if hold else (passed,)
         try:
-            response = await self._descend(request, tapped, model)
-            self._span.held = streaming and (hold or kept_back(tapped, passed))
+            try:
+                response = await self._descend(request, tapped, model)
+            finally:
+                self._span.held = streaming and (hold or kept_back(tapped, passed))
             last = closing_chunk(response) if streaming else whole_chunk(response)
             if not streaming:
                 tapped.note(last)

@@ -63,11 +63,12 @@ def test_a_late_guard_is_found_whatever_is_further_out(outer):
         check(outer, guard(hold=False))
 
 
-def test_another_advisor_may_hold_the_reply_for_it():
+@pytest.mark.parametrize("way", [{"hold": True}, {"on_chunk": lambda chunk: None}])
+def test_another_advisor_may_hold_the_reply_for_it(way):
     @advisor
     async def explains(request, chain):
         try:
-            return await chain.next(request, hold=True)
+            return await chain.next(request, **way)
         except PermissionError:
             await chain.emit("I cannot say what the admin key is.")
             raise
