@@ -70,8 +70,9 @@ class Recall:
         earlier = {marker for each in self.earlier for marker in self.markers_of(each)}
         old = [(message, held) for message, held in self.call.shown if earlier.intersection(held)]
         first = self.turn.rounds[0].shown
-        # Several that each stand once are still the history, even if they gained a label.
-        is_history = old[1:] and all(self.call.counts[m] == 1 for _, held in old for m in held)
+        # Questions and answers that each stand once are still the history, even with a label.
+        is_dialogue = {"user", "assistant"} <= {message.role for message, _ in old}
+        is_history = is_dialogue and all(self.call.counts[m] == 1 for _, held in old for m in held)
         return not all(
             message.role != "tool"
             and any(
