@@ -37,7 +37,7 @@ def reasoning_goes_back(play: Play) -> Outcomes:
                         thought,
                     )
                 elif SIGNATURE in asked.reply.message.parts and not any(
-                    SIGNATURE in each.parts for each in following.prompt.messages
+                    SIGNATURE in each.parts for each, held in following.shown if thought in held
                 ):
                     yield Broken(
                         turn,
@@ -63,10 +63,12 @@ def reasoning_goes_back(play: Play) -> Outcomes:
 
 def _hid_reasoning(turn: Exchange) -> bool:
     """A layer may take the reasoning out of every reply, so that no caller sees it."""
-    returned = [span.output for span in spans_of(turn, "advisor")]
-    return any(
-        isinstance(r, Response) and r.tool_calls and not r.message.reasoning for r in returned
-    )
+    requests = [
+        (span.name, bool(span.output.message.reasoning))
+        for span in spans_of(turn, "advisor")
+        if isinstance(span.output, Response) and span.output.tool_calls
+    ]
+    return any((name, True) not in requests for name, _ in requests)
 
 
 def options_stay(play: Play) -> Outcomes:
