@@ -98,8 +98,8 @@ class Run:
         response = with_output(response, self.output)
         for span, action in actions:
             if isinstance(result := await resolved(action(response)), Response):
+                span._changed_on_success |= result.text != response.text
                 if self.is_stream and not result.text.startswith(response.text):
-                    span._diverged_on_success = True
                     self.warn_of_divergence(span, result, response.text, TOO_LATE_ON_SUCCESS)
                 response = result
         return response

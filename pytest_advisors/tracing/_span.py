@@ -28,8 +28,8 @@ class Span:
     """What a model streamed, as a Response, even if its call then failed or was cancelled."""
     _emitted: bool = False
     """Whether it sent the caller chunks by itself."""
-    _diverged_on_success: bool = False
-    """Whether it was its `on_success` action that changed streamed text."""
+    _changed_on_success: bool = False
+    """Whether its `on_success` action changed the response's text."""
     _is_rerouted: bool = False
     """Whether a layer chose this model in place of the client's. Two may have one name."""
     _asked_directly: tuple[Any, ...] = ()

@@ -126,6 +126,11 @@ def test_an_action_that_changes_streamed_text_is_warned_of():
         pa.assert_stream_parity(build, "q")
 
 
+def test_parity_names_an_action_that_adds_text_to_the_response_alone():
+    with pytest.raises(AssertionError, match="What late adds in on_success reaches no stream"):
+        pa.assert_stream_parity(lambda: changing_on_success(lambda text: f"{text} Saved."), "q")
+
+
 def test_an_action_may_add_to_the_text_and_emit_that(each_mode):
     @advisor
     async def footer(request, chain):

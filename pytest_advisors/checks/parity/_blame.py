@@ -34,7 +34,7 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     for span in actual.spans:
         if span.diverged:
             fix = "" if span.hook else " Use hold=True, on_chunk=, or a buffered `after` hook."
-            fix = f" {TOO_LATE_ON_SUCCESS}" if span._diverged_on_success else fix
+            fix = f" {TOO_LATE_ON_SUCCESS}" if span._changed_on_success else fix
             return span.name, (
                 f"{span.name} ran, but changed or retried the reply after its chunks had "
                 f"reached the caller.{fix}"
@@ -62,6 +62,9 @@ def blame(expected: Outcome, actual: Outcome, noise: Noise) -> tuple[str, str]:
     received = {(each.delivered, each.delivered_reasoning) for each in (expected, actual)}
     if takers and len(received) > 1:
         return takers, f"What {takers} passes on depends on the cuts. Allow for a word cut in two."
+    late = either_of(span for span in actual.spans if span._changed_on_success)
+    if late and len(received) > 1:
+        return late, f"What {late} adds in on_success reaches no stream. Emit it too."
     emitters = either_of(span for span in actual.spans if span._emitted)
     if emitters and len(received) > 1 and not actual.is_app:
         return emitters, f"What {emitters} emits reaches only a stream. Put it in the response too."
