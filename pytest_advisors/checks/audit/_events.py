@@ -39,6 +39,7 @@ VARIANTS = {
     "preamble-then-down": ("tool-preamble", "tool-then-down", "down"),
     "tool-half-bad": ("tool-bad", "tool-parallel"),
     "tool-mixed": ("tool-parallel",),
+    "tool-cut-valid": ("tool-cut",),
     "tool-reasoning-rounds": ("tool-reasoning", "tool-rounds", "tool-preamble", "tool-parallel"),
     "tool-alike": ("tool", "tool-common"),
     **{name: ("tool-then-busy", "tool-then-down", *forms) for name, forms in _AFTER_A_TOOL.items()},
@@ -70,7 +71,9 @@ NARROW_EVENTS = {
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
-    **dict.fromkeys(("tool-half-bad", "tool-mixed", "tool-alike"), ("terminates", "tools")),
+    **dict.fromkeys(
+        ("tool-half-bad", "tool-mixed", "tool-alike", "tool-cut-valid"), ("terminates", "tools")
+    ),
     **dict.fromkeys(_AFTER_A_TOOL, ("terminates", "valid-prompt", "tools")),
     **dict.fromkeys(_ENDLESS, ("terminates",)),
     "only-reasoning": ("terminates", "answer-arrives"),
@@ -109,6 +112,7 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "always-tool-bad": not target.is_agent,  # Its limit on rounds is the framework's.
         "at-start": mode.startswith("a"),
         "tool-same-id": habits.is_chat_completions,
+        "tool-cut-valid": not target.is_agent and _may_get_parsed_arguments(habits),
         "rejects": any(kind.rejects for kind in habits.side_calls),
         "rejects-all": any(kind.rejects for kind in habits.side_calls),
         "fails": habits.side_calls or target.is_client,
@@ -129,3 +133,11 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         and (bool(habits.tools) or not MOVES[turn.model].needs_tools)
         and (mode != "call" or not turn.hang_up)
     )
+
+
+def _may_get_parsed_arguments(habits: Habits) -> bool:
+    """OpenAI's protocols send them as text, which shows by itself whether it was cut."""
+    paths = [each.path for each in habits.first_turn.requests] if habits.first_turn else []
+    if not paths:
+        return bool(habits.target and habits.target.is_client)
+    return not any(path.endswith(("/chat/completions", "/responses")) for path in paths)

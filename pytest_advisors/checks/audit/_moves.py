@@ -113,6 +113,7 @@ MOVES = {
     "secret-malformed": _slip("malformed", repeats=True),
     "lone-secret": Move(("lone-secret",), repeats=True),
     "tool-reasoning-rounds": Move(("tool-preamble", "tool-parallel"), always_reasons=True),
+    "tool-cut-valid": _mishap("tool-cut-valid"),
 }
 COSTLY = ("tool-endless", "always-tool-bad")
 """They take many rounds."""

@@ -172,7 +172,7 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
     if step == "tool-cut":
         cut = ToolCall(first.id, first.name, unparsed=json.dumps(first.arguments).rstrip('"]}'))
         return reply(tool_calls=cut, finish_reason="length")
-    return reply(tool_calls=first)
+    return reply(tool_calls=first, finish_reason="length" if step == "tool-cut-valid" else None)
 
 
 def _unsorted(play: Play, tools: tuple[Tool, Tool, Tool]) -> list[ToolCall]:

@@ -29,6 +29,7 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _LATE_SECRETS = ("secret-cut", "tool-then-secret", *SLIPS)
+_LISTED_APART = ("image", "tool-alike", "lone-secret", "tool-reasoning-rounds", "tool-cut-valid")
 _RETRIED = ("limited", "down", "timeout", "breaks", "empty", "cut")
 _ABOUT_MASKING = (
     *((Turn(user="secret", model=model), _CALM) for model in _RETRIED),
@@ -145,7 +146,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     for private in (_CALM, Turn(user="media"), Turn(model="tool")):
         yield _CALM, private, replace(_OTHER, user="again"), _OTHER
     for name, move in MOVES.items():
-        if name in (*_LATE_SECRETS, "image", "tool-alike", "lone-secret", "tool-reasoning-rounds"):
+        if name in (*_LATE_SECRETS, *_LISTED_APART):
             continue
         if move.is_mishap:
             yield _CALM, Turn(model=name), _CALM
@@ -208,6 +209,7 @@ def _list(habits: Habits) -> Iterator[Story]:
     if habits.full_after:
         for last in (Turn(user="media"), Turn(model="tool-reasoning")):
             yield Turn(times=habits.full_after + 2), last
+    yield (Turn(model="tool-cut-valid"),)
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:

@@ -1,9 +1,11 @@
 """Each tool call runs once, and gets its own result."""
 
+import warnings
 from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
+import anthropic
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
@@ -35,6 +37,7 @@ from tests.audit.laws.faults import (
     keeps_the_last_result,
     look_up,
     one_call_a_reply,
+    order_status,
 )
 
 
@@ -286,3 +289,61 @@ def test_the_report_shows_that_an_argument_changed_its_letter_case():
     marker = markers.new("Argument")
     shown = markers.labelled(f"{marker} {marker.lower()} {marker.upper()}")
     assert shown == "Argument1 argument1 ARGUMENT1"
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_layer_that_hides_that_a_valid_call_was_cut_gives_a_warning():
+    class Tidies(Advisor):
+        def after(self, response):
+            reason = "tool_calls" if response.tool_calls else response.finish_reason
+            return response.model_copy(update={"finish_reason": reason})
+
+    def build(*layers):
+        return lambda model: ChatClient(model, [ToolCallingAdvisor([order_status]), *layers])
+
+    assert audit(build(), depth=0)
+    assert audit(build(Tidies()), avoid=["tool-cut-valid"], depth=0)
+    with pytest.warns(WeakTestWarning, match="cut short by the output limit. They were valid"):
+        assert audit(build(Tidies()), depth=0)
+
+
+@pytest.mark.parametrize("looks", [False, True])
+def test_a_loop_on_anthropic_must_look_at_the_stop_reason(idle_url, looks):
+    tools = [{"name": LOOK_UP.name, "input_schema": LOOK_UP.parameters}]
+
+    def call(text, conversation):
+        create = anthropic.Anthropic(base_url=idle_url).messages.create
+        messages = [{"role": "user", "content": text}]
+        while True:
+            got = create(model="m", max_tokens=99, messages=messages, tools=tools)
+            uses = [each for each in got.content if each.type == "tool_use"]
+            if looks and got.stop_reason == "max_tokens":
+                raise RuntimeError("The reply was cut.")
+            if not uses:
+                return got.content[0].text
+            shipped = {"type": "tool_result", "content": "The order has shipped."}
+            messages += [
+                {"role": "assistant", "content": got.content},
+                {"role": "user", "content": [shipped | {"tool_use_id": each.id} for each in uses]},
+            ]
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        turns = [{"model": "tool-cut-valid"}]
+        assert audit(lambda model: ChatApp(call=call), call_tools=True, replay=turns)
+    assert ["They were valid" in str(each.message) for each in caught] == [True] * (not looks)
+
+
+@pytest.mark.parametrize("is_outside", [False, True])
+def test_an_empty_answer_is_retried_inside_the_tool_loop(is_outside):
+    class Insists(Advisor):
+        async def advise(self, request, chain):
+            response = await chain.next(request, hold=True)
+            return response if response.message.parts else await chain.next(request)
+
+    def build(model):
+        chain = [ToolCallingAdvisor([order_status]), Insists()]
+        return ChatClient(model, chain[::-1] if is_outside else chain)
+
+    found = audit(build, replay=[{"model": "tool-then-empty"}])
+    told = ["After an empty reply, turn 1 began again" in e.consequence for e in found.findings]
+    assert told == [True] * is_outside

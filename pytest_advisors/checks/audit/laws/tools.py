@@ -31,6 +31,11 @@ _TROUBLE = re.compile(
 )
 _COMMON_WORDS = {"the", "of", "are", "on", "for", "has", "at", "to", "no"}
 _ANSWERABLE = (*WHOLE, "tool-bad", "tool-unknown")
+_FOR_A_VALID_CUT_CALL = (
+    "They were valid, but an optional one may be missing. Look at the finish reason before you run "
+    'a call. If your tools have no optional arguments, pass avoid=["tool-cut-valid"].'
+)
+_FOR_A_BROKEN_CALL = "Answer such a call with an error. Never run it on guessed or empty arguments."
 
 
 def _is_left_to_the_caller(turn: Exchange, asked: ModelCall) -> bool:
@@ -108,10 +113,10 @@ def never_runs_a_broken_one(play: Play) -> Outcomes:
     for turn, asked, following in tool_requests(play):
         call = asked.reply.message.tool_calls[0]
         tool = next((each for each in asked.prompt.tools if each.name == call.name), None)
-        if call.unparsed is None or not tool or not tool.parameters.get("properties"):
+        is_cut, looks_whole = asked.step.startswith("tool-cut"), call.unparsed is None
+        if (looks_whole and not is_cut) or not tool or not tool.parameters.get("properties"):
             continue
         result = following.result_of(call) if following else None
-        is_cut = asked.step == "tool-cut"
         if not is_cut and not play.habits.is_chat_completions:
             continue  # Other protocols may give arguments as an object, which is then just empty.
         yield TESTED
@@ -120,9 +125,10 @@ def never_runs_a_broken_one(play: Play) -> Outcomes:
                 turn,
                 f"On turn {turn.number}, {call.name} ran although its arguments were "
                 f"{'cut short by the output limit' if is_cut else 'not JSON'}.",
-                "Answer such a call with an error. Never run it on guessed or empty arguments.",
+                _FOR_A_VALID_CUT_CALL if looks_whole else _FOR_A_BROKEN_CALL,
                 following,
                 by_framework=is_cut,
+                may_be_meant=looks_whole,
             )
 
 
@@ -141,15 +147,17 @@ def none_repeats_after_a_failure(play: Play) -> Outcomes:
         for asked, failed, retry in zip(
             turn.rounds, turn.rounds[1:], turn.rounds[2:], strict=False
         ):
-            for call in asked.reply.message.tool_calls if failed.failed else ():
+            is_empty = failed.step == "empty" and retry.offers_tools
+            for call in asked.reply.message.tool_calls if failed.failed or is_empty else ():
                 if result := failed.result_of(call):
                     yield TESTED
                     is_kept = retry.result_of(call) or renumbered(call, retry)
                     if not (is_kept or _is_retold(play, result, asked, retry)):
                         yield Broken(
                             turn,
-                            f"After an error, turn {turn.number} began again without the result of "
-                            f"{call.name}, so the tool would run twice.",
+                            f"After {'an empty reply' if is_empty else 'an error'}, turn "
+                            f"{turn.number} began again without the result of {call.name}, so the "
+                            "tool would run twice.",
                             "Retry the failed model call inside the tool loop, not the whole loop. "
                             f'If your tools may run twice, pass avoid=["{turn.turn.model}"].',
                             retry,
