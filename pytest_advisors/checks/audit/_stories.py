@@ -209,7 +209,8 @@ def _list(habits: Habits) -> Iterator[Story]:
     if habits.full_after:
         for last in (Turn(user="media"), Turn(model="tool-reasoning")):
             yield Turn(times=habits.full_after + 2), last
-    yield (Turn(model="tool-cut-valid"),)
+    for pick in range(min(3, len(habits.tools))):
+        yield (Turn(model="tool-cut-valid", pick=pick),)
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:

@@ -291,6 +291,10 @@ def test_the_report_shows_that_an_argument_changed_its_letter_case():
     assert shown == "Argument1 argument1 ARGUMENT1"
 
 
+def cancel(order: str, only_item: str = "") -> str:
+    return f"Cancelled {only_item or 'all'} of {order}."
+
+
 @pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
 def test_a_layer_that_hides_that_a_valid_call_was_cut_gives_a_warning():
     class Tidies(Advisor):
@@ -298,10 +302,11 @@ def test_a_layer_that_hides_that_a_valid_call_was_cut_gives_a_warning():
             reason = "tool_calls" if response.tool_calls else response.finish_reason
             return response.model_copy(update={"finish_reason": reason})
 
-    def build(*layers):
-        return lambda model: ChatClient(model, [ToolCallingAdvisor([order_status]), *layers])
+    def build(*layers, tools=(order_status, cancel)):
+        return lambda model: ChatClient(model, [ToolCallingAdvisor(tools), *layers])
 
     assert audit(build(), depth=0)
+    assert audit(build(Tidies(), tools=[order_status]), depth=0)
     assert audit(build(Tidies()), avoid=["tool-cut-valid"], depth=0)
     with pytest.warns(WeakTestWarning, match="cut short by the output limit. They were valid"):
         assert audit(build(Tidies()), depth=0)
@@ -309,7 +314,7 @@ def test_a_layer_that_hides_that_a_valid_call_was_cut_gives_a_warning():
 
 @pytest.mark.parametrize("looks", [False, True])
 def test_a_loop_on_anthropic_must_look_at_the_stop_reason(idle_url, looks):
-    tools = [{"name": LOOK_UP.name, "input_schema": LOOK_UP.parameters}]
+    tools = [{"name": "cancel", "input_schema": {**LOOK_UP.parameters, "required": []}}]
 
     def call(text, conversation):
         create = anthropic.Anthropic(base_url=idle_url).messages.create

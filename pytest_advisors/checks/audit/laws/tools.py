@@ -19,9 +19,11 @@ from pytest_advisors.checks.audit.laws._results import (
     renumbered,
     tool_requests,
 )
+from pytest_advisors.providers._json import mapping
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall
+from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import brief
 
 _TROUBLE = re.compile(
@@ -32,8 +34,8 @@ _TROUBLE = re.compile(
 _COMMON_WORDS = {"the", "of", "are", "on", "for", "has", "at", "to", "no"}
 _ANSWERABLE = (*WHOLE, "tool-bad", "tool-unknown")
 _FOR_A_VALID_CUT_CALL = (
-    "They were valid, but an optional one may be missing. Look at the finish reason before you run "
-    'a call. If your tools have no optional arguments, pass avoid=["tool-cut-valid"].'
+    "They were valid, but an optional one or the end of a list may be missing. Look at the finish "
+    'reason before you run a call. If such a call does no harm, pass avoid=["tool-cut-valid"].'
 )
 _FOR_A_BROKEN_CALL = "Answer such a call with an error. Never run it on guessed or empty arguments."
 
@@ -114,7 +116,9 @@ def never_runs_a_broken_one(play: Play) -> Outcomes:
         call = asked.reply.message.tool_calls[0]
         tool = next((each for each in asked.prompt.tools if each.name == call.name), None)
         is_cut, looks_whole = asked.step.startswith("tool-cut"), call.unparsed is None
-        if (looks_whole and not is_cut) or not tool or not tool.parameters.get("properties"):
+        if not tool or not tool.parameters.get("properties"):
+            continue
+        if looks_whole and not (is_cut and _is_valid_in_part(tool)):
             continue
         result = following.result_of(call) if following else None
         if not is_cut and not play.habits.is_chat_completions:
@@ -130,6 +134,15 @@ def never_runs_a_broken_one(play: Play) -> Outcomes:
                 by_framework=is_cut,
                 may_be_meant=looks_whole,
             )
+
+
+def _is_valid_in_part(tool: Tool) -> bool:
+    """Whether its arguments may lose their end, and still fit the schema."""
+    required = tool.parameters.get("required", ())
+    return any(
+        name not in required or mapping(schema).get("type") == "array"
+        for name, schema in tool.parameters["properties"].items()
+    )
 
 
 def _looks_run(play: Play, call: ToolCall, result: Message | None) -> bool:
