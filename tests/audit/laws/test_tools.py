@@ -14,6 +14,7 @@ from pytest_advisors import (
     Advisor,
     ChatApp,
     ChatClient,
+    LlmJudgeAdvisor,
     Message,
     Prompt,
     Tool,
@@ -352,3 +353,12 @@ def test_an_empty_answer_is_retried_inside_the_tool_loop(is_outside):
     found = audit(build, replay=[{"model": "tool-then-empty"}])
     told = ["After an empty reply, turn 1 began again" in e.consequence for e in found.findings]
     assert told == [True] * is_outside
+    assert audit(build, avoid=["empty"], replay=[{"model": "tool-then-empty"}])
+
+
+def test_a_judge_that_starts_again_after_an_empty_draft_gives_a_warning():
+    def build(model):
+        return ChatClient(model, [LlmJudgeAdvisor(model), ToolCallingAdvisor([order_status])])
+
+    with pytest.warns(WeakTestWarning, match="After an empty reply, turn 1 began again"):
+        assert audit(build, replay=[{"model": "tool-then-empty", "side": "rejects"}])

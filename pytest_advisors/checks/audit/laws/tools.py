@@ -160,7 +160,10 @@ def none_repeats_after_a_failure(play: Play) -> Outcomes:
         for asked, failed, retry in zip(
             turn.rounds, turn.rounds[1:], turn.rounds[2:], strict=False
         ):
-            is_empty = failed.step == "empty" and retry.offers_tools
+            may_be_empty = "empty" not in play.habits.setup.avoided
+            is_empty = may_be_empty and failed.step == "empty" and retry.offers_tools
+            # A judge starts again after any bad draft, and after an overflow a result may not fit.
+            has_feedback = is_empty and bool(retry.words - asked.words)
             for call in asked.reply.message.tool_calls if failed.failed or is_empty else ():
                 if result := failed.result_of(call):
                     yield TESTED
@@ -174,7 +177,7 @@ def none_repeats_after_a_failure(play: Play) -> Outcomes:
                             "Retry the failed model call inside the tool loop, not the whole loop. "
                             f'If your tools may run twice, pass avoid=["{turn.turn.model}"].',
                             retry,
-                            may_be_meant=failed.step == "overflow",  # The result may not fit.
+                            may_be_meant=has_feedback or failed.step == "overflow",
                         )
 
 
