@@ -233,6 +233,14 @@ def test_a_later_prompt_may_quote_the_history_in_its_own_way(quote):
     assert "history" not in [each.code for each in found.findings], str(found)
 
 
+def test_a_later_prompt_may_quote_only_the_answers():
+    def answers(history):
+        return [m.with_text(f"(Earlier) {m.text}") for m in history if m.role == "assistant"]
+
+    turns = [THREE, TOOL]
+    assert audit(after_a_tool(answers), call_tools=True, allow=["valid-prompt"], replay=turns)
+
+
 def test_a_turn_that_goes_from_the_middle_of_a_later_prompt_gives_a_warning():
     holed = after_a_tool(lambda history: history[:4] + history[6:])
     with pytest.warns(WeakTestWarning, match="turn 3 was gone, though the older turn 2 stayed"):

@@ -8,7 +8,7 @@ from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, kind_of, mar
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 
-_NAMES_AN_IMAGE = re.compile("image|picture|photo|attach|media", re.IGNORECASE)
+_NAMES_AN_IMAGE = re.compile(r"\b(image|picture|photo|screenshot|attach|media|file)", re.IGNORECASE)
 
 
 def media_stays(play: Play) -> Outcomes:
