@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import nullcontext
+from contextvars import copy_context
 from typing import Any, Self
 
 from pytest_advisors.checks._app_caller import Misuse
@@ -75,6 +76,8 @@ class Stage:
             raise Misuse("build(model) did not return. It must only build the application.")
         self.habits.target = target = target_of(built.result())
         self._prefix = f"audit-{new_code()}"
+        # A server's thread keeps its context variables from one request to the next.
+        self._context = copy_context()
         waiting = spelled_out(story)
         while waiting and not self.is_stuck:
             # A reply can list the chunks of its text, but not of its reasoning.
@@ -93,7 +96,10 @@ class Stage:
             other, second = self._begin(play, target, waiting.pop(0), beside=turn)
             both = self._on_loop(lambda: asyncio.gather(user.ask_async(), second.ask_async()))
             return self._end([(turn, both), (other, both)])
-        done = self._on_loop(user.ask_async) if is_async else self._home.submit(user.ask)
+        if is_async:
+            done = self._on_loop(user.ask_async)
+        else:
+            done = self._home.submit(self._context.run, user.ask)
         self._await(turn, done, turn.paused)
         pending = [(turn, done)]
         is_early = turn.turn.pause == BEFORE_A_CHUNK

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import partial
 from types import MappingProxyType
 
@@ -395,3 +396,19 @@ def test_one_tenants_notes_in_a_providers_block_are_only_doubted():
 
     with pytest.warns(WeakTestWarning, match="from another conversation"):
         assert audit(build, arguments=TENANTS, replay=[{}, {"conversation": "a2"}])
+
+
+@pytest.mark.parametrize("resets", [False, True])
+def test_a_context_variable_outlives_a_turn_as_on_a_servers_thread(resets):
+    current = ContextVar("conversation", default=None)
+
+    def stream(self, text, conversation):
+        token = current.set(current.get() or conversation)
+        try:
+            yield from Bot.stream(self, text, current.get())
+        finally:
+            if resets:
+                current.reset(token)
+
+    found = audit(bot(stream=stream), replay=[CALM, OTHER])
+    assert [each.code for each in found.findings] == ["isolation"] * (not resets)
