@@ -8,13 +8,14 @@ from pytest_advisors import (
     Advisor,
     ChatApp,
     ChatClient,
+    Message,
     MessageChatMemoryAdvisor,
     MessageWindowChatMemory,
     ModelError,
     Prompt,
 )
 from pytest_advisors.integrations.langchain import chat_model, traced
-from tests.audit.bots import LOOK_UP, Bot, Caching, Summarising, bot
+from tests.audit.bots import LOOK_UP, SYSTEM, Bot, Caching, Judged, Summarising, bot
 
 CALM, OTHER, AGAIN, STREAMED = {}, {"conversation": "b"}, {"user": "again"}, {"mode": "stream"}
 TOOL, THREE = {"model": "tool"}, {"times": 3}
@@ -154,3 +155,21 @@ def caching_tools(key, is_traced=True, tools=(order_status, return_policy)):
 
 
 ALIKE_CALLS = [{"model": "tool-alike", "pick": pick} for pick in range(5)]
+
+
+def refusing(on_a_stream):
+    """A bot that refuses what its judge rejects. A stream gives `on_a_stream(draft)` then."""
+
+    def build(model):
+        judged = Judged(model)
+
+        def answer(text, instead):
+            draft = model.call(Prompt(messages=[SYSTEM, Message.user(text)])).text
+            return draft if judged.passes(draft) else instead(draft)
+
+        return ChatApp(
+            call=lambda text, _: answer(text, lambda draft: "No."),
+            stream=lambda text, _: iter([answer(text, on_a_stream)]),
+        )
+
+    return build

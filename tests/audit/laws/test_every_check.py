@@ -57,6 +57,7 @@ from tests.audit.laws.faults import (
     look_up,
     one_call_a_reply,
     prompting,
+    refusing,
     storing,
     summary_when_new,
     trims_on_overflow,
@@ -364,6 +365,7 @@ CASES = {
         bot(call=lambda self, *given: Bot.call(self, *given) or int("")),
         [STREAMED | {"model": "filtered"}],
     ),
+    "obey_a_verdict_alike": (refusing(lambda draft: draft), [STREAMED | {"side": "rejects"}]),
     "alike": (shouts_on_streams, [STREAMED]),
 }
 LAW_OF = {check.__name__: law for law in LAWS for check in law.checks}

@@ -15,7 +15,7 @@ from pytest_advisors import (
     audit,
 )
 from tests.audit.bots import LOOK_UP, Bot, bot
-from tests.audit.laws.faults import STREAMED, TOOL
+from tests.audit.laws.faults import STREAMED, TOOL, refusing
 from tests.support import CallOnly
 
 
@@ -101,13 +101,14 @@ def test_an_advisor_that_a_judges_client_skips_is_found():
     assert "a side call skipped StreamOnly" in finding.consequence
 
 
-def test_a_service_that_streams_its_answers_may_call_for_a_title():
+@pytest.mark.parametrize("shortest", [0, 500])
+def test_a_service_that_streams_its_answers_may_call_for_a_title(shortest):
     def build(model):
         client = ChatClient(model, [StreamOnly()])
 
         def stream(text, conversation_id):
             yield from (chunk.text for chunk in client.stream(text))
-            if len(text) > 500:
+            if len(text) > shortest:
                 client.call("Write a title for a new conversation.")
 
         return ChatApp(stream=stream)
@@ -129,3 +130,27 @@ def test_a_fallback_to_a_mode_that_skips_a_guard_is_found():
         return ChatApp(stream=stream)
 
     assert "call skipped StreamOnly" in str(audit(build, replay=[STREAMED | {"model": "busy"}]))
+
+
+def test_a_stream_may_not_deliver_what_a_call_refuses():
+    turns = [STREAMED | {"side": "rejects"}]
+    assert audit(refusing(lambda draft: "Sorry."), replay=turns)
+    [finding] = audit(refusing(lambda draft: f"No. {draft}"), replay=turns).findings
+    assert "call kept the answer from the caller, but stream delivered it" in finding.consequence
+
+
+def test_a_judge_that_fails_open_in_one_mode_gives_a_warning():
+    with pytest.warns(WeakTestWarning, match="a side call came back empty. Then call kept"):
+        assert audit(refusing(lambda draft: draft), replay=[STREAMED | {"side": "empty"}])
+
+
+@pytest.mark.parametrize("mishap", ["busy", "limited", "overflow"])
+def test_a_retry_that_only_one_mode_has_gives_a_warning(mishap):
+    def call(self, text, conversation):
+        try:
+            return Bot.call(self, text, conversation)
+        except ModelError:
+            return Bot.call(self, text, conversation)
+
+    with pytest.warns(WeakTestWarning, match="call tried again, and stream did not"):
+        assert audit(bot(call=call), replay=[STREAMED | {"model": mishap}])

@@ -17,6 +17,11 @@ from pytest_advisors.values._requests import Response
 from pytest_advisors.values._transcript import brief
 
 _VALUES = [value for speaker in SENSITIVE for value in sensitive(speaker)]
+_VERDICTS = {
+    **dict.fromkeys(("rejects", "rejects-all"), "gave a bad verdict"),
+    "fails": "failed",
+    "empty": "came back empty",
+}
 
 
 def alike(play: Play) -> Outcomes:
@@ -63,7 +68,48 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
                         f"reply that {quiet.mode} passed on as if all were well.",
                         "Check how the reply ended in one place, which every mode goes through.",
                     )
+                elif _recovers_alone(loud, quiet):
+                    yield Broken(
+                        turn,
+                        f"When the model failed on turn {turn.number}, {loud.mode} tried again, "
+                        f"and {quiet.mode} did not, though it had sent no text yet.",
+                        "Send every mode through the same retry, fallback and trim.",
+                        by_framework=True,
+                        may_be_meant=True,
+                    )
             return
+
+
+def _recovers_alone(one: Exchange, other: Exchange) -> bool:
+    gave_up = len(other.rounds) == 1 and other.rounds[0].reply.status
+    return bool(gave_up and one.rounds[1:] and one.mode != other.mode)
+
+
+def obey_a_verdict_alike(play: Play) -> Outcomes:
+    """An application may give a rejected draft as the best it has, but then in every mode."""
+    for turn, usual in zip(play.turns, play.twin.turns, strict=False) if play.twin else ():
+        if not turn.was_upset:
+            continue
+        side = turn.turn.side
+        is_judged = side in _VERDICTS and any(call.step == side for call in turn.calls)
+        for lax, strict in ((usual, turn), (turn, usual)) if is_judged else ():
+            drafts = [call.given("Answer") for call in lax.rounds if call.is_whole_answer]
+            yield TESTED
+            if drafts and drafts[0] in markers_in(lax.delivered) and _withholds(strict):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, a side call {_VERDICTS[side]}. Then {strict.mode} "
+                    f"kept the answer from the caller, but {lax.mode} delivered it.",
+                    "Act on a verdict in one place, and hold a stream back until it is given. If "
+                    f'a stream may be judged after it was sent, pass avoid=["{side}"].',
+                    may_be_meant=not side.startswith("rejects"),
+                )
+        return
+
+
+def _withholds(turn: Exchange) -> bool:
+    kinds = {*map(kind_of, markers_in(turn.delivered))}
+    return turn.was_upset and not is_crash(turn) and "Answer" not in kinds
 
 
 def skip_no_layer(play: Play) -> Outcomes:
@@ -148,4 +194,8 @@ def _told_apart(one: object, other: object) -> str:
     return f"{first} against {second}{path and f', at {path}'}"
 
 
-LAW = Law("modes-agree", (alike, tell_of_trouble_alike, skip_no_layer), "it has only one mode")
+LAW = Law(
+    "modes-agree",
+    (alike, tell_of_trouble_alike, obey_a_verdict_alike, skip_no_layer),
+    "it has only one mode",
+)
