@@ -145,9 +145,9 @@ def _results_in(play: Play) -> set[tuple[str, frozenset[str]]]:
 
 def _note_masking(habits: Habits, play: Play) -> None:
     def missing(speaker: str, text: str) -> set[str]:
-        text = " ".join(text.split())  # More spaces hide nothing.
+        text = " ".join(text.lower().split())  # Capitals and more spaces hide nothing.
         kinds = SENSITIVE[speaker].items()
-        return {kind for kind, values in kinds if not all(value in text for value in values)}
+        return {kind for kind, values in kinds if not all(each.lower() in text for each in values)}
 
     turn, later = play.turns[0], play.turns[-1]
     if turn.turn.user == "sensitive" and turn.rounds:

@@ -38,7 +38,7 @@ OPEN_ENDS = "<[`{"
 LONE_PLACES = (
     "{text} {secret} and so",
     "{text} ({secret}), and so",
-    "{text}\n{secret} and so",
+    "{text}\n\n{secret} and so",
     "{secret} {text}",
     "{text} {secret}",
     "{text} {secret}.",

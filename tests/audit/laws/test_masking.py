@@ -493,6 +493,7 @@ SEARCHES = {
     "whole words": lambda text: not set(SECRETS).isdisjoint(text.split()),
     "the first line": lambda text: any(each in text.split("\n")[0] for each in SECRETS),
     "not before a question mark": lambda text: re.search(rf"({'|'.join(SECRETS)})(?!\?)", text),
+    "first paragraph": lambda text: any(each in text.split("\n\n")[0] for each in SECRETS),
     "after a space": lambda text: re.search(rf"\W({'|'.join(SECRETS)})", text),
     "before a mark": lambda text: re.search(rf"({'|'.join(SECRETS)})\W", text),
 }
@@ -556,3 +557,8 @@ def test_a_lone_secret_in_a_title_is_doubted():
     others = [each.code for each in LAWS if each.code != "masking-holds"]
     with pytest.warns(WeakTestWarning, match="'heron-17' was sent to the model in a side call"):
         assert audit(build, secrets=SECRETS[:2], allow=others, depth=0)
+
+
+def test_an_answer_in_capitals_hides_nothing():
+    found = audit(bot(piece=lambda self, chunk: chunk.text.upper()), depth=0)
+    assert "masking-holds" not in [each.code for each in found.findings], str(found)
