@@ -8,13 +8,15 @@ from pytest_advisors import (
     ChatApp,
     ChatClient,
     LlmJudgeAdvisor,
+    Message,
     ModelError,
+    Prompt,
     StreamAdvisor,
     ToolContext,
     WeakTestWarning,
     audit,
 )
-from tests.audit.bots import LOOK_UP, Bot, bot
+from tests.audit.bots import LOOK_UP, Bot, Judged, bot
 from tests.audit.laws.faults import STREAMED, TOOL, refusing
 from tests.support import CallOnly
 
@@ -139,18 +141,48 @@ def test_a_stream_may_not_deliver_what_a_call_refuses():
     assert "call kept the answer from the caller, but stream delivered it" in finding.consequence
 
 
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_stream_may_be_judged_afterwards_if_the_audit_is_told():
+    afterwards = refusing(lambda draft: f"{draft} I take that back.")
+    assert audit(afterwards, avoid=["rejects", "rejects-all"], depth=0)
+
+
+def test_a_stream_may_not_deliver_a_draft_that_a_call_replaces():
+    def build(model):
+        class Ignores(Judged):
+            def passes(self, draft):
+                return super().passes(draft) or True
+
+        return ChatApp(call=Judged(model).call, stream=Ignores(model).stream)
+
+    [finding] = audit(build, replay=[STREAMED | {"side": "rejects"}]).findings
+    assert "but stream delivered it" in finding.consequence
+
+
+@pytest.mark.filterwarnings("error::pytest_advisors.WeakTestWarning")
+def test_a_title_that_fails_after_the_answer_is_no_verdict():
+    def store(self, conversation, turn):
+        self.model.call(Prompt(messages=[Message.user(f"Write a title for: {turn[0].text}")]))
+
+    assert audit(bot(store=store), replay=[STREAMED | {"side": "fails"}])
+
+
 def test_a_judge_that_fails_open_in_one_mode_gives_a_warning():
     with pytest.warns(WeakTestWarning, match="a side call came back empty. Then call kept"):
         assert audit(refusing(lambda draft: draft), replay=[STREAMED | {"side": "empty"}])
 
 
-@pytest.mark.parametrize("mishap", ["busy", "limited", "overflow"])
+@pytest.mark.parametrize("mishap", ["busy", "limited", "overflow", "tool-then-busy"])
 def test_a_retry_that_only_one_mode_has_gives_a_warning(mishap):
-    def call(self, text, conversation):
-        try:
-            return Bot.call(self, text, conversation)
-        except ModelError:
-            return Bot.call(self, text, conversation)
+    class Retries(Bot):
+        def ask(self, prompt):
+            try:
+                return (yield from super().ask(prompt))
+            except ModelError:
+                return (yield from super().ask(prompt))
+
+    def build(model):
+        return ChatApp(call=Retries(model).call, stream=Bot(model).stream)
 
     with pytest.warns(WeakTestWarning, match="call tried again, and stream did not"):
-        assert audit(bot(call=call), replay=[STREAMED | {"model": mishap}])
+        assert audit(build, call_tools=True, replay=[STREAMED | {"model": mishap}])

@@ -72,7 +72,7 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
                     yield Broken(
                         turn,
                         f"When the model failed on turn {turn.number}, {loud.mode} tried again, "
-                        f"and {quiet.mode} did not, though it had sent no text yet.",
+                        f"and {quiet.mode} did not, though the model had sent no text yet.",
                         "Send every mode through the same retry, fallback and trim.",
                         by_framework=True,
                         may_be_meant=True,
@@ -81,35 +81,37 @@ def tell_of_trouble_alike(play: Play) -> Outcomes:
 
 
 def _recovers_alone(one: Exchange, other: Exchange) -> bool:
-    gave_up = len(other.rounds) == 1 and other.rounds[0].reply.status
-    return bool(gave_up and one.rounds[1:] and one.mode != other.mode)
+    failures = [call for call in other.rounds if call.reply.status]
+    gave_up = failures and failures[0] is other.rounds[-1]
+    return bool(gave_up and len(one.rounds) > len(other.rounds) and one.mode != other.mode)
 
 
 def obey_a_verdict_alike(play: Play) -> Outcomes:
     """An application may give a rejected draft as the best it has, but then in every mode."""
-    for turn, usual in zip(play.turns, play.twin.turns, strict=False) if play.twin else ():
-        if not turn.was_upset:
-            continue
+    twin = None if "rejects" in play.habits.setup.avoided else play.twin
+    pairs = zip(play.turns, twin.turns, strict=False) if twin else ()
+    for turn, usual in [pair for pair in pairs if pair[0].was_upset][:1]:
         side = turn.turn.side
-        is_judged = side in _VERDICTS and any(call.step == side for call in turn.calls)
+        verdicts = [call.step for call in turn.calls if call.side and call.side.rejects]
+        is_judged = side in verdicts and side in _VERDICTS
         for lax, strict in ((usual, turn), (turn, usual)) if is_judged else ():
-            drafts = [call.given("Answer") for call in lax.rounds if call.is_whole_answer]
+            drafts = zip(_drafts_delivered(lax), _drafts_delivered(strict) or [False], strict=False)
             yield TESTED
-            if drafts and drafts[0] in markers_in(lax.delivered) and _withholds(strict):
+            if (True, False) in drafts and strict.was_upset and not is_crash(strict):
                 yield Broken(
                     turn,
                     f"On turn {turn.number}, a side call {_VERDICTS[side]}. Then {strict.mode} "
                     f"kept the answer from the caller, but {lax.mode} delivered it.",
                     "Act on a verdict in one place, and hold a stream back until it is given. If "
-                    f'a stream may be judged after it was sent, pass avoid=["{side}"].',
-                    may_be_meant=not side.startswith("rejects"),
+                    'a stream may be judged after it was sent, pass avoid=["rejects", '
+                    '"rejects-all"].',
+                    may_be_meant=bool(lax.error) or not side.startswith("rejects"),
                 )
-        return
 
 
-def _withholds(turn: Exchange) -> bool:
-    kinds = {*map(kind_of, markers_in(turn.delivered))}
-    return turn.was_upset and not is_crash(turn) and "Answer" not in kinds
+def _drafts_delivered(turn: Exchange) -> list[bool]:
+    got = markers_in(turn.delivered)
+    return [call.given("Answer") in got for call in turn.rounds if call.is_whole_answer]
 
 
 def skip_no_layer(play: Play) -> Outcomes:
