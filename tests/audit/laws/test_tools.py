@@ -27,7 +27,7 @@ from pytest_advisors import (
 from pytest_advisors.checks.audit._markers import Markers
 from pytest_advisors.checks.audit._record import Exchange, ModelCall
 from pytest_advisors.checks.audit._turn import Turn
-from pytest_advisors.checks.audit.laws.tools import runs_once
+from pytest_advisors.checks.audit.laws.tools import _is_valid_in_part, runs_once
 from pytest_advisors.integrations.langchain import chat_model, traced
 from tests.audit.bots import LOOK_UP, Bot, bot
 from tests.audit.laws.faults import (
@@ -362,3 +362,21 @@ def test_a_judge_that_starts_again_after_an_empty_draft_gives_a_warning():
 
     with pytest.warns(WeakTestWarning, match="After an empty reply, turn 1 began again"):
         assert audit(build, replay=[{"model": "tool-then-empty", "side": "rejects"}])
+
+
+WORDS = {"type": "string"}
+
+
+@pytest.mark.parametrize(
+    ("value", "required", "may_be_partial"),
+    [
+        (WORDS, ["x"], False),
+        (WORDS, None, True),
+        ({"type": ["array", "null"]}, ["x"], True),
+        ({"anyOf": [{"type": "array"}, WORDS]}, ["x"], True),
+        ({"type": "object", "properties": {"y": WORDS}}, ["x"], True),
+        ({"type": "object", "properties": {"y": WORDS}, "required": ["y"]}, ["x"], False),
+    ],
+)
+def test_which_arguments_may_be_valid_in_part(value, required, may_be_partial):
+    assert _is_valid_in_part({"properties": {"x": value}, "required": required}) == may_be_partial

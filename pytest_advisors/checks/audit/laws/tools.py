@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 from pytest_advisors.checks.audit._errors import is_crash
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
@@ -23,7 +24,6 @@ from pytest_advisors.providers._json import mapping
 from pytest_advisors.tracing._span import walk
 from pytest_advisors.values._messages import Message
 from pytest_advisors.values._parts import ToolCall
-from pytest_advisors.values._tool import Tool
 from pytest_advisors.values._transcript import brief
 
 _TROUBLE = re.compile(
@@ -118,7 +118,7 @@ def never_runs_a_broken_one(play: Play) -> Outcomes:
         is_cut, looks_whole = asked.step.startswith("tool-cut"), call.unparsed is None
         if not tool or not tool.parameters.get("properties"):
             continue
-        if looks_whole and not (is_cut and _is_valid_in_part(tool)):
+        if looks_whole and not (is_cut and _is_valid_in_part(tool.parameters)):
             continue
         result = following.result_of(call) if following else None
         if not is_cut and not play.habits.is_chat_completions:
@@ -136,13 +136,14 @@ def never_runs_a_broken_one(play: Play) -> Outcomes:
             )
 
 
-def _is_valid_in_part(tool: Tool) -> bool:
-    """Whether its arguments may lose their end, and still fit the schema."""
-    required = tool.parameters.get("required", ())
-    return any(
-        name not in required or mapping(schema).get("type") == "array"
-        for name, schema in tool.parameters["properties"].items()
-    )
+def _is_valid_in_part(schema: object) -> bool:
+    """Whether a value may lose its end and still fit: a list, or an object with an optional key."""
+    if not isinstance(schema, Mapping):
+        return isinstance(schema, list | tuple) and any(map(_is_valid_in_part, schema))
+    properties, required = mapping(schema.get("properties")), schema.get("required")
+    has_optional = properties.keys() - (required if isinstance(required, list | tuple) else ())
+    inner = [*properties.values(), *mapping(schema.get("$defs")).values(), schema.get("anyOf")]
+    return bool(has_optional) or "array" in str(schema.get("type")) or _is_valid_in_part(inner)
 
 
 def _looks_run(play: Play, call: ToolCall, result: Message | None) -> bool:
