@@ -65,7 +65,7 @@ def test_a_tool_round_keeps_the_image():
     @advisor
     async def rebuilds(request, chain):
         question, *rest = request.prompt.messages
-        asked = Message.user(f"{question.text} Answer immediately.") if rest else question
+        asked = Message.user(f"{question.text} Cite the filename.") if rest else question
         return await chain.next(request.with_messages([asked, *rest]))
 
     def build(model):
