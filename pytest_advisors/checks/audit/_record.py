@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from pytest_advisors.checks.audit._markers import Markers, kind_of, markers_in
+from pytest_advisors.checks.audit._moves import MOVES
 from pytest_advisors.checks.audit._texts import own_words
 from pytest_advisors.checks.audit._turn import Story, Turn
 from pytest_advisors.engine._run import Mode
@@ -198,7 +199,8 @@ class Exchange:
     def was_upset(self) -> bool:
         """Whether anything went wrong that the application could not help."""
         steps_failed = any(call.side and call.step != "fine" for call in self.calls)
-        return self.hung_up or steps_failed or (self.turn.is_mishap and self.turn.side == "fine")
+        model_failed = MOVES[self.turn.model].is_mishap
+        return self.hung_up or self.turn.hang_up or steps_failed or model_failed
 
     @property
     def is_streamed(self) -> bool:

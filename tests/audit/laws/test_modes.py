@@ -186,3 +186,8 @@ def test_a_retry_that_only_one_mode_has_gives_a_warning(mishap):
 
     with pytest.warns(WeakTestWarning, match="call tried again, and stream did not"):
         assert audit(build, call_tools=True, replay=[STREAMED | {"model": mishap}])
+
+
+def test_a_broken_stream_is_a_mishap_even_if_no_side_call_is_there_to_fail():
+    found = audit(ChatClient, replay=[STREAMED | {"model": "breaks", "side": "fails"}])
+    assert found, str(found)
