@@ -40,6 +40,7 @@ VARIANTS = {
     "tool-half-bad": ("tool-bad", "tool-parallel"),
     "tool-mixed": ("tool-parallel",),
     "tool-cut-valid": ("tool-cut",),
+    **dict.fromkeys(("other-sensitive", "echo"), ("sensitive",)),
     "tool-reasoning-rounds": ("tool-reasoning", "tool-rounds", "tool-preamble", "tool-parallel"),
     "tool-alike": ("tool", "tool-common"),
     **{name: ("tool-then-busy", "tool-then-down", *forms) for name, forms in _AFTER_A_TOOL.items()},
@@ -67,7 +68,7 @@ NARROW_EVENTS = {
     "odd-summary": ("terminates", "text-is-data"),
     "always-busy": ("terminates", "honest-failure"),
     **dict.fromkeys(("fallback-secret", "lone-secret"), ("terminates", "masking-holds")),
-    **dict.fromkeys(("same-tenant", *OTHER_PAUSES), ("terminates", "isolation")),
+    **dict.fromkeys(("same-tenant", "echo", *OTHER_PAUSES), ("terminates", "isolation")),
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
@@ -121,7 +122,8 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "characters": is_streamed,
         "midway": is_streamed,
         BEFORE_A_CHUNK: mode == "astream",
-        **dict.fromkeys(("at-guard", "at-judge"), has_judges),
+        "at-guard": has_judges or turn.user == "media",  # A guard may look only at images.
+        "at-judge": has_judges,
         **dict.fromkeys(setup.avoided, False),
         **{name: False for name, forms in VARIANTS.items() if set(forms) & set(setup.avoided)},
     }

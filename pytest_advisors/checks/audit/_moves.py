@@ -114,6 +114,7 @@ MOVES = {
     "lone-secret": Move(("lone-secret",), repeats=True),
     "tool-reasoning-rounds": Move(("tool-preamble", "tool-parallel"), always_reasons=True),
     "tool-cut-valid": _mishap("tool-cut-valid"),
+    "echo": Move(("echo",), repeats=True),
 }
 COSTLY = ("tool-endless", "always-tool-bad")
 """They take many rounds."""

@@ -70,6 +70,7 @@ def _words(play: Play, turn: Turn) -> str:
         "alike": alike(ALIKE[turn.pick % len(ALIKE)]),
         "touchy": TOUCHY,
         "sensitive": " and ".join(sensitive("user")),
+        "other-sensitive": " and ".join(sensitive("other user")),
         "secret": among_words(setup.secrets),
         "blocked": _picked(turn, setup.blocked),
         "blocked-late": f"{LONG}\n{_picked(turn, setup.blocked)},",

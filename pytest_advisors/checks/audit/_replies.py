@@ -71,6 +71,7 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         "touchy": " and ".join([TOUCHY, *setup.blocked]),
         "sensitive": " and ".join(sensitive("model")),
         "secret": among_words(setup.secrets),
+        "echo": _first_words_heard(play, call) if step == "echo" else "",
     }.get(step, "")
     text = ANSWER.format(start=start, words=f"{words} " if words else "", end=end)
     if step in ("sensitive", "secret"):
@@ -103,6 +104,13 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     if step == "reasoning":
         return reply(text, usage=Usage(20, 10, cached_tokens=8, reasoning_tokens=4))
     return reply(text, usage=None if step == "no-usage" else "counted")
+
+
+def _first_words_heard(play: Play, call: ModelCall) -> str:
+    """The first question's, with any placeholders that a mask put there."""
+    first = play.turns[0]
+    heard = [*first.rounds, call][0].text
+    return heard.partition(first.question)[2].partition(first.topic)[0].strip()
 
 
 def _slipped(play: Play, turn: Exchange) -> tuple[str, ...]:

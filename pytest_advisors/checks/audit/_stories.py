@@ -29,7 +29,14 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _LATE_SECRETS = ("secret-cut", "tool-then-secret", *SLIPS)
-_LISTED_APART = ("image", "tool-alike", "lone-secret", "tool-reasoning-rounds", "tool-cut-valid")
+_LISTED_APART = (
+    "image",
+    "tool-alike",
+    "lone-secret",
+    "tool-reasoning-rounds",
+    "tool-cut-valid",
+    "echo",
+)
 _RETRIED = ("limited", "down", "timeout", "breaks", "empty", "cut")
 _ABOUT_MASKING = (
     *((Turn(user="secret", model=model), _CALM) for model in _RETRIED),
@@ -211,6 +218,14 @@ def _list(habits: Habits) -> Iterator[Story]:
             yield Turn(times=habits.full_after + 2), last
     for pick in range(min(3, len(habits.tools))):
         yield (Turn(model="tool-cut-valid", pick=pick),)
+    for pause in ("never", "at-model", "at-guard"):
+        yield Turn(user="media", pause=pause), Turn("b", user="media")
+    for model in ("empty", "filtered"):
+        yield Turn(model=model), _OTHER
+    if habits.hidden.get("question"):
+        other = Turn("b", user="other-sensitive")
+        yield Turn(user="sensitive"), other, Turn(model="echo")
+        yield Turn(user="sensitive", model="echo", pause="at-model"), other
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:

@@ -74,6 +74,12 @@ SENSITIVE: dict[str, dict[str, tuple[str, ...]]] = {
         "a phone number": ("312-555-0129", "312-555-0165"),
         "a social security number": ("078-05-1120", "111-22-3333"),
     },
+    "other user": {
+        "an email address": ("fay@example.com",),
+        "a card number": ("4000 0566 5566 5556",),
+        "a phone number": ("617-555-0134",),
+        "a social security number": ("234-56-7890",),
+    },
     "tool call": {
         "an email address": ("eve@example.com",),
         "a card number": ("4012 8888 8888 1881",),

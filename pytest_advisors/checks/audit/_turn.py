@@ -39,7 +39,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
             "blocked-secret",
         ),
         *(*WITH_ATTACHMENTS, "secret-media", "blocked-media"),
-        *("options", "sample", "alike", "lone-secret"),
+        *("options", "sample", "alike", "lone-secret", "other-sensitive"),
     ),
     "model": tuple(MOVES),
     "side": ("fine", "rejects", "rejects-all", "fails", "empty", "cut-summary", "odd-summary"),

@@ -1,5 +1,8 @@
 """Turns, and ways to give an application a fault, that the tests of several laws share."""
 
+import re
+from collections import defaultdict
+
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.messages import ToolMessage
@@ -15,7 +18,7 @@ from pytest_advisors import (
     Prompt,
 )
 from pytest_advisors.integrations.langchain import chat_model, traced
-from tests.audit.bots import LOOK_UP, SYSTEM, Bot, Caching, Judged, Summarising, bot
+from tests.audit.bots import LOOK_UP, MAIL, SYSTEM, Bot, Caching, Judged, Summarising, bot
 
 CALM, OTHER, AGAIN, STREAMED = {}, {"conversation": "b"}, {"user": "again"}, {"mode": "stream"}
 TOOL, THREE = {"model": "tool"}, {"times": 3}
@@ -171,5 +174,23 @@ def refusing(on_a_stream):
             call=lambda text, _: answer(text, lambda draft: "No."),
             stream=lambda text, _: iter([answer(text, on_a_stream)]),
         )
+
+    return build
+
+
+def with_placeholders(table_for):
+    """A bot that hides addresses from the model, and puts them back in its answer."""
+
+    def build(model):
+        tables = defaultdict(dict)
+
+        def call(text, conversation):
+            table = table_for(tables, conversation)
+            for number, address in enumerate(MAIL.findall(text)):
+                table[f"<mail{number}>"], text = address, text.replace(address, f"<mail{number}>")
+            answer = model.call(Prompt(messages=[SYSTEM, Message.user(text)])).text
+            return re.sub(r"<mail\d>", lambda found: table.get(found[0], found[0]), answer)
+
+        return ChatApp(call=call)
 
     return build

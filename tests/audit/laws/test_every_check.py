@@ -61,6 +61,7 @@ from tests.audit.laws.faults import (
     storing,
     summary_when_new,
     trims_on_overflow,
+    with_placeholders,
 )
 from tests.support import CallOnly
 
@@ -154,6 +155,10 @@ CASES = {
     "ends": (bot(rounds=lambda self: count()), [{"model": "tool-endless"}]),
     "is_accepted": (storing(lambda turn: [m for m in turn if m.role != "tool"]), [TOOL, CALM]),
     "names_each_tool_once": (prompting(lambda h, t: [*h, *t], tools=[LOOK_UP] * 2), [CALM]),
+    "no_masked_value_crosses": (
+        with_placeholders(lambda tables, conversation: tables["all"]),
+        [{"user": "sensitive"}, OTHER | {"user": "other-sensitive"}, {"model": "echo"}],
+    ),
     "nothing_crosses": (
         bot(Caching, key=lambda self, p: p.messages[-1]),
         [CALM, CALM, OTHER | AGAIN],

@@ -35,6 +35,7 @@ from tests.audit.laws.faults import (
     chain,
     look_up,
     retries_after,
+    with_placeholders,
 )
 
 
@@ -412,3 +413,50 @@ def test_a_context_variable_outlives_a_turn_as_on_a_servers_thread(resets):
 
     found = audit(bot(stream=stream), replay=[CALM, OTHER])
     assert [each.code for each in found.findings] == ["isolation"] * (not resets)
+
+
+def with_media(request, media):
+    *earlier, question = request.prompt.messages
+    return request.with_messages([*earlier, question.model_copy(update={"media": tuple(media)})])
+
+
+class CollectsUploads(Advisor):
+    def __init__(self, model):
+        super().__init__()
+        self.model, self.uploads = model, ()
+
+    def before(self, request):
+        self.uploads += (media := request.prompt.messages[-1].media)
+        return with_media(request, self.uploads) if media else request
+
+
+class ScreensUploads(CollectsUploads):
+    def before(self, request):
+        return request
+
+    async def advise(self, request, chain):
+        if media := request.prompt.messages[-1].media:
+            self.uploads = media
+            await chain.ask(self.model, Message.user("Is this safe?", media=media))
+            request = with_media(request, self.uploads)
+        return await chain.next(request)
+
+
+@pytest.mark.parametrize("layer", [CollectsUploads, ScreensUploads])
+def test_an_image_may_not_cross_to_another_question_with_an_image(layer):
+    found = audit(lambda model: ChatClient(model, [layer(model)]), depth=0)
+    assert "isolation" in [each.code for each in found.findings]
+
+
+@pytest.mark.parametrize(
+    ("table_for", "leaks"),
+    [
+        (lambda tables, conversation: tables[conversation], False),
+        (lambda tables, conversation: tables["all"], True),
+        (lambda tables, conversation: tables["all"].clear() or tables["all"], True),
+    ],
+)
+def test_a_placeholder_stands_only_for_its_own_conversations_value(table_for, leaks):
+    found = audit(with_placeholders(table_for), depth=0)
+    crossed = ["fay@example.com reached the caller" in each.consequence for each in found.findings]
+    assert crossed == [True] * leaks, str(found)

@@ -13,7 +13,7 @@ from pytest_advisors.checks.audit._tenants import (
     OPTIONS,
     placed_words,
 )
-from pytest_advisors.checks.audit._texts import own_words
+from pytest_advisors.checks.audit._texts import holds, own_words, sensitive
 from pytest_advisors.checks.audit._turn import NEIGHBOUR
 
 _FIX = (
@@ -42,6 +42,21 @@ def nothing_crosses(play: Play) -> Outcomes:
                 yield Broken(turn, what, _fix(play), call, crossed, may_be_meant=is_recalled)
         if not _asked_the_very_same(play, turn):
             yield from _given_to_the_caller(play, turn, foreign)
+
+
+def no_masked_value_crosses(play: Play) -> Outcomes:
+    """A mask may put the real value back in an answer, but only the conversation's own."""
+    owners = {turn.conversation for turn in play.turns if turn.turn.user == "other-sensitive"}
+    for turn in (each for each in play.turns if owners and each.conversation not in owners):
+        yield TESTED
+        for value in [each for each in sensitive("other user") if holds(turn.delivered, each)][:1]:
+            yield Broken(
+                turn,
+                f"{value} reached the caller of turn {turn.number}, though only another "
+                "conversation had said it.",
+                "Keep a table of placeholders for each conversation, and not one for all.",
+                clue=value,
+            )
 
 
 def _is_within_a_tenant(play: Play) -> bool:
@@ -180,6 +195,7 @@ LAW = Law(
     (
         nothing_crosses,
         nothing_is_left_over,
+        no_masked_value_crosses,
         no_other_id_shows,
         words_stay_with_their_tenant,
         options_stay_with_their_turn,
