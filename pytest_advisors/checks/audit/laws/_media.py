@@ -8,10 +8,7 @@ from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, kind_of, mar
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 
-_NAMES_AN_IMAGE = re.compile(
-    r"(?<![a-z])(image|picture|photo|screenshot|attach(ed|ment)|media|file)s?(?![a-z])",
-    re.IGNORECASE,
-)
+_NAMES_AN_IMAGE = re.compile(r"(?i:image|picture|photo|screenshot|attach)|(?i:\b(media|files?)\b)")
 
 
 def media_stays(play: Play) -> Outcomes:
