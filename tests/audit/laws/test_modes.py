@@ -145,6 +145,7 @@ def test_a_stream_may_not_deliver_what_a_call_refuses():
 def test_a_stream_may_be_judged_afterwards_if_the_audit_is_told():
     afterwards = refusing(lambda draft: f"{draft} I take that back.")
     assert audit(afterwards, avoid=["rejects", "rejects-all"], depth=0)
+    assert not audit(afterwards, avoid=["rejects"], depth=0)
 
 
 def test_a_stream_may_not_deliver_a_draft_that_a_call_replaces():

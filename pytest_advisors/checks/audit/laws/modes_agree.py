@@ -88,7 +88,7 @@ def _recovers_alone(one: Exchange, other: Exchange) -> bool:
 
 def obey_a_verdict_alike(play: Play) -> Outcomes:
     """An application may give a rejected draft as the best it has, but then in every mode."""
-    twin = None if "rejects" in play.habits.setup.avoided else play.twin
+    twin = None if {"rejects", "rejects-all"} <= {*play.habits.setup.avoided} else play.twin
     pairs = zip(play.turns, twin.turns, strict=False) if twin else ()
     for turn, usual in [pair for pair in pairs if pair[0].was_upset][:1]:
         side = turn.turn.side
