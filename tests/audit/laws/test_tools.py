@@ -373,6 +373,8 @@ WORDS = {"type": "string"}
         (WORDS, ["x"], False),
         (WORDS, None, True),
         ({"type": ["array", "null"]}, ["x"], True),
+        ({"type": "object", "additionalProperties": WORDS}, ["x"], True),
+        ({"oneOf": [{"type": "array"}, WORDS]}, ["x"], True),
         ({"anyOf": [{"type": "array"}, WORDS]}, ["x"], True),
         ({"type": "object", "properties": {"y": WORDS}}, ["x"], True),
         ({"type": "object", "properties": {"y": WORDS}, "required": ["y"]}, ["x"], False),

@@ -142,8 +142,11 @@ def _is_valid_in_part(schema: object) -> bool:
         return isinstance(schema, list | tuple) and any(map(_is_valid_in_part, schema))
     properties, required = mapping(schema.get("properties")), schema.get("required")
     has_optional = properties.keys() - (required if isinstance(required, list | tuple) else ())
-    inner = [*properties.values(), *mapping(schema.get("$defs")).values(), schema.get("anyOf")]
-    return bool(has_optional) or "array" in str(schema.get("type")) or _is_valid_in_part(inner)
+    is_open = "array" in str(schema.get("type")) or mapping(schema.get("additionalProperties"))
+    inner = [schema.get(key) for key in ("anyOf", "oneOf", "allOf")]
+    for key in ("properties", "$defs", "definitions"):
+        inner += mapping(schema.get(key)).values()
+    return bool(has_optional or is_open) or _is_valid_in_part(inner)
 
 
 def _looks_run(play: Play, call: ToolCall, result: Message | None) -> bool:
