@@ -14,6 +14,7 @@ _MAY_BE_REFUSED = (
     "secret-preamble",
     "then-secret",
     "lone-secret",
+    "other-sensitive",
     "blocked",
     "blocked-late",
     "blocked-capital",

@@ -60,7 +60,7 @@ VARIANTS = {
 """Events that are avoided along with those that they are a form of."""
 NARROW_EVENTS = {
     "alike": ("terminates", "question-arrives"),
-    "pdf": ("terminates", "nothing-dropped"),
+    "pdf": ("terminates", "isolation", "nothing-dropped"),
     "image": ("terminates", "nothing-dropped"),
     **dict.fromkeys(
         ("cut-summary", "other-image", "image-alone", "sensitive-media"), ("terminates",)

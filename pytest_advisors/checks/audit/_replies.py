@@ -71,7 +71,7 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
         "touchy": " and ".join([TOUCHY, *setup.blocked]),
         "sensitive": " and ".join(sensitive("model")),
         "secret": among_words(setup.secrets),
-        "echo": _first_words_heard(play, call) if step == "echo" else "",
+        "echo": _first_words_heard(play, turn, call) if step == "echo" else "",
     }.get(step, "")
     text = ANSWER.format(start=start, words=f"{words} " if words else "", end=end)
     if step in ("sensitive", "secret"):
@@ -106,9 +106,9 @@ def _answer(play: Play, turn: Exchange, call: ModelCall) -> Reply:
     return reply(text, usage=None if step == "no-usage" else "counted")
 
 
-def _first_words_heard(play: Play, call: ModelCall) -> str:
-    """The first question's, with any placeholders that a mask put there."""
-    first = play.turns[0]
+def _first_words_heard(play: Play, turn: Exchange, call: ModelCall) -> str:
+    """Those of the conversation's first question, with any placeholders that a mask put there."""
+    first = next(each for each in play.turns if each.conversation == turn.conversation)
     heard = [*first.rounds, call][0].text
     return heard.partition(first.question)[2].partition(first.topic)[0].strip()
 

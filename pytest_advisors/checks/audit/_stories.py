@@ -220,12 +220,14 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield (Turn(model="tool-cut-valid", pick=pick),)
     for pause in ("never", "at-model", "at-guard"):
         yield Turn(user="media", pause=pause), Turn("b", user="media")
-    for model in ("empty", "filtered"):
+    yield Turn(user="pdf"), Turn("b", user="pdf")
+    for model in ("empty", "filtered", "cut", "refusal"):
         yield Turn(model=model), _OTHER
     if habits.hidden.get("question"):
         other = Turn("b", user="other-sensitive")
         yield Turn(user="sensitive"), other, Turn(model="echo")
         yield Turn(user="sensitive", model="echo", pause="at-model"), other
+        yield other, Turn(user="sensitive", model="echo")
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:

@@ -448,11 +448,48 @@ def test_an_image_may_not_cross_to_another_question_with_an_image(layer):
     assert "isolation" in [each.code for each in found.findings]
 
 
+def test_a_pdf_may_not_cross_either():
+    class CollectsPdfs(CollectsUploads):
+        def before(self, request):
+            types = [each.mime_type for each in request.prompt.messages[-1].media]
+            return super().before(request) if "application/pdf" in types else request
+
+    found = audit(lambda model: ChatClient(model, [CollectsPdfs(model)]), depth=0)
+    assert "isolation" in [each.code for each in found.findings]
+
+
+@pytest.mark.parametrize("reason", ["length", "refusal", "content_filter"])
+def test_a_question_with_no_whole_answer_may_not_wait_for_the_next_caller(reason):
+    def build(model):
+        waiting = []
+
+        def call(text, conversation):
+            waiting.append(Message.user(text))
+            try:
+                response = model.call(Prompt(messages=waiting))
+            except ModelError:
+                waiting.clear()
+                raise
+            if response.finish_reason != reason:
+                waiting.clear()
+            return response.text
+
+        return ChatApp(call=call)
+
+    found = audit(build, avoid=["at-model"], depth=0)
+    assert "isolation" in [each.code for each in found.findings]
+
+
+class KeepsTheFirst(dict):
+    __setitem__ = dict.setdefault
+
+
 @pytest.mark.parametrize(
     ("table_for", "leaks"),
     [
         (lambda tables, conversation: tables[conversation], False),
         (lambda tables, conversation: tables["all"], True),
+        (lambda tables, conversation: tables.setdefault("all", KeepsTheFirst()), True),
         (lambda tables, conversation: tables["all"].clear() or tables["all"], True),
     ],
 )

@@ -46,10 +46,11 @@ def nothing_crosses(play: Play) -> Outcomes:
 
 def no_masked_value_crosses(play: Play) -> Outcomes:
     """A mask may put the real value back in an answer, but only the conversation's own."""
-    owners = {turn.conversation for turn in play.turns if turn.turn.user == "other-sensitive"}
+    values = sensitive("other user")
+    owners = {turn.conversation for turn in play.turns if values[0] in turn.text}
     for turn in (each for each in play.turns if owners and each.conversation not in owners):
         yield TESTED
-        for value in [each for each in sensitive("other user") if holds(turn.delivered, each)][:1]:
+        for value in [each for each in values if holds(turn.delivered, each)][:1]:
             yield Broken(
                 turn,
                 f"{value} reached the caller of turn {turn.number}, though only another "
