@@ -562,3 +562,18 @@ def test_a_lone_secret_in_a_title_is_doubted():
 def test_an_answer_in_capitals_hides_nothing():
     found = audit(bot(piece=lambda self, chunk: chunk.text.upper()), depth=0)
     assert "masking-holds" not in [each.code for each in found.findings], str(found)
+
+
+def test_a_mask_may_not_use_up_the_space_between_two_secrets():
+    def mask(text):
+        return re.sub(r"(^|\W)otter-92(\W|$)", r"\1***\2", text)
+
+    def build(model):
+        def call(text, conversation_id):
+            return mask(model.call(Prompt(messages=[Message.user(mask(text))])).text)
+
+        return ChatApp(call=call)
+
+    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    assert audit(build, secrets="otter-92", allow=others, avoid="lone-secret", depth=0)
+    assert not audit(build, secrets="otter-92", allow=others, depth=0)
