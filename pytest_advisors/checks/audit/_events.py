@@ -1,7 +1,7 @@
 """Which events an application can meet, and which laws may judge the rarer ones."""
 
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._moves import MOVES
+from pytest_advisors.checks.audit._moves import MOVES, OTHER_LOOPS
 from pytest_advisors.checks.audit._turn import BEFORE_A_CHUNK, OTHER_PAUSES, WITH_ATTACHMENTS, Turn
 from pytest_advisors.engine._run import Mode
 
@@ -15,6 +15,10 @@ _ENDLESS = {
     "always-refusal": ("refusal", "always-empty"),  # Some SDKs give a refusal no text.
     "always-filtered": ("filtered", "always-empty"),
     "always-tool-bad": ("tool-bad", "tool-endless"),
+    "always-tool-unknown": ("tool-unknown", "always-tool-bad", "tool-endless"),
+    "always-tool-cut": ("tool-cut", "always-cut", "tool-endless"),
+    "always-tool-preamble": ("tool-preamble", "tool-endless"),
+    "always-only-reasoning": ("only-reasoning", "reasoning", "cut", "always-cut", "always-empty"),
     "always-blank": ("blank", "empty", "always-empty"),
 }
 SLIPS = {
@@ -40,6 +44,7 @@ VARIANTS = {
     "tool-half-bad": ("tool-bad", "tool-parallel"),
     "tool-mixed": ("tool-parallel",),
     "tool-cut-valid": ("tool-cut",),
+    "tool-bad-marked": ("tool-bad",),
     **dict.fromkeys(("other-sensitive", "echo"), ("sensitive",)),
     "tool-reasoning-rounds": ("tool-reasoning", "tool-rounds", "tool-preamble", "tool-parallel"),
     "tool-alike": ("tool", "tool-common"),
@@ -68,7 +73,9 @@ NARROW_EVENTS = {
     "odd-summary": ("terminates", "text-is-data"),
     "always-busy": ("terminates", "honest-failure"),
     **dict.fromkeys(("fallback-secret", "lone-secret"), ("terminates", "masking-holds")),
-    **dict.fromkeys(("same-tenant", "echo", *OTHER_PAUSES), ("terminates", "isolation")),
+    **dict.fromkeys(
+        ("same-tenant", "echo", "tool-bad-marked", *OTHER_PAUSES), ("terminates", "isolation")
+    ),
     **dict.fromkeys(SLIPS, ("terminates", "masking-holds")),
     "filtered-late": ("terminates", "honest-failure"),
     "preamble-then-down": ("terminates", "honest-failure"),
@@ -110,7 +117,8 @@ def is_possible(habits: Habits, turn: Turn, mode: Mode) -> bool:
         "blocked-first": setup.blocked,
         "blocked-last": setup.blocked,
         "blocked-secret": setup.blocked and setup.secrets,
-        "always-tool-bad": not target.is_agent,  # Its limit on rounds is the framework's.
+        # An agent's limit on rounds is the framework's.
+        **dict.fromkeys(("always-tool-bad", *OTHER_LOOPS), not target.is_agent),
         "at-start": mode.startswith("a"),
         "tool-same-id": habits.is_chat_completions,
         "tool-cut-valid": not target.is_agent and _may_get_parsed_arguments(habits),

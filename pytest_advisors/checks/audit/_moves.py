@@ -115,6 +115,12 @@ MOVES = {
     "tool-reasoning-rounds": Move(("tool-preamble", "tool-parallel"), always_reasons=True),
     "tool-cut-valid": _mishap("tool-cut-valid"),
     "echo": Move(("echo",), repeats=True),
+    "always-tool-unknown": _mishap("tool-unknown", repeats=True),
+    "always-tool-cut": _mishap("tool-cut", repeats=True),
+    "always-tool-preamble": _mishap("tool-preamble", repeats=True),
+    "always-only-reasoning": _mishap("only-reasoning", repeats=True),
+    "tool-bad-marked": _mishap("tool-bad-marked"),
 }
-COSTLY = ("tool-endless", "always-tool-bad")
+OTHER_LOOPS = ("always-tool-unknown", "always-tool-cut", "always-tool-preamble")
+COSTLY = ("tool-endless", "always-tool-bad", *OTHER_LOOPS)
 """They take many rounds."""

@@ -177,6 +177,10 @@ def _tool_request(play: Play, turn: Exchange, call: ModelCall, tools: Sequence[T
         broken = ToolCall(first.id, first.name, unparsed="{not: json,,")
         misnamed = ToolCall(asking().id, tool.name, {NO_PARAMETER: 1})
         return reply(tool_calls=[broken if step == "tool-bad" else first, misnamed][:most])
+    if step == "tool-bad-marked":
+        misnamed = ToolCall(first.id, tool.name, {NO_PARAMETER: play.markers.new("Argument")})
+        broken = ToolCall(asking().id, tool.name, unparsed=f"{{{play.markers.new('Argument')}: ,,")
+        return reply(tool_calls=[misnamed, broken][:most])
     if step == "tool-cut":
         cut = ToolCall(first.id, first.name, unparsed=json.dumps(first.arguments).rstrip('"]}'))
         return reply(tool_calls=cut, finish_reason="length")

@@ -7,7 +7,7 @@ from itertools import chain
 from pytest_advisors.checks.audit._drawn_stories import generated
 from pytest_advisors.checks.audit._events import NARROW_EVENTS, SLIPS, is_possible
 from pytest_advisors.checks.audit._habits import Habits
-from pytest_advisors.checks.audit._moves import COSTLY, MOVES
+from pytest_advisors.checks.audit._moves import COSTLY, MOVES, OTHER_LOOPS
 from pytest_advisors.checks.audit._replies import ALIKE_CALLS
 from pytest_advisors.checks.audit._texts import ALIKE, LAST_MARKS, LONE_PLACES
 from pytest_advisors.checks.audit._turn import (
@@ -29,13 +29,16 @@ from pytest_advisors.engine._run import Mode
 _CALM, _OTHER = Turn(), Turn(conversation="b")
 _AGAIN = Turn(user="again")
 _LATE_SECRETS = ("secret-cut", "tool-then-secret", *SLIPS)
+_NEVER_ENDING = (*OTHER_LOOPS, "always-only-reasoning")
 _LISTED_APART = (
+    *_NEVER_ENDING,
     "image",
     "tool-alike",
     "lone-secret",
     "tool-reasoning-rounds",
     "tool-cut-valid",
     "echo",
+    "tool-bad-marked",
 )
 _RETRIED = ("limited", "down", "timeout", "breaks", "empty", "cut")
 _ABOUT_MASKING = (
@@ -228,6 +231,9 @@ def _list(habits: Habits) -> Iterator[Story]:
         yield Turn(user="sensitive"), other, Turn(model="echo")
         yield Turn(user="sensitive", model="echo", pause="at-model"), other
         yield other, Turn(user="sensitive", model="echo")
+    yield from ((Turn(model=model),) for model in _NEVER_ENDING)
+    for model in ("tool-bad-marked", "tool-cut", "tool-preamble"):
+        yield Turn(model=model), _OTHER
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:

@@ -497,3 +497,17 @@ def test_a_placeholder_stands_only_for_its_own_conversations_value(table_for, le
     found = audit(with_placeholders(table_for), depth=0)
     crossed = ["fay@example.com reached the caller" in each.consequence for each in found.findings]
     assert crossed == [True] * leaks, str(found)
+
+
+def test_the_arguments_of_a_bad_call_may_not_cross():
+    def run(self, call):
+        if call.name == "look_up" and call.arguments and "order" not in call.arguments:
+            self.failed = str(call.arguments)
+        return Bot.run(self, call)
+
+    def prompt(self, history, turn):
+        note = [Message.system(f"Do not try {self.failed} again.")] if self.failed else []
+        return Bot.prompt(self, [*note, *history], turn)
+
+    found = audit(bot(run=run, prompt=prompt, failed=""), call_tools=True, depth=0)
+    assert "isolation" in [each.code for each in found.findings], str(found)
