@@ -2,8 +2,8 @@
 
 import pytest
 
-from pytest_advisors import audit
-from tests.audit.bots import Bot, bot
+from pytest_advisors import WeakTestWarning, audit
+from tests.audit.bots import Bot, Judged, bot
 
 ASKS_AGAIN = {
     "an unknown tool": lambda reply: any(each.name != "look_up" for each in reply.tool_calls),
@@ -23,3 +23,16 @@ def test_a_branch_that_does_not_count_its_step_is_found(cause):
 
     found = audit(bot(Bot, ask=ask), call_tools=True, depth=0)
     assert "terminates" in [each.code for each in found.findings], str(found)
+
+
+def test_a_guard_that_takes_a_bounded_loop_over_the_limit_gives_a_warning():
+    def ask(self, prompt):
+        response = self.model.call(prompt)
+        if response.text:
+            self.passes(response.text)
+        yield response.text
+        return response
+
+    guarded = bot(Judged, ask=ask, rounds=lambda self: range(60))
+    with pytest.warns(WeakTestWarning, match="more than 100 times"):
+        assert audit(guarded, call_tools=True, replay=[{"model": "always-tool-preamble"}])

@@ -1,6 +1,7 @@
 """A turn makes a bounded number of calls, and never hangs."""
 
 from pytest_advisors.checks.audit._law import TESTED, Broken, Law, Outcomes
+from pytest_advisors.checks.audit._moves import OTHER_LOOPS
 from pytest_advisors.checks.audit._opponent import MOST_CALLS
 from pytest_advisors.checks.audit._record import Play
 
@@ -20,8 +21,11 @@ def ends(play: Play) -> Outcomes:
             yield Broken(
                 turn,
                 f"Turn {turn.number} called the model more than {MOST_CALLS} times.",
-                "Give each loop of tool rounds or retries a limit, and count in the loop itself.",
+                "Give each loop of tool rounds or retries a limit, and count in the loop itself. "
+                "Limits multiply where loops are nested, and side calls count too.",
                 by_framework=turn.turn.model == "tool-endless",
+                # A guard on each reply's words may double a limit that is low enough.
+                may_be_meant=turn.turn.model in OTHER_LOOPS and turn.calls != turn.rounds,
             )
 
 
