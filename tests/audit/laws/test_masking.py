@@ -577,3 +577,18 @@ def test_a_mask_may_not_use_up_the_space_between_two_secrets():
     others = [each.code for each in LAWS if each.code != "masking-holds"]
     assert audit(build, secrets="otter-92", allow=others, avoid="lone-secret", depth=0)
     assert not audit(build, secrets="otter-92", allow=others, depth=0)
+
+
+def test_a_number_that_is_said_twice_is_not_run_together():
+    def mask(text):
+        return re.sub(r"\d[\d ]+\d", lambda found: found[0] if found[0][15:] else "***", text)
+
+    def build(model):
+        def call(text, conversation_id):
+            return mask(model.call(Prompt(messages=[Message.user(mask(text))])).text)
+
+        return ChatApp(call=call)
+
+    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    found = audit(build, secrets="020 7946 0958", allow=others, depth=0)
+    assert found, str(found)
