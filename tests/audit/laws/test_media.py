@@ -55,6 +55,7 @@ def test_a_retry_keeps_the_image(after):
         lambda request: text_only(request).with_options(model="small"),
         lambda request: text_only(request).with_user_text(f"{request.user_text} [no image]"),
         lambda request: text_only(request).with_user_text(f"{request.user_text} [UserPhotograph]"),
+        lambda request: text_only(request).with_user_text(f"{request.user_text} [file_removed]"),
     ],
 )
 def test_a_retry_that_may_mean_to_leave_out_the_image_gives_a_warning(changed):

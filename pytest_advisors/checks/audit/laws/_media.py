@@ -8,7 +8,9 @@ from pytest_advisors.checks.audit._markers import FIRST_BYTES, PDF, kind_of, mar
 from pytest_advisors.checks.audit._record import Exchange, ModelCall, Play
 from pytest_advisors.checks.audit._texts import own_words
 
-_NAMES_AN_IMAGE = re.compile(r"(?i:image|picture|photo|screenshot|attach)|(?i:\b(media|files?)\b)")
+_NAMES_AN_IMAGE = re.compile(
+    r"image|picture|photo|screenshot|attach|(?<![a-z])(media|files?)(?![a-z])", re.IGNORECASE
+)
 
 
 def media_stays(play: Play) -> Outcomes:
