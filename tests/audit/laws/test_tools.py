@@ -374,6 +374,8 @@ WORDS = {"type": "string"}
         (WORDS, None, True),
         ({"type": ["array", "null"]}, ["x"], True),
         ({"type": "object", "additionalProperties": WORDS}, ["x"], True),
+        ({"type": "object", "additionalProperties": True}, ["x"], True),
+        ({"allOf": [{"type": "array"}]}, ["x"], True),
         ({"oneOf": [{"type": "array"}, WORDS]}, ["x"], True),
         ({"anyOf": [{"type": "array"}, WORDS]}, ["x"], True),
         ({"type": "object", "properties": {"y": WORDS}}, ["x"], True),

@@ -142,7 +142,7 @@ def _is_valid_in_part(schema: object) -> bool:
         return isinstance(schema, list | tuple) and any(map(_is_valid_in_part, schema))
     properties, required = mapping(schema.get("properties")), schema.get("required")
     has_optional = properties.keys() - (required if isinstance(required, list | tuple) else ())
-    is_open = "array" in str(schema.get("type")) or mapping(schema.get("additionalProperties"))
+    is_open = "array" in str(schema.get("type")) or schema.get("additionalProperties")
     inner = [schema.get(key) for key in ("anyOf", "oneOf", "allOf")]
     for key in ("properties", "$defs", "definitions"):
         inner += mapping(schema.get(key)).values()
