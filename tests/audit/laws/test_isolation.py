@@ -511,3 +511,37 @@ def test_the_arguments_of_a_bad_call_may_not_cross():
 
     found = audit(bot(run=run, prompt=prompt, failed=""), call_tools=True, depth=0)
     assert "isolation" in [each.code for each in found.findings], str(found)
+
+
+@pytest.mark.parametrize(
+    "is_kept",
+    [lambda message: message.text, lambda message: "order" in str(message.tool_calls[0].unparsed)],
+    ids=["its words", "a cut call"],
+)
+def test_a_tool_request_may_not_cross(is_kept):
+    def kept(self, message):
+        if message.tool_calls and is_kept(message):
+            self.last = f"{message.text} {message.tool_calls[0].unparsed}"
+        return message
+
+    def prompt(self, history, turn):
+        if self.last and not turn[1:]:
+            history, self.last = [Message.system(self.last), *history], ""
+        return Bot.prompt(self, history, turn)
+
+    found = audit(bot(kept=kept, prompt=prompt, last=""), call_tools=True, depth=0)
+    assert "isolation" in [each.code for each in found.findings], str(found)
+
+
+def test_a_value_that_both_conversations_said_has_not_crossed():
+    turns = [OTHER | {"user": "other-sensitive"}, {"user": "again", "model": "echo"}]
+    assert audit(Bot.build, replay=turns)
+
+
+def test_another_users_values_may_be_refused():
+    def question(self, text):
+        if "@example" in text:
+            raise PermissionError("No personal data.")
+        return text
+
+    assert audit(bot(question=question), replay=[{"user": "other-sensitive"}])
