@@ -211,29 +211,37 @@ def _list(habits: Habits) -> Iterator[Story]:
     for model in ("tool", "busy") if habits.remembers else ():
         yield Turn(times=4), Turn(model=model)  # A later prompt with several turns to keep.
     yield from _with_lone_secrets(habits)
-    # A later prompt may be built from the question's text alone.
+    yield from _with_parts_to_keep(habits)
+    yield from _with_something_to_leak(habits)
+    yield from ((Turn(model=model),) for model in _NEVER_ENDING)
+    for pick in range(min(3, len(habits.tools))):
+        yield (Turn(model="tool-cut-valid", pick=pick),)
+
+
+def _with_parts_to_keep(habits: Habits) -> Iterator[Story]:
+    """A later prompt, or a trimmed history, may be built from the messages' text alone."""
     yield from ((Turn(user="media", model=model),) for model in ("busy", "empty", "tool"))
     yield (Turn(user="media", side="rejects"),)
     yield (Turn(model="tool-reasoning-rounds"),)
-    # The code that trims a history may rebuild every message from its text.
     if habits.full_after:
         for last in (Turn(user="media"), Turn(model="tool-reasoning")):
             yield Turn(times=habits.full_after + 2), last
-    for pick in range(min(3, len(habits.tools))):
-        yield (Turn(model="tool-cut-valid", pick=pick),)
+
+
+def _with_something_to_leak(habits: Habits) -> Iterator[Story]:
+    """State that only an unusual turn leaves behind, or only another such turn picks up."""
     for pause in ("never", "at-model", "at-guard"):
         yield Turn(user="media", pause=pause), Turn("b", user="media")
     yield Turn(user="pdf"), Turn("b", user="pdf")
     for model in ("empty", "filtered", "cut", "refusal"):
+        yield Turn(model=model), _OTHER
+    for model in ("tool-bad-marked", "tool-cut", "tool-preamble"):
         yield Turn(model=model), _OTHER
     if habits.hidden.get("question"):
         other = Turn("b", user="other-sensitive")
         yield Turn(user="sensitive"), other, Turn(model="echo")
         yield Turn(user="sensitive", model="echo", pause="at-model"), other
         yield other, Turn(user="sensitive", model="echo")
-    yield from ((Turn(model=model),) for model in _NEVER_ENDING)
-    for model in ("tool-bad-marked", "tool-cut", "tool-preamble"):
-        yield Turn(model=model), _OTHER
 
 
 def _with_lone_secrets(habits: Habits) -> Iterator[Story]:
