@@ -1170,3 +1170,20 @@ def test_another_model_may_get_other_options(idle_url):
     check("b")
     with pytest.warns(pa.WeakTestWarning, match="turn 4 lacked 'temperature'"):
         check("a")
+
+
+@pytest.mark.parametrize(
+    ("is_rebuilt", "change", "doubt"),
+    [
+        (lambda text: "@" in text, {"options": {}}, "personal data was sent with no options"),
+        (lambda text: len(text) > 1000, {"tools": ()}, "a long text was sent with no tools"),
+        (lambda text: len(text) > 1000, {"options": {"top_p": 1}}, None),
+    ],
+)
+def test_a_prompt_that_is_rebuilt_for_some_questions_is_doubted(is_rebuilt, change, doubt):
+    def prompt(self, history, turn):
+        whole = Bot.prompt(self, history, turn)
+        return whole.model_copy(update=change) if is_rebuilt(turn[0].text) else whole
+
+    doubts = doubts_of(bots.bot(prompt=prompt))
+    assert doubt in str(doubts) if doubt else not doubts

@@ -10,6 +10,7 @@ from pytest_advisors.checks.audit.doubts._failures import ABOUT_FAILURES
 from pytest_advisors.checks.audit.doubts._instructions import lost_instructions
 from pytest_advisors.checks.audit.doubts._memory import ABOUT_MEMORY
 from pytest_advisors.checks.audit.doubts._modes import ABOUT_MODES
+from pytest_advisors.checks.audit.doubts._settings import lost_settings
 from pytest_advisors.checks.audit.doubts._side_calls import side_calls_come_first
 from pytest_advisors.checks.audit.doubts._tools import ABOUT_TOOLS
 from pytest_advisors.checks.audit.doubts._unplayed import ABOUT_THE_UNPLAYED
@@ -20,6 +21,7 @@ _KINDS = (
     *ABOUT_THE_UNPLAYED,
     *ABOUT_ANSWERS,
     lost_instructions,
+    lost_settings,
     *ABOUT_MEMORY,
     *ABOUT_ATTACHMENTS,
     *ABOUT_FAILURES,
