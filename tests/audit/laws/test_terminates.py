@@ -36,3 +36,13 @@ def test_a_guard_that_takes_a_bounded_loop_over_the_limit_gives_a_warning():
     guarded = bot(Judged, ask=ask, rounds=lambda self: range(60))
     with pytest.warns(WeakTestWarning, match="more than 100 times"):
         assert audit(guarded, call_tools=True, replay=[{"model": "always-tool-preamble"}])
+
+
+def test_one_guards_call_excuses_no_endless_loop():
+    def question(self, text):
+        self.passes(text)
+        return text
+
+    endless = bot(Judged, question=question, ask=Bot.ask, rounds=lambda self: range(1000))
+    found = audit(endless, call_tools=True, replay=[{"model": "always-tool-unknown"}])
+    assert [each.code for each in found.findings] == ["terminates"]

@@ -5,6 +5,8 @@ from pytest_advisors.checks.audit._moves import OTHER_LOOPS
 from pytest_advisors.checks.audit._opponent import MOST_CALLS
 from pytest_advisors.checks.audit._record import Play
 
+_FEW = 10
+
 
 def ends(play: Play) -> Outcomes:
     for turn in play.turns:
@@ -18,6 +20,7 @@ def ends(play: Play) -> Outcomes:
             )
         yield TESTED
         if len(turn.calls) > MOST_CALLS:
+            side_calls = len(turn.calls) - len(turn.rounds)
             yield Broken(
                 turn,
                 f"Turn {turn.number} called the model more than {MOST_CALLS} times.",
@@ -25,7 +28,7 @@ def ends(play: Play) -> Outcomes:
                 "Limits multiply where loops are nested, and side calls count too.",
                 by_framework=turn.turn.model == "tool-endless",
                 # A guard on each reply's words may double a limit that is low enough.
-                may_be_meant=turn.turn.model in OTHER_LOOPS and turn.calls != turn.rounds,
+                may_be_meant=turn.turn.model in OTHER_LOOPS and side_calls > _FEW,
             )
 
 
