@@ -1187,3 +1187,20 @@ def test_a_prompt_that_is_rebuilt_for_some_questions_is_doubted(is_rebuilt, chan
 
     doubts = doubts_of(bots.bot(prompt=prompt))
     assert doubt in str(doubts) if doubt else not doubts
+
+
+def test_a_question_may_go_to_another_model_without_options():
+    def build(model):
+        class Vision(pa.ChatModel):
+            def call(self, prompt):
+                return model.call(prompt)
+
+        @advisor
+        async def routes(request, chain):
+            if request.prompt.messages[-1].media:
+                return await chain.next(request, model=Vision())
+            return await chain.next(request.with_options(seed=1))
+
+        return ChatClient(model, [routes])
+
+    assert "was sent with no" not in str(doubts_of(build))

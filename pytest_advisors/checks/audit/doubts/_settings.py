@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pytest_advisors.checks.audit._habits import Habits
+from pytest_advisors.checks.audit._layers import steps_of
 from pytest_advisors.checks.audit._markers import markers_in
 from pytest_advisors.checks.audit._record import ModelCall, Play
 
@@ -22,12 +23,14 @@ def lost_settings(habits: Habits, plays: Sequence[Play]) -> Iterator[str]:
     for turn in (turn for play in plays for turn in play.turns if turn.turn.user in _QUESTIONS):
         # A call that gave the answer is no guard's or captioner's.
         answers = [e for e in turn.rounds[:1] if e.given("Answer") in markers_in(turn.delivered)]
-        for call in (each for each in answers if calm and each.model_name == calm[0].model_name):
-            if lost := sorted(usual - _settings_of(call)):
+        is_routed = any(span._is_rerouted for span in steps_of(turn))
+        for call in answers if calm and not is_routed else ():
+            lost = sorted(usual - _settings_of(call))
+            if lost and call.model_name == calm[0].model_name:
                 yield (
                     f"A question with {_QUESTIONS[turn.turn.user]} was sent with no "
-                    f"{' and no '.join(lost)}, which a plain one has. Change a request with "
-                    "with_user_text or with_messages, which keep the rest of the prompt."
+                    f"{' and no '.join(lost)}, which a plain one has. Keep them when you rebuild "
+                    f'a prompt or, if that is meant, pass avoid=["{turn.turn.user}"].'
                 )
                 return
 
