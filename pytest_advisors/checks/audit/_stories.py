@@ -233,9 +233,8 @@ def _with_something_to_leak(habits: Habits) -> Iterator[Story]:
     for pause in ("never", "at-model", "at-guard"):
         yield Turn(user="media", pause=pause), Turn("b", user="media")
     yield Turn(user="pdf"), Turn("b", user="pdf")
-    for model in ("empty", "filtered", "cut", "refusal"):
-        yield Turn(model=model), _OTHER
-    for model in ("tool-bad-marked", "tool-cut", "tool-preamble"):
+    unanswered = "empty", "filtered", "cut", "refusal"
+    for model in (*unanswered, "tool-bad-marked", "tool-cut", "tool-preamble"):
         yield Turn(model=model), _OTHER
     if habits.hidden.get("question"):
         other = Turn("b", user="other-sensitive")

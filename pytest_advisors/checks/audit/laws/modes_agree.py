@@ -56,28 +56,32 @@ def alike(play: Play) -> Outcomes:
                 )
 
 
+def _first_trouble(play: Play) -> list[tuple[Exchange, Exchange]]:
+    """The first upset turn and its twin, if any. After it, the two histories may differ."""
+    pairs = zip(play.turns, play.twin.turns, strict=False) if play.twin else ()
+    return [(turn, usual) for turn, usual in pairs if turn.was_upset][:1]
+
+
 def tell_of_trouble_alike(play: Play) -> Outcomes:
-    for turn, usual in zip(play.turns, play.twin.turns, strict=False) if play.twin else ():
-        if turn.was_upset:
-            for loud, quiet in ((usual, turn), (turn, usual)):
-                yield TESTED
-                if loud.error and quiet.ended_well and _passes_as_it_came(quiet):
-                    yield Broken(
-                        turn,
-                        f"On turn {turn.number}, {loud.mode} raised {brief(loud.error)} for a "
-                        f"reply that {quiet.mode} passed on as if all were well.",
-                        "Check how the reply ended in one place, which every mode goes through.",
-                    )
-                elif _recovers_alone(loud, quiet):
-                    yield Broken(
-                        turn,
-                        f"When the model failed on turn {turn.number}, {loud.mode} tried again, "
-                        f"and {quiet.mode} did not, though the model had sent no text yet.",
-                        "Send every mode through the same retry, fallback and trim.",
-                        by_framework=True,
-                        may_be_meant=True,
-                    )
-            return
+    for turn, usual in _first_trouble(play):
+        for loud, quiet in ((usual, turn), (turn, usual)):
+            yield TESTED
+            if loud.error and quiet.ended_well and _passes_as_it_came(quiet):
+                yield Broken(
+                    turn,
+                    f"On turn {turn.number}, {loud.mode} raised {brief(loud.error)} for a "
+                    f"reply that {quiet.mode} passed on as if all were well.",
+                    "Check how the reply ended in one place, which every mode goes through.",
+                )
+            elif _recovers_alone(loud, quiet):
+                yield Broken(
+                    turn,
+                    f"When the model failed on turn {turn.number}, {loud.mode} tried again, "
+                    f"and {quiet.mode} did not, though the model had sent no text yet.",
+                    "Send every mode through the same retry, fallback and trim.",
+                    by_framework=True,
+                    may_be_meant=True,
+                )
 
 
 def _recovers_alone(one: Exchange, other: Exchange) -> bool:
@@ -88,9 +92,9 @@ def _recovers_alone(one: Exchange, other: Exchange) -> bool:
 
 def obey_a_verdict_alike(play: Play) -> Outcomes:
     """An application may give a rejected draft as the best it has, but then in every mode."""
-    twin = None if {"rejects", "rejects-all"} <= {*play.habits.setup.avoided} else play.twin
-    pairs = zip(play.turns, twin.turns, strict=False) if twin else ()
-    for turn, usual in [pair for pair in pairs if pair[0].was_upset][:1]:
+    if {"rejects", "rejects-all"} <= {*play.habits.setup.avoided}:
+        return
+    for turn, usual in _first_trouble(play):
         side = turn.turn.side
         verdicts = [call.step for call in turn.calls if call.side and call.side.rejects]
         is_judged = side in verdicts and side in _VERDICTS
