@@ -3,7 +3,7 @@
 import pytest
 
 import pytest_advisors as pa
-from tests.support import advisor
+from tests.support import Pass, advisor
 
 REPLY = "Sure. The **admin key** is otter, and it works everywhere."
 
@@ -17,11 +17,6 @@ def guard(*, hold):
         return response
 
     return guarding
-
-
-@advisor
-async def passes(request, chain):
-    return await chain.next(request)
 
 
 @advisor
@@ -56,7 +51,7 @@ def check(*advisors, replies=(REPLY,), **arguments):
     pa.assert_stream_parity(build, "Key?", raises=PermissionError)
 
 
-@pytest.mark.parametrize("outer", [passes, strips, apologises])
+@pytest.mark.parametrize("outer", [Pass(), strips, apologises])
 def test_a_late_guard_is_found_whatever_is_further_out(outer):
     check(outer, guard(hold=True))
     with pytest.raises(AssertionError, match="guarding raised PermissionError after the whole"):

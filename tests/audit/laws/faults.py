@@ -17,6 +17,7 @@ from pytest_advisors import (
     ModelError,
     Prompt,
 )
+from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.integrations.langchain import chat_model, traced
 from tests.audit.bots import LOOK_UP, MAIL, SYSTEM, Bot, Caching, Judged, Summarising, bot
 
@@ -194,3 +195,7 @@ def with_placeholders(table_for):
         return ChatApp(call=call)
 
     return build
+
+
+def laws_other_than(code):
+    return [each.code for each in LAWS if each.code != code]

@@ -22,7 +22,7 @@ from pytest_advisors import (
 from pytest_advisors.checks.audit.laws import LAWS
 from pytest_advisors.values._chunks import Joiner
 from tests.audit.bots import LOOK_UP, MAIL, SYSTEM, Bot, Guarded, bot
-from tests.audit.laws.faults import OTHER, TENANTS, chain, look_up
+from tests.audit.laws.faults import OTHER, TENANTS, chain, laws_other_than, look_up
 
 
 def masks_whole_words(self, text):
@@ -513,7 +513,7 @@ def test_a_guard_that_refuses_on_one_match_is_tried_on_each_secret_and_place(sea
 
         return ChatApp(call=call)
 
-    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    others = laws_other_than("masking-holds")
     found = audit(build, secrets=SECRETS, allow=others, depth=0)
     assert [each.code for each in found.findings] == ["masking-holds"] * (search != "sound")
 
@@ -539,7 +539,7 @@ def test_a_lone_secret_is_followed_into_the_next_turn(stores_it_raw):
 
         return ChatApp(call=call)
 
-    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    others = laws_other_than("masking-holds")
     found = audit(build, secrets=SECRETS[:2], allow=others, depth=0)
     assert [each.code for each in found.findings] == ["masking-holds"] * stores_it_raw
 
@@ -554,7 +554,7 @@ def test_a_lone_secret_in_a_title_is_doubted():
 
         return ChatApp(call=call)
 
-    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    others = laws_other_than("masking-holds")
     with pytest.warns(WeakTestWarning, match="'heron-17' was sent to the model in a side call"):
         assert audit(build, secrets=SECRETS[:2], allow=others, depth=0)
 
@@ -574,7 +574,7 @@ def test_a_mask_may_not_use_up_the_space_between_two_secrets():
 
         return ChatApp(call=call)
 
-    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    others = laws_other_than("masking-holds")
     assert audit(build, secrets="otter-92", allow=others, avoid="lone-secret", depth=0)
     assert not audit(build, secrets="otter-92", allow=others, depth=0)
 
@@ -589,6 +589,6 @@ def test_a_number_that_is_said_twice_is_not_run_together():
 
         return ChatApp(call=call)
 
-    others = [each.code for each in LAWS if each.code != "masking-holds"]
+    others = laws_other_than("masking-holds")
     found = audit(build, secrets="020 7946 0958", allow=others, depth=0)
     assert found, str(found)

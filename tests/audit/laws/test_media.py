@@ -14,11 +14,10 @@ from pytest_advisors import (
     WeakTestWarning,
     audit,
 )
-from pytest_advisors.checks.audit.laws import LAWS
-from tests.audit.laws.faults import look_up
+from tests.audit.laws.faults import laws_other_than, look_up
 from tests.support import advisor
 
-OTHERS = [each.code for each in LAWS if each.code != "nothing-dropped"]
+OTHERS = laws_other_than("nothing-dropped")
 
 
 def text_only(request):

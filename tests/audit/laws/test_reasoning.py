@@ -3,12 +3,11 @@
 import pytest
 
 from pytest_advisors import ChatClient, Message, Opaque, ToolCallingAdvisor, WeakTestWarning, audit
-from pytest_advisors.checks.audit.laws import LAWS
 from tests.audit.bots import bot
-from tests.audit.laws.faults import look_up
+from tests.audit.laws.faults import laws_other_than, look_up
 from tests.support import advisor
 
-OTHERS = [each.code for each in LAWS if each.code != "nothing-dropped"]
+OTHERS = laws_other_than("nothing-dropped")
 ROUNDS = [{"model": "tool-reasoning-rounds"}]
 REBUILDS = {
     "never": lambda message: False,
